@@ -1,0 +1,1 @@
+"""What travels, and how: messages, topics, chunks, links, and starting a broker."""

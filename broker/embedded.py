@@ -1,0 +1,77 @@
+"""The embedded broker's process: amqtt on loopback, until its standard input closes.
+
+amqtt ignores keepalives and has no access control worth the name, so it never listens on a network.
+"""
+
+import asyncio
+import logging
+import os
+import sys
+from typing import Any
+
+from amqtt.broker import Broker
+
+
+class _Subscriptions(dict[str, list[tuple[Any, int]]]):
+    """Knows its wildcards, and is cheap to print: amqtt formats it even with logging off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wildcards: set[str] = set()
+
+    def __setitem__(self, topic: str, subscribers: list[tuple[Any, int]]) -> None:
+        super().__setitem__(topic, subscribers)
+        if "+" in topic or "#" in topic:
+            self.wildcards.add(topic)
+
+    def __repr__(self) -> str:
+        return "<subscriptions>"
+
+
+class _QuickBroker(Broker):
+    """Overrides private methods, which is why amqtt's version is pinned."""
+
+    _subscriptions: _Subscriptions
+
+    def __init__(self, port: int) -> None:
+        listener = {"type": "tcp", "bind": f"127.0.0.1:{port}"}
+        plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+        super().__init__({"listeners": {"default": listener}, "plugins": plugins, "session_expiry_interval": 5})
+        self._subscriptions = _Subscriptions()
+        self._deliveries: set[asyncio.Task[Any]] = set()
+
+    @property
+    def port(self) -> int:
+        server: Any = self._servers["default"].instance
+        return int(server.sockets[0].getsockname()[1])
+
+    async def _broadcast_message(self, session: Any, topic: Any, data: Any, force_qos: int | None = None) -> None:
+        """The original scans every subscription, and formats every payload into a debug string."""
+        patterns = [pattern for pattern in self._subscriptions.wildcards if self._matches(topic, pattern)]
+        for pattern in [topic, *patterns]:
+            for subscriber, qos in self._subscriptions.get(pattern, []):
+                handler = self._get_handler(subscriber)
+                if handler and subscriber.transitions.state == "connected":
+                    delivery = asyncio.ensure_future(handler.mqtt_publish(topic, data, qos, retain=False))
+                    self._deliveries.add(delivery)
+                    delivery.add_done_callback(self._deliveries.discard)
+
+    async def _publish_retained_messages_for_subscription(self, subscription: tuple[str, int], session: Any) -> None:
+        """The original sends a new client the retained messages of everyone's subscriptions."""
+        if any(subscriber is session for subscriber, _ in self._subscriptions.get(subscription[0], [])):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
+
+
+async def _serve(port: int) -> None:
+    broker = _QuickBroker(port)
+    await broker.start()
+    print(broker.port, flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+
+
+    logging.disable()
+    asyncio.new_event_loop().run_until_complete(_serve(int(sys.argv[1])))
+    os._exit(0)  # amqtt's own shutdown waits for each client in turn

@@ -1,0 +1,114 @@
+"""Start a broker as a child process that ends with its parent, however the parent ends."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedkeys.broker.address import Address
+from fedkeys.broker.errors import BrokerRefused
+
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class RunningBroker:
+    address: Address
+    process: subprocess.Popen[bytes]
+
+
+@contextmanager
+def _child(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    with tempfile.TemporaryFile() as log:
+        command = [sys.executable, "-P", "-m", module, *arguments]
+        # A session of its own keeps Ctrl-C away, so the parent can still say goodbye through the broker.
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
+        ) as process:
+            try:
+                yield process
+            except _DidNotStart:
+                log.seek(0)
+                last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
+                raise BrokerRefused(f"The broker didn't start. {''.join(last_words)}") from None
+
+
+class _DidNotStart(Exception):
+    pass
+
+
+def _free_port(port: int) -> int:
+    try:
+        with socket.create_server((LOOPBACK, port)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise BrokerRefused(f"Can't listen on port {port}: {reason}. Choose another with --port.") from error
+
+
+@contextmanager
+def embedded_broker(port: int = 0) -> Iterator[RunningBroker]:
+    with _child("fedkeys.broker.embedded", str(port and _free_port(port))) as process:
+        announced = process.stdout.readline() if process.stdout else b""
+        if not announced:
+            raise _DidNotStart
+        yield RunningBroker(Address(LOOPBACK, int(announced)), process)
+
+
+def find_mosquitto() -> str | None:
+    search_path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin"])
+    return shutil.which("mosquitto", path=search_path)
+
+
+@contextmanager
+def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
+    """Mosquitto on loopback, open to anyone on this machine."""
+    program = find_mosquitto()
+    if not program:
+        raise BrokerRefused("Mosquitto isn't installed. Install it (apt install mosquitto), or use the embedded broker.")
+    address = Address(LOOPBACK, _free_port(port))
+    with tempfile.TemporaryDirectory(prefix="fedkeys-") as folder:
+        config = Path(folder, "mosquitto.conf")
+        config.write_text(
+            f"listener {address.port} {LOOPBACK}\nallow_anonymous true\nset_tcp_nodelay true\nlog_type error\n"
+        )
+        with _child("fedkeys.broker.guard", program, "-c", str(config)) as process:
+            _wait_until_listening(address, process)
+            shutil.rmtree(folder)  # now, so that a killed parent leaves nothing behind
+            yield RunningBroker(address, process)
+
+
+def _wait_until_listening(address: Address, process: subprocess.Popen[bytes]) -> None:
+    give_up = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < give_up:
+        with suppress(OSError), socket.create_connection((address.host, address.port), timeout=1):
+            return
+        time.sleep(0.02)
+    raise _DidNotStart
+
+
+def allow_connections(count: int) -> None:
+    """Raise this process's limit on open files, which its children inherit, or say how to."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = count + 128
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    except (ValueError, OSError) as error:
+        raise BrokerRefused(
+            f"{count} connections need {needed} open files, and the limit is {hard}. "
+            f"Raise it (ulimit -n {needed}), or use fewer --devices."
+        ) from error

@@ -1,0 +1,157 @@
+"""Every message of the protocol. docs/protocol.md says who sends which, and when."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from fedkeys.broker import limits
+from fedkeys.broker.errors import Refusal
+from fedkeys.broker.progress import Count, Curves, OpenRound, RoundRecord, Seconds, Share, ShortText
+from fedkeys.broker.topics import NAME_PATTERN
+from fedkeys.broker.work import LocalWork
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+ChunkIndices = Annotated[list[Count], Meta(max_length=limits.TRANSFER_CHUNKS)]
+
+
+class Encoding(StrEnum):
+    FP32 = "fp32"
+    COMPACT = "compact"
+
+
+class Transfer(msgspec.Struct, frozen=True):
+    """Announces bytes that travel in chunks."""
+
+    encoding: Encoding
+    size: Count
+    crc32: Count
+
+
+class ModelRef(msgspec.Struct, frozen=True):
+    version: Count
+    """The number of rounds behind this model."""
+    embedding: Annotated[int, Meta(ge=1, le=4_096)]
+    hidden: Annotated[int, Meta(ge=1, le=4_096)]
+    layers: Annotated[int, Meta(ge=1, le=8)]
+    transfer: Transfer
+
+
+class _Tagged(msgspec.Struct, frozen=True, tag_field="type", tag=str.lower):
+    pass
+
+
+class CheckIn(_Tagged, frozen=True):
+    connection: Name
+    assignment: Count | None = None
+    """What the phone is still working on, if it has only reconnected."""
+    text: Count = 0
+    """Roughly how many characters it can train on; 0 if it doesn't say."""
+
+
+class Gone(_Tagged, frozen=True):
+    """A phone's last will."""
+
+    connection: Name
+
+
+class Welcome(_Tagged, frozen=True):
+    pass
+
+
+class Invite(_Tagged, frozen=True):
+    assignment: Count
+    round: Count
+    model: ModelRef
+    work: LocalWork
+    seed: Count
+    encoding: Encoding
+    max_norm: Annotated[float, Meta(gt=0, le=limits.REPORT_NORM)]
+    max_weight: Annotated[int, Meta(ge=1, le=limits.REPORT_WEIGHT)]
+    seconds: Seconds
+    """Time left until the deadline."""
+
+
+class Fetch(_Tagged, frozen=True):
+    version: Count
+    chunks: ChunkIndices | None = None
+    """None: subscribed, and ready for the broadcast. A list: send me these."""
+
+
+class Chunk(_Tagged, frozen=True, omit_defaults=True):
+    of: Count
+    """A model's version on the way down, an assignment on the way up."""
+    index: Count
+    data: bytes = b""
+
+
+class Report(_Tagged, frozen=True):
+    assignment: Count
+    base: Count
+    """The version of the model that the change is relative to."""
+    transfer: Transfer
+    weight: Count
+    chars: Count
+    steps: Count
+    loss: Annotated[float, Meta(ge=0, le=1e6)]
+    scored: Count
+    """Held-out symbols on which the phone scored the base model."""
+    correct: Count
+    bits: Annotated[float, Meta(ge=0, le=1e15)]
+
+
+class Decline(_Tagged, frozen=True):
+    assignment: Count
+    reason: Refusal
+
+
+class Grant(_Tagged, frozen=True):
+    assignment: Count
+    chunks: ChunkIndices
+
+
+class Outcome(_Tagged, frozen=True):
+    assignment: Count
+    refusal: Refusal | None
+    """None: the report is in the round's average."""
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+
+
+class Status(_Tagged, frozen=True):
+    state: RunState
+
+
+class Progress(_Tagged, frozen=True):
+    algorithm: ShortText
+    rounds: Count
+    model: ModelRef
+    clock: Seconds | None
+    """Simulated seconds since the first midnight; None in wall time."""
+    seconds_left: Seconds | None
+    open_round: OpenRound | None
+    fleet: Annotated[str, Meta(pattern=r"\A[oitrld]*\Z")]
+    """A `Standing` for each phone, or for the first few thousand."""
+    counts: dict[str, Count]
+    recent: list[RoundRecord]
+    accuracy: Share | None
+    curves: Curves
+    completions: dict[ShortText, list[ShortText]]
+
+
+class Claim(_Tagged, frozen=True):
+    """Lets coordinators and fleets find out, from each other, that a role or a phone is taken."""
+
+    claimant: Name
+    role: Name
+    ranges: list[tuple[Count, Count]]
+    settled: bool
+
+
+FromPhone = CheckIn | Gone | Fetch | Report | Decline | Chunk
+Message = FromPhone | Welcome | Invite | Grant | Outcome | Status | Progress | Claim

@@ -1,0 +1,22 @@
+"""What a coordinator asks a phone to do with a model."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+
+class LocalWork(msgspec.Struct, frozen=True):
+    """Plain SGD on the phone's own text. The bounds are what a phone is willing to be asked."""
+
+    learning_rate: Annotated[float, Meta(gt=0)] = 1.0
+    epochs: Annotated[int, Meta(ge=1, le=1_000)] = 1
+    batch_size: Annotated[int, Meta(ge=1, le=1_000_000)] | None = 10
+    """Examples in a step; None takes them all."""
+    window: Annotated[int, Meta(ge=2, le=4_096)] = 80
+    packed: bool = True
+    """Whether an example is a window of packed messages, or a single message."""
+    max_examples: Annotated[int, Meta(ge=1)] | None = None
+    """A phone with more text trains on a random sample of it."""
+    clip: Annotated[float, Meta(gt=0)] | None = None
+    """The largest norm of a step's gradient."""

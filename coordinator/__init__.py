@@ -1,0 +1,1 @@
+"""The rounds: selection, averaging, the server's step and checkpoints."""

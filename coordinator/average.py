@@ -1,0 +1,49 @@
+"""The weighted average of a round's reports, as one running sum."""
+
+from typing import Protocol
+
+import numpy as np
+
+from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.models.weights import Array
+
+_SCALE = 2.0**24
+_CAPACITY = 2.0**62
+
+
+class Weighting(Protocol):
+    def __call__(self, examples: int, steps: int) -> float:
+        """A report's weight in the average, from the length of its text and its number of local steps."""
+
+
+def by_examples(examples: int, steps: int) -> float:
+    return examples
+
+
+def uniformly(examples: int, steps: int) -> float:
+    return 1
+
+
+WEIGHTINGS: dict[str, Weighting] = {"examples": by_examples, "uniform": uniformly}
+
+
+class RunningAverage:
+    """Sums in fixed point, where the order of the terms doesn't matter."""
+
+    def __init__(self, length: int) -> None:
+        self._sum = np.zeros(length, np.int64)
+        self._weight = 0
+        self._largest_possible = 0.0
+
+    def add(self, change: Array, weight: float) -> None:
+        whole_weight = round(weight * _SCALE)
+        largest = self._largest_possible + float(np.abs(change).max()) * whole_weight
+        if largest >= _CAPACITY:
+            raise ProtocolError(Refusal.ABSURD_WEIGHT)
+        self._sum += np.rint(change * np.float64(whole_weight)).astype(np.int64)
+        self._weight += whole_weight
+        self._largest_possible = largest
+
+    def mean(self) -> Array | None:
+        """None if nothing of any weight was added."""
+        return (self._sum / float(self._weight)).astype(np.float32) if self._weight else None

@@ -1,0 +1,43 @@
+"""The shared model: how it is offered to phones, and how a round's average moves it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedkeys.broker.chunks import announce
+from fedkeys.broker.messages import Encoding, ModelRef
+from fedkeys.broker.tensors import encode_vector
+from fedkeys.coordinator.plan import Algorithm
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.errors import RunError
+from fedkeys.models.weights import Architecture, Array, flatten
+
+# No working network has such a weight, and its products would overflow on the phones.
+_LARGEST_WEIGHT = 1e6
+
+
+@dataclass(frozen=True)
+class Offer:
+    ref: ModelRef
+    data: bytes
+
+    @classmethod
+    def of(cls, state: CoordinatorState, encoding: Encoding) -> "Offer":
+        shape, data = Architecture.of(state.weights), encode_vector(flatten(state.weights), encoding)
+        return cls(ModelRef(state.rounds, shape.embedding, shape.hidden, shape.layers, announce(data, encoding)), data)
+
+
+def take_step(state: CoordinatorState, change: Array, algorithm: Algorithm) -> None:
+    """Leaves the state as it was if the step would spoil the model."""
+    number = state.rounds + 1
+    with np.errstate(all="ignore"):
+        named = Architecture.of(state.weights).unflatten(change)
+        direction, memory = algorithm.server_step(named, state.memory, state.steps + 1)
+        rate = algorithm.server_rate(number)
+        weights = {name: (old + rate * direction[name]).astype(np.float32) for name, old in state.weights.items()}
+    if not all(np.abs(tensor).max() < _LARGEST_WEIGHT for tensor in weights.values()):
+        raise RunError(
+            f"The server's step in round {number} turned the weights NaN or huge, so it was not applied. "
+            "The likely cause is too high a --server-lr."
+        )
+    state.weights, state.memory, state.steps = weights, memory, state.steps + 1

@@ -1,0 +1,59 @@
+"""What a coordinator is asked to do."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from fedkeys.broker.messages import Encoding
+from fedkeys.broker.work import LocalWork
+from fedkeys.coordinator.average import Weighting, by_examples
+from fedkeys.coordinator.selection import Selection, at_random
+from fedkeys.coordinator.server_step import ServerStep, sgd
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """Selection × local work × a weight for each report × a server step. The defaults are FedAvg."""
+
+    selection: Selection = at_random
+    local_work: Callable[[int], LocalWork] = lambda _round: LocalWork()
+    weighting: Weighting = by_examples
+    server_step: ServerStep = sgd
+    server_rate: Callable[[int], float] = lambda _round: 1.0
+    defended: bool = False
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds of the driver's clock."""
+
+    deadline: float
+    pause: float = 0.0
+    """Between one round's close and the next one's opening."""
+    gather: float = 1.0
+    """How long to wait for more phones after the first: to check in, or to be ready for the model."""
+    retry: float = math.inf
+    """When to repeat an unanswered invitation. Never, on a driver that loses no message."""
+    upload_patience: float = 10.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int
+    timing: Timing
+    algorithm: Algorithm = field(default_factory=Algorithm)
+    cohort: int | None = 10
+    fraction: float | None = None
+    fleet_size: int | None = None
+    """What `fraction` is a fraction of. None: the phones heard of so far."""
+    over_select: float = 1.3
+    encoding: Encoding = Encoding.FP32
+    seed: int = 0
+
+    def wanted(self, heard_of: int) -> int:
+        if self.fraction is not None:
+            return max(1, round(self.fraction * (self.fleet_size or heard_of)))
+        return self.cohort or 1
+
+    def invitations(self, wanted: int) -> int:
+        return math.ceil(round(wanted * self.over_select, 6))

@@ -1,0 +1,69 @@
+"""Who is there, as far as messages tell."""
+
+import math
+
+import msgspec
+
+from fedkeys.broker import limits
+from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.broker.progress import Standing
+from fedkeys.broker.work import LocalWork
+from fedkeys.coordinator.selection import Candidate
+
+
+class Member(msgspec.Struct):
+    connection: str | None = None
+    """None once its will has come."""
+    silent: bool = False
+    """It ignored an invitation. Brokers lose wills, so this too counts as being away."""
+    standing: Standing = Standing.IDLE
+    invited: int = 0
+    reported: int = 0
+    text: int = 0
+    passes: float = 0.0
+
+    @property
+    def present(self) -> bool:
+        return self.connection is not None and not self.silent
+
+    def count_report(self, work: LocalWork) -> None:
+        self.reported += 1
+        sample = work.max_examples * work.window if work.max_examples else math.inf
+        self.passes += min(1.0, sample / self.text) if self.text else 1.0
+
+
+class Roster(msgspec.Struct):
+    members: dict[str, Member] = {}
+
+    def check_in(self, phone: str, connection: str, text: int) -> bool:
+        """Whether the connection is a new one."""
+        if phone not in self.members and len(self.members) >= limits.PHONES:
+            raise ProtocolError(Refusal.TOO_MANY_PHONES)
+        member = self.members.setdefault(phone, Member())
+        new = member.connection != connection
+        member.connection, member.text = connection, text
+        return new
+
+    def leave(self, phone: str, connection: str) -> bool:
+        """Whether the will was that of the current connection, and not a straggler from an earlier one."""
+        member = self.members.get(phone)
+        if member is None or member.connection != connection:
+            return False
+        member.connection = None
+        return True
+
+    def heard_from(self, phone: str) -> None:
+        if phone in self.members:
+            self.members[phone].silent = False
+
+    def forget_connections(self) -> None:
+        for member in self.members.values():
+            member.connection = None
+
+    def candidates(self) -> list[Candidate]:
+        present = ((name, member) for name, member in self.members.items() if member.present)
+        return sorted(Candidate(name, member.invited, member.reported, member.passes) for name, member in present)
+
+    def standing(self, phone: str) -> Standing:
+        member = self.members.get(phone, Member())
+        return Standing.OFFLINE if member.standing is Standing.IDLE and not member.present else member.standing

@@ -1,0 +1,33 @@
+"""Whom to invite, among the phones that are there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Candidate(NamedTuple):
+    """All that the coordinator knows about a phone."""
+
+    name: str
+    invited: int
+    reported: int
+    passes: float
+    """About how many times its whole text has been trained on."""
+
+
+class Selection(Protocol):
+    def __call__(self, candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+        """Up to `count` of the candidates, which come sorted by name."""
+
+
+def at_random(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+    return [candidates[index] for index in rng.permutation(len(candidates))[:count]]
+
+
+def freshest_first(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+    """Prefer text that the model has seen least, or it memorises the few phones that are always online."""
+    return sorted(at_random(candidates, len(candidates), rng), key=lambda phone: phone.passes)[:count]
+
+
+SELECTIONS: dict[str, Selection] = {"random": at_random, "freshest": freshest_first}

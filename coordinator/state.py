@@ -1,0 +1,32 @@
+"""All that a coordinator carries from one round to the next, and so all that its checkpoint holds."""
+
+import msgspec
+
+from fedkeys.broker.errors import Refusal
+from fedkeys.broker.messages import Outcome
+from fedkeys.coordinator.bounds import Bounds
+from fedkeys.coordinator.roster import Roster
+from fedkeys.models.weights import Weights
+
+
+class CoordinatorState(msgspec.Struct, kw_only=True):
+    instance: str
+    epoch: int = 1
+    weights: Weights
+    memory: Weights = {}
+    """The server step's."""
+    steps: int = 0
+    rounds: int = 0
+    assignments: int = 0
+    roster: Roster = msgspec.field(default_factory=Roster)
+    bounds: Bounds | None = None
+    opens_at: float | None = None
+    outcomes: dict[str, Outcome] = {}
+    """The last round's, for phones that missed theirs."""
+    refusals: dict[Refusal, int] = {}
+    """Since the last round closed."""
+    bytes_up: int = 0
+    bytes_down: int = 0
+    chars_trained: int = 0
+    chars_received: int = 0
+    """In every report that was announced, used or not."""

@@ -1,0 +1,1 @@
+"""The phone: its text, its availability, its training and its keyboard."""

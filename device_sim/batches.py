@@ -1,0 +1,53 @@
+"""Cut a phone's training text into examples, and those into the batches of one assignment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedkeys.broker.messages import Invite
+from fedkeys.broker.work import LocalWork
+from fedkeys.models.seeds import generator
+from fedkeys.models.symbols import Tokens, stream
+
+
+@dataclass(frozen=True)
+class Batches:
+    steps: list[list[Tokens]]
+    """The examples of each step. An example is one token longer than its targets."""
+    weight: int
+    """The length of the text trained on, counted once however many epochs there are."""
+    chars: int
+    """Targets in all the steps together."""
+
+
+def batches_for(phone: str, invite: Invite, messages: Sequence[bytes]) -> Batches:
+    return plan_batches(messages, invite.work, generator(invite.seed, "batches", phone, invite.assignment))
+
+
+def plan_batches(messages: Sequence[bytes], work: LocalWork, rng: np.random.Generator) -> Batches:
+    if not work.packed:
+        streams = [stream([message]) for message in messages]
+    elif work.max_examples:
+        streams = [_shuffled_stream(messages, work.max_examples * work.window, rng)]
+    else:
+        streams = [stream(messages)]
+    examples = [
+        tokens[start : start + work.window + 1]
+        for tokens in streams
+        for start in range(0, len(tokens) - 1, work.window)
+    ]
+    if work.max_examples and len(examples) > work.max_examples:
+        examples = [examples[index] for index in rng.permutation(len(examples))[: work.max_examples]]
+    size = work.batch_size or max(len(examples), 1)
+    steps: list[list[Tokens]] = []
+    for _ in range(work.epochs):
+        shuffled = [examples[index] for index in rng.permutation(len(examples))]
+        steps += [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
+    weight = sum(len(example) - 1 for example in examples)
+    return Batches(steps, weight, weight * work.epochs)
+
+
+def _shuffled_stream(messages: Sequence[bytes], length: int, rng: np.random.Generator) -> Tokens:
+    """Shuffled messages give new windows every time, which a phone that is often invited needs."""
+    return stream([messages[index] for index in rng.permutation(len(messages))])[: length + 1]

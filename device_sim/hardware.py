@@ -1,0 +1,35 @@
+"""How fast a simulated phone trains and transfers, and when it drops out."""
+
+import math
+from typing import NamedTuple
+
+from fedkeys.models.seeds import generator
+
+
+class Hardware(NamedTuple):
+    chars_per_second: float
+    bytes_down_per_second: float
+    bytes_up_per_second: float
+    latency: float
+
+
+MEDIAN_PHONE = Hardware(100.0, 2_000_000.0, 700_000.0, 0.05)
+# Log-normal, after Yang et al. (WWW 2021): the fastest tenth train 2.7 times as fast as the slowest.
+_SPREAD = Hardware(math.log(2.7) / (2 * 1.2816), 0.5, 0.7, 0.4)
+
+
+def hardware_of(seed: int, phone: int) -> Hardware:
+    rng = generator(seed, "hardware", phone)
+    return Hardware(*(median * rng.lognormal(0, spread) for median, spread in zip(MEDIAN_PHONE, _SPREAD, strict=True)))
+
+
+class Dropout(NamedTuple):
+    share_done: float
+    """How far training had come."""
+    seconds_away: float
+
+
+def draw_dropout(seed: int, phone: int, assignment: int, rate: float) -> Dropout | None:
+    """Someone picks the phone up, or its Wi-Fi fails. Sessions that simply end explain few real drop-outs."""
+    rng = generator(seed, "dropout", phone, assignment)
+    return Dropout(rng.random(), rng.uniform(30, 180)) if rng.random() < rate else None

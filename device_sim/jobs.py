@@ -1,0 +1,50 @@
+"""What worker processes are asked, and what they answer."""
+
+import msgspec
+
+from fedkeys.broker.errors import Refusal
+from fedkeys.broker.messages import Invite, ModelRef, Report
+from fedkeys.device_sim.text import PhoneText
+from fedkeys.models.scores import Score
+
+
+class TrainJob(msgspec.Struct, frozen=True, tag=True):
+    """Score the model on the phone's held-out text, then train it on the rest."""
+
+    phone: str
+    invite: Invite
+    text: PhoneText
+    bf16: bool
+    fault: str | None = None
+
+    @property
+    def model(self) -> ModelRef:
+        return self.invite.model
+
+
+class ScoreJob(msgspec.Struct, frozen=True, tag=True):
+    model: ModelRef
+    texts: list[list[bytes]]
+    int8: bool = True
+
+
+class Request(msgspec.Struct, frozen=True):
+    job: TrainJob | ScoreJob
+    model_data: bytes | None
+    """None where the worker still has this model from its last job."""
+
+
+class Trained(msgspec.Struct, frozen=True, tag=True):
+    report: Report
+    change: bytes
+
+
+class Declined(msgspec.Struct, frozen=True, tag=True):
+    reason: Refusal
+
+
+class Scored(msgspec.Struct, frozen=True, tag=True):
+    scores: list[Score]
+
+
+Answer = Trained | Declined | Scored

@@ -1,0 +1,113 @@
+"""A pool of worker processes. They are plain subprocesses: no fork, no pickle, and no `__main__` guard."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from fedkeys.broker.messages import ModelRef
+from fedkeys.device_sim.jobs import Answer, Request, ScoreJob, TrainJob
+from fedkeys.models.errors import RunError
+
+_ATTEMPTS = 3
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ANSWERS = msgspec.msgpack.Decoder(Answer)
+
+
+@dataclass(frozen=True)
+class _Order:
+    job: TrainJob | ScoreJob
+    model_data: bytes
+    answer: asyncio.Future[Answer]
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+        self._model: ModelRef | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+
+    async def start(self) -> None:
+        self._model = None
+        self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "fedkeys.device_sim.worker"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | _ONE_THREAD,
+            limit=1 << 24,
+            start_new_session=True,
+        )
+
+    async def stop(self) -> None:
+        if self._process:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+            await self._process.communicate(b"")
+
+    def last_words(self) -> str:
+        self._log.seek(0)
+        return "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
+
+    async def ask(self, order: _Order) -> Answer:
+        assert self._process and self._process.stdin and self._process.stdout
+        model_data = None if order.job.model == self._model else order.model_data
+        request = msgspec.msgpack.encode(Request(order.job, model_data))
+        self._process.stdin.write(len(request).to_bytes(4) + request)
+        self._model = order.job.model
+        length = int.from_bytes(await self._process.stdout.readexactly(4))
+        answer: Answer = _ANSWERS.decode(await self._process.stdout.readexactly(length))
+        return answer
+
+    async def serve(self, orders: asyncio.Queue[_Order]) -> None:
+        while True:
+            order = await orders.get()
+            for _ in range(_ATTEMPTS):
+                if order.answer.done():
+                    break
+                try:
+                    answer = await self.ask(order)
+                except asyncio.IncompleteReadError:
+                    await self.stop()
+                    await self.start()
+                else:
+                    if not order.answer.done():
+                        order.answer.set_result(answer)
+            if not order.answer.done():
+                cause = self.last_words() or "It was killed: is the machine out of memory?"
+                order.answer.set_exception(RunError(f"A worker died {_ATTEMPTS} times on one job. {cause}"))
+
+    def close(self) -> None:
+        self._log.close()
+
+
+class WorkerPool:
+    def __init__(self, size: int) -> None:
+        self._workers = [_Worker() for _ in range(size)]
+        self._orders: asyncio.Queue[_Order] = asyncio.Queue()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        for worker in self._workers:
+            await worker.start()
+            self._tasks.append(asyncio.create_task(worker.serve(self._orders)))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for worker in self._workers:
+            await worker.stop()
+            worker.close()
+
+    def submit(self, job: TrainJob | ScoreJob, model_data: bytes) -> asyncio.Future[Answer]:
+        """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
+        order = _Order(job, model_data, asyncio.get_running_loop().create_future())
+        self._orders.put_nowait(order)
+        return order.answer

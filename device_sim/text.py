@@ -1,0 +1,78 @@
+"""Share a corpus out among phones, with each person's newest messages held out."""
+
+from dataclasses import dataclass
+from itertools import accumulate, takewhile
+
+import msgspec
+
+from fedkeys.device_sim.corpora import Corpus
+from fedkeys.models.errors import InputError
+from fedkeys.models.seeds import generator
+from fedkeys.models.symbols import to_bytes
+
+HELD_OUT_SHARE = 0.2
+
+
+class PhoneText(msgspec.Struct, frozen=True):
+    training: list[bytes]
+    held_out: list[bytes]
+
+    @property
+    def training_chars(self) -> int:
+        return sum(map(len, self.training)) + len(self.training)
+
+    @classmethod
+    def split(cls, messages: list[bytes]) -> "PhoneText":
+        cut = len(messages) - max(1, int(len(messages) * HELD_OUT_SHARE))
+        return cls(messages[:cut], messages[cut:])
+
+
+@dataclass(frozen=True)
+class Population:
+    owners: list[PhoneText]
+    """People with enough text for a phone."""
+    strangers: list[list[bytes]]
+    """The messages of everyone else: people whom no model ever meets."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Population":
+        owners, strangers = [], []
+        for _, messages in sorted(corpus.people.items()):
+            kept = [to_bytes(message) for message in _capped(messages, corpus.max_chars)]
+            if len(kept) >= 2 and sum(map(len, messages)) >= corpus.min_chars:
+                owners.append(PhoneText.split(kept))
+            elif kept:
+                strangers.append(kept)
+        return cls(owners, strangers)
+
+    def for_tuning(self) -> "Population":
+        """The training text alone, split again, so that settings are chosen without the held-out text."""
+        enough = [owner.training for owner in self.owners if len(owner.training) >= 2]
+        return Population([PhoneText.split(messages) for messages in enough], [])
+
+
+def _capped(messages: list[str], max_chars: int | None) -> list[str]:
+    if max_chars is None:
+        return messages
+    fitting = takewhile(lambda total: total <= max_chars, accumulate(map(len, messages)))
+    return messages[: sum(1 for _ in fitting)]
+
+
+def phone_texts(population: Population, devices: int | None, split: str, seed: int) -> list[PhoneText]:
+    """A text for each phone, as far as there are people. Fewer phones take a seeded sample of them."""
+    owners = population.owners
+    if not owners:
+        raise InputError("Nobody in this corpus has enough text for a phone, which takes two messages at least.")
+    order = generator(seed, "owners").permutation(len(owners))[:devices]
+    texts = [owners[index] for index in order]
+    return _dealt_evenly(texts, seed) if split == "iid" else texts
+
+
+def _dealt_evenly(texts: list[PhoneText], seed: int) -> list[PhoneText]:
+    def deal(messages: list[bytes], purpose: str) -> list[list[bytes]]:
+        shuffled = [messages[index] for index in generator(seed, purpose).permutation(len(messages))]
+        return [shuffled[hand :: len(texts)] for hand in range(len(texts))]
+
+    training = deal([message for text in texts for message in text.training], "deal training")
+    held_out = deal([message for text in texts for message in text.held_out], "deal held out")
+    return list(map(PhoneText, training, held_out))

@@ -1,0 +1,119 @@
+"""A worker process: jobs in on standard input, answers out on standard output, one thread.
+
+It keeps nothing that a result depends on, so any worker gives the same answer, and a dead one is just replaced.
+"""
+
+import math
+import os
+import sys
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import BinaryIO
+
+import msgspec
+import torch
+
+from fedkeys.broker import limits
+from fedkeys.broker.chunks import announce
+from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.broker.messages import ModelRef, Report
+from fedkeys.broker.tensors import clipped, encode_vector, norm
+from fedkeys.device_sim.batches import batches_for
+from fedkeys.device_sim.download import decode_model
+from fedkeys.device_sim.faults import spoiled
+from fedkeys.device_sim.jobs import Answer, Declined, Request, Scored, ScoreJob, Trained, TrainJob
+from fedkeys.device_sim.training import Trainer
+from fedkeys.models.inference import OnnxModel
+from fedkeys.models.scores import score_messages
+from fedkeys.models.seeds import generator
+from fedkeys.models.weights import Architecture, Weights, flatten
+
+# Guessing at random costs 5.6 nats.
+_HOPELESS_LOSS = 100.0
+
+_trainer = cache(Trainer)
+
+
+class ReceivedModel:
+    def __init__(self, ref: ModelRef, data: bytes) -> None:
+        self._ref, self._data = ref, data
+
+    @cached_property
+    def weights(self) -> Weights:
+        return decode_model(self._ref, self._data)
+
+    @cached_property
+    def onnx(self) -> OnnxModel:
+        return OnnxModel.from_weights(self.weights)
+
+
+def train(job: TrainJob, model: ReceivedModel) -> Trained:
+    invite = job.invite
+    score = score_messages(model.onnx, job.text.held_out)
+    batches = batches_for(job.phone, invite, job.text.training)
+    changes, loss = _trainer(Architecture.of(model.weights), bf16=job.bf16).train(model.weights, batches, invite.work)
+    change = flatten(changes)
+    if not (loss < _HOPELESS_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
+        raise ProtocolError(Refusal.DIVERGED)
+    rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
+    if job.fault:
+        change, weight = spoiled(job.fault, change, batches.weight, rng)
+    else:
+        change, weight = clipped(change, invite.max_norm), min(batches.weight, invite.max_weight)
+    data = encode_vector(change, invite.encoding, rng)
+    report = Report(
+        assignment=invite.assignment,
+        base=invite.model.version,
+        transfer=announce(data, invite.encoding),
+        weight=weight,
+        chars=batches.chars,
+        steps=len(batches.steps),
+        loss=loss,
+        scored=score.symbols,
+        correct=score.correct,
+        bits=score.bits,
+    )
+    return Trained(report, data)
+
+
+def answer(job: TrainJob | ScoreJob, model: ReceivedModel) -> Answer:
+    try:
+        if isinstance(job, TrainJob):
+            return train(job, model)
+        onnx = model.onnx if job.int8 else OnnxModel.from_weights(model.weights, int8=False)
+        return Scored([score_messages(onnx, messages) for messages in job.texts])
+    except ProtocolError as error:
+        return Declined(error.reason)
+
+
+def serve(requests: BinaryIO, answers: BinaryIO) -> None:
+    model = None
+    while length := int.from_bytes(requests.read(4)):
+        request = msgspec.msgpack.decode(requests.read(length), type=Request)
+        if model is None or request.model_data is not None:
+            model = ReceivedModel(request.job.model, request.model_data or b"")
+        encoded = msgspec.msgpack.encode(answer(request.job, model))
+        answers.write(len(encoded).to_bytes(4) + encoded)
+        answers.flush()
+
+
+def _widen(*pipes: int) -> None:
+    """A whole report fits in a widened pipe, so the worker needn't wait for its reader."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in pipes:
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    _widen(0, 1)
+    # Whatever a library prints must not end up among the answers.
+    private_output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(BrokenPipeError):
+        serve(sys.stdin.buffer, private_output)
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""Drivers that give the coordinator and the phones a clock, a broker and workers."""

@@ -1,0 +1,1 @@
+"""What is learned: symbols, the network, its weights, ONNX export, word search and scores."""

@@ -1,0 +1,56 @@
+"""Run an exported model with onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from fedkeys.models.errors import InputError
+from fedkeys.models.symbols import Tokens
+from fedkeys.models.weights import Array, Weights
+
+NEWEST_FORMAT = 1
+
+
+class OnnxModel:
+    def __init__(self, serialised: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        self.serialised = serialised
+        self._session = onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
+        self._state_size: int = {each.name: each for each in self._session.get_inputs()}["state"].shape[1]
+
+    @classmethod
+    def from_weights(cls, weights: Weights, *, int8: bool = True) -> "OnnxModel":
+        from fedkeys.models.export import export_onnx  # typing needs no `onnx`, and starts sooner without
+
+        return cls(export_onnx(weights, int8=int8))
+
+    @classmethod
+    def load(cls, path: Path) -> "OnnxModel":
+        try:
+            model = cls(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"Can't read {path}: {error.strerror}.") from error
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise InputError(f"{path} is damaged, or isn't a fedkeys keyboard model.") from error
+        made = model._session.get_modelmeta()
+        if made.producer_name == "fedkeys" and made.version > NEWEST_FORMAT:
+            raise InputError(f"{path} was made by a newer fedkeys (format {made.version}). Please upgrade.")
+        return model
+
+    def zero_state(self, batch: int) -> Array:
+        return np.zeros((batch, self._state_size), np.float32)
+
+    def run(self, tokens: Tokens, state: Array) -> tuple[Array, Array]:
+        """Logits [time, batch, symbols], and the state after the last token."""
+        logits, next_state = self._session.run(["logits", "next_state"], {"tokens": tokens, "state": state})
+        return logits, next_state
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted: Array = logits - logits.max(axis=-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted
