@@ -70,8 +70,6 @@ async def _serve(port: int) -> None:
 
 
 if __name__ == "__main__":
-
-
     logging.disable()
     asyncio.new_event_loop().run_until_complete(_serve(int(sys.argv[1])))
     os._exit(0)  # amqtt's own shutdown waits for each client in turn

@@ -1,5 +1,6 @@
 """Runs a program until standard input closes, so that it can't outlive a parent that was killed."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -8,7 +9,7 @@ if __name__ == "__main__":
     program = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
 
     def stop_when_orphaned() -> None:
-        open(sys.stdin.fileno(), "rb", buffering=0).read()  # noqa: SIM115
+        os.read(sys.stdin.fileno(), 1)
         program.terminate()
 
     threading.Thread(target=stop_when_orphaned, daemon=True).start()

@@ -73,7 +73,9 @@ def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
     """Mosquitto on loopback, open to anyone on this machine."""
     program = find_mosquitto()
     if not program:
-        raise BrokerRefused("Mosquitto isn't installed. Install it (apt install mosquitto), or use the embedded broker.")
+        raise BrokerRefused(
+            "Mosquitto isn't installed. Install it (apt install mosquitto), or use the embedded broker."
+        )
     address = Address(LOOPBACK, _free_port(port))
     with tempfile.TemporaryDirectory(prefix="fedkeys-") as folder:
         config = Path(folder, "mosquitto.conf")
@@ -86,6 +88,9 @@ def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
             yield RunningBroker(address, process)
 
 
+LAUNCHERS = {"embedded": embedded_broker, "mosquitto": mosquitto_broker}
+
+
 def _wait_until_listening(address: Address, process: subprocess.Popen[bytes]) -> None:
     give_up = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < give_up:
@@ -95,14 +100,14 @@ def _wait_until_listening(address: Address, process: subprocess.Popen[bytes]) ->
     raise _DidNotStart
 
 
-def allow_connections(count: int) -> None:
-    """Raise this process's limit on open files, which its children inherit, or say how to."""
+def allow_connections(count: int | None) -> None:
+    """Raise this process's limit on open files, which its children inherit, or say how to. None: all it may."""
     if sys.platform == "win32":
         return
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = count + 128
+    needed = count + 128 if count else 10_240 if hard == resource.RLIM_INFINITY else hard
     if soft == resource.RLIM_INFINITY or soft >= needed:
         return
     try:

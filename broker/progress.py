@@ -63,7 +63,7 @@ class OpenRound(msgspec.Struct):
     invited: Count
     reported: Count
     elapsed: Seconds
-    deadline: Seconds
+    deadline: Seconds | None
 
 
 class Curves(msgspec.Struct):

@@ -34,7 +34,11 @@ def take_step(state: CoordinatorState, change: Array, algorithm: Algorithm) -> N
         named = Architecture.of(state.weights).unflatten(change)
         direction, memory = algorithm.server_step(named, state.memory, state.steps + 1)
         rate = algorithm.server_rate(number)
-        weights = {name: (old + rate * direction[name]).astype(np.float32) for name, old in state.weights.items()}
+        weights = {}
+        for name, old in state.weights.items():
+            kept = 1 - rate * algorithm.weight_decay if name.startswith("lstm.weight") else 1
+            weights[name] = (kept * old + rate * direction[name]).astype(np.float32)
+        memory = {name: np.asarray(value, np.float32) for name, value in memory.items()}  # as a checkpoint has it
     if not all(np.abs(tensor).max() < _LARGEST_WEIGHT for tensor in weights.values()):
         raise RunError(
             f"The server's step in round {number} turned the weights NaN or huge, so it was not applied. "

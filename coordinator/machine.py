@@ -12,6 +12,7 @@ import math
 
 from msgspec.structs import replace
 
+from fedkeys.broker import limits
 from fedkeys.broker.chunks import cut
 from fedkeys.broker.effects import Send
 from fedkeys.broker.envelope import Stamp, unseal
@@ -42,6 +43,7 @@ class Coordinator:
         self.offer = Offer.of(state, plan.encoding)
         self.round: Round | None = None
         self._effects: list[Effect] = []
+        self._resent_since, self._resent = -math.inf, 0
 
     @property
     def finished(self) -> bool:
@@ -54,7 +56,8 @@ class Coordinator:
         return math.inf if self.finished or self.state.opens_at is None else self.state.opens_at
 
     def receive(self, topic: str, payload: bytes, now: float) -> list[Effect]:
-        effects = self.tick(now)  # first, so that nothing gets in past the deadline
+        if self.round and now >= self.round.deadline:
+            self._close(self.round, now)
         try:
             phone = self.topics.sender(topic)
             if phone is None:
@@ -62,11 +65,14 @@ class Coordinator:
             self._dispatch(phone, *unseal(payload), now)
         except ProtocolError as error:
             self._count(error.reason)
-        return effects + self.tick(now)
+        return self._advance(now)
 
     def tick(self, now: float) -> list[Effect]:
         if self.round is None and now >= self.wake_at:
             self._open(now)
+        return self._advance(now)
+
+    def _advance(self, now: float) -> list[Effect]:
         if self.round and self.round.is_over(now):
             self._close(self.round, now)
         elif self.round:
@@ -123,8 +129,12 @@ class Coordinator:
         if round and assignment and message.chunks is None and not round.broadcast:
             round.broadcast_at = min(round.broadcast_at, now + self.plan.timing.gather)
         else:
-            for chunk in cut(self.offer.data, message.version, message.chunks):
-                self._send(phone, chunk)
+            if now >= self._resent_since + 1:
+                self._resent_since, self._resent = now, 0
+            if self._resent < limits.CHUNKS_IN_FLIGHT:  # in any one second; whoever is passed over asks again
+                for chunk in cut(self.offer.data, message.version, message.chunks):
+                    self._resent += 1
+                    self._send(phone, chunk)
 
     def _report(self, phone: str, report: Report) -> None:
         round, assignment = self.round, self._unsettled(phone, report.assignment)
@@ -194,6 +204,7 @@ class Coordinator:
             member.invited, member.standing = member.invited + 1, Standing.TRAINING
             self._send(phone, invite)
         uploads = Uploads(self.offer.ref.transfer.size, plan.timing.upload_patience)
+        wanted = len(assignments) if plan.wait_for_all else wanted
         self.round = Round(assignments, wanted, now, deadline, Architecture.of(state.weights).size, uploads)
         self.round.remind_at = now + plan.timing.retry
 

@@ -20,6 +20,7 @@ class Algorithm:
     weighting: Weighting = by_examples
     server_step: ServerStep = sgd
     server_rate: Callable[[int], float] = lambda _round: 1.0
+    weight_decay: float = 0.0
     defended: bool = False
 
 
@@ -47,6 +48,7 @@ class Plan:
     fleet_size: int | None = None
     """What `fraction` is a fraction of. None: the phones heard of so far."""
     over_select: float = 1.3
+    wait_for_all: bool = False
     encoding: Encoding = Encoding.FP32
     seed: int = 0
 

@@ -39,7 +39,13 @@ class Assignment:
 
 class Round:
     def __init__(
-        self, assignments: dict[str, Assignment], wanted: int, now: float, deadline: float, length: int, uploads: Uploads
+        self,
+        assignments: dict[str, Assignment],
+        wanted: int,
+        now: float,
+        deadline: float,
+        length: int,
+        uploads: Uploads,
     ) -> None:
         self.assignments, self.wanted, self.uploads = assignments, wanted, uploads
         self.opened, self.deadline = now, now + deadline

@@ -67,7 +67,7 @@ class Muon:
 
     beta: float = 0.9
     rest: Adam = Adam()
-    rest_scale: float = 0.5
+    rest_scale: float = 2.0
 
     def __call__(self, change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
         matrices = [name for name in change if name.startswith("lstm.weight")]

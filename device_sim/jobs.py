@@ -4,6 +4,7 @@ import msgspec
 
 from fedkeys.broker.errors import Refusal
 from fedkeys.broker.messages import Invite, ModelRef, Report
+from fedkeys.device_sim.keyboard.typist import Effort, Person
 from fedkeys.device_sim.text import PhoneText
 from fedkeys.models.scores import Score
 
@@ -28,8 +29,19 @@ class ScoreJob(msgspec.Struct, frozen=True, tag=True):
     int8: bool = True
 
 
+class TypeJob(msgspec.Struct, frozen=True, tag=True):
+    """Score a `keyboard.onnx` on some people's messages, and have a typist type them if asked."""
+
+    model: str
+    people: list[Person]
+    typing: bool
+
+
+Job = TrainJob | ScoreJob | TypeJob
+
+
 class Request(msgspec.Struct, frozen=True):
-    job: TrainJob | ScoreJob
+    job: Job
     model_data: bytes | None
     """None where the worker still has this model from its last job."""
 
@@ -47,4 +59,9 @@ class Scored(msgspec.Struct, frozen=True, tag=True):
     scores: list[Score]
 
 
-Answer = Trained | Declined | Scored
+class Typed(msgspec.Struct, frozen=True, tag=True):
+    efforts: list[tuple[Effort, Effort]]
+    """Without and with personal learning."""
+
+
+Answer = Trained | Declined | Scored | Typed

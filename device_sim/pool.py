@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 
 from fedkeys.broker.messages import ModelRef
-from fedkeys.device_sim.jobs import Answer, Request, ScoreJob, TrainJob
+from fedkeys.device_sim.jobs import Answer, Job, Request
 from fedkeys.models.errors import RunError
 
 _ATTEMPTS = 3
@@ -21,21 +21,22 @@ _ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 @dataclass(frozen=True)
 class _Order:
-    job: TrainJob | ScoreJob
+    job: Job
     model_data: bytes
     answer: asyncio.Future[Answer]
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, will_train: bool) -> None:
+        self._arguments = ["--will-train"] if will_train else []
         self._process: asyncio.subprocess.Process | None = None
-        self._model: ModelRef | None = None
+        self._model: ModelRef | str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
     async def start(self) -> None:
         self._model = None
         self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "fedkeys.device_sim.worker"),
+            *(sys.executable, "-P", "-m", "fedkeys.device_sim.worker", *self._arguments),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=self._log,
@@ -87,8 +88,8 @@ class _Worker:
 
 
 class WorkerPool:
-    def __init__(self, size: int) -> None:
-        self._workers = [_Worker() for _ in range(size)]
+    def __init__(self, size: int, *, will_train: bool = True) -> None:
+        self._workers = [_Worker(will_train) for _ in range(size)]
         self._orders: asyncio.Queue[_Order] = asyncio.Queue()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -106,7 +107,7 @@ class WorkerPool:
             await worker.stop()
             worker.close()
 
-    def submit(self, job: TrainJob | ScoreJob, model_data: bytes) -> asyncio.Future[Answer]:
+    def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
         """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
         order = _Order(job, model_data, asyncio.get_running_loop().create_future())
         self._orders.put_nowait(order)

@@ -8,10 +8,9 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
-import torch
 
 from fedkeys.broker import limits
 from fedkeys.broker.chunks import announce
@@ -21,37 +20,50 @@ from fedkeys.broker.tensors import clipped, encode_vector, norm
 from fedkeys.device_sim.batches import batches_for
 from fedkeys.device_sim.download import decode_model
 from fedkeys.device_sim.faults import spoiled
-from fedkeys.device_sim.jobs import Answer, Declined, Request, Scored, ScoreJob, Trained, TrainJob
-from fedkeys.device_sim.training import Trainer
+from fedkeys.device_sim.jobs import Answer, Declined, Job, Request, Scored, Trained, TrainJob, Typed, TypeJob
+from fedkeys.device_sim.keyboard.typist import type_with_keyboard
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Weights, flatten
 
+if TYPE_CHECKING:
+    from fedkeys.device_sim.training import Trainer
+
 # Guessing at random costs 5.6 nats.
 _HOPELESS_LOSS = 100.0
 
-_trainer = cache(Trainer)
+
+@cache
+def _trainer(architecture: Architecture, bf16: bool) -> "Trainer":
+    import torch  # takes seconds, and not every worker trains
+
+    from fedkeys.device_sim.training import Trainer
+
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    return Trainer(architecture, bf16=bf16)
 
 
 class ReceivedModel:
-    def __init__(self, ref: ModelRef, data: bytes) -> None:
+    def __init__(self, ref: ModelRef | str, data: bytes) -> None:
         self._ref, self._data = ref, data
 
     @cached_property
     def weights(self) -> Weights:
+        assert isinstance(self._ref, ModelRef)
         return decode_model(self._ref, self._data)
 
     @cached_property
     def onnx(self) -> OnnxModel:
-        return OnnxModel.from_weights(self.weights)
+        return OnnxModel(self._data) if isinstance(self._ref, str) else OnnxModel.from_weights(self.weights)
 
 
 def train(job: TrainJob, model: ReceivedModel) -> Trained:
     invite = job.invite
     score = score_messages(model.onnx, job.text.held_out)
     batches = batches_for(job.phone, invite, job.text.training)
-    changes, loss = _trainer(Architecture.of(model.weights), bf16=job.bf16).train(model.weights, batches, invite.work)
+    changes, loss = _trainer(Architecture.of(model.weights), job.bf16).train(model.weights, batches, invite.work)
     change = flatten(changes)
     if not (loss < _HOPELESS_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
         raise ProtocolError(Refusal.DIVERGED)
@@ -76,10 +88,14 @@ def train(job: TrainJob, model: ReceivedModel) -> Trained:
     return Trained(report, data)
 
 
-def answer(job: TrainJob | ScoreJob, model: ReceivedModel) -> Answer:
+def answer(job: Job, model: ReceivedModel) -> Answer:
     try:
         if isinstance(job, TrainJob):
             return train(job, model)
+        if isinstance(job, TypeJob) and job.typing:
+            return Typed([type_with_keyboard(model.onnx, person) for person in job.people])
+        if isinstance(job, TypeJob):
+            return Scored([score_messages(model.onnx, [m.encode() for m in each.messages]) for each in job.people])
         onnx = model.onnx if job.int8 else OnnxModel.from_weights(model.weights, int8=False)
         return Scored([score_messages(onnx, messages) for messages in job.texts])
     except ProtocolError as error:
@@ -108,12 +124,12 @@ def _widen(*pipes: int) -> None:
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     _widen(0, 1)
     # Whatever a library prints must not end up among the answers.
     private_output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    if "--will-train" in sys.argv:
+        _trainer(Architecture(1, 1, 1), False)  # import torch while there is nothing else to do
     with suppress(BrokenPipeError):
         serve(sys.stdin.buffer, private_output)
     os._exit(0)

@@ -1,0 +1,6 @@
+"""The keyboard on a phone: the shared model's words, mixed with its owner's."""
+
+from fedkeys.device_sim.keyboard.keyboard import Keyboard
+from fedkeys.device_sim.keyboard.strip import Suggestion
+
+__all__ = ["Keyboard", "Suggestion"]

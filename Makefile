@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --prefer-binary
+TORCH := 2.13.0
+SHAPE := build/installed-shape
+
+.PHONY: run test lint
+
+run: .venv/installed
+	@$(BIN)/fedkeys run $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+# mypy and import-linter need the packages where they are once installed, so they get a folder of links.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)/fedkeys
+	@ln -s "$(CURDIR)"/fedkeys/* $(foreach part,broker coordinator device_sim models,"$(CURDIR)/$(part)") $(SHAPE)/fedkeys
+	cd $(SHAPE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p fedkeys
+	cd $(SHAPE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# A CPU build of torch is far smaller than the usual one, so it goes first wherever pip can find it.
+.venv/torch:
+	@$(PYTHON) -c 'import sys; sys.exit("fedkeys needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@echo "Installing into .venv. This happens once, and takes a minute or two."
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --no-deps 'torch==$(TORCH)+cpu' 2>/dev/null || echo "pip knows no CPU build of torch, so it takes the usual one."
+	@touch $@
+
+.venv/installed: .venv/torch pyproject.toml
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/torch pyproject.toml
+	@$(PIP) --editable '.[dev,shakespeare]'
+	@touch $@ .venv/installed

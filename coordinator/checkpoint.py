@@ -1,0 +1,47 @@
+"""A checkpoint's bytes: a magic line with the format, a CRC-32, and MessagePack."""
+
+import zlib
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.errors import InputError
+
+FORMAT = 1
+_MAGIC = b"fedkeys checkpoint "
+
+
+class Checkpoint(msgspec.Struct):
+    coordinator: CoordinatorState
+    world: bytes | None = None
+    """A simulation's clock, phones and pending events. None for a coordinator on its own."""
+
+
+class DamagedCheckpoint(ValueError):
+    pass
+
+
+def _pack_array(array: Any) -> tuple[tuple[int, ...], bytes]:
+    return np.shape(array), np.asarray(array, "<f4").tobytes()
+
+
+def _unpack_array(_type: Any, packed: Any) -> Any:
+    shape, data = packed
+    return np.frombuffer(data, "<f4").astype(np.float32).reshape(shape)
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
+    body = msgspec.msgpack.encode(checkpoint, enc_hook=_pack_array)
+    return b"%s%d %08x\n" % (_MAGIC, FORMAT, zlib.crc32(b"%d" % FORMAT + body)) + body
+
+
+def decode_checkpoint(data: bytes) -> Checkpoint:
+    header, _, body = data.partition(b"\n")
+    format, _, checksum = header.removeprefix(_MAGIC).partition(b" ")
+    if not header.startswith(_MAGIC) or checksum != b"%08x" % zlib.crc32(format + body):
+        raise DamagedCheckpoint
+    if format != b"%d" % FORMAT:
+        raise InputError("This run's checkpoint was made by a newer fedkeys. Please upgrade.")
+    return msgspec.msgpack.decode(body, type=Checkpoint, dec_hook=_unpack_array)

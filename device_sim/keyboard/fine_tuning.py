@@ -1,0 +1,43 @@
+"""Fine-tune the network on its owner's text, and keep the result only if it is better on their newest lines."""
+
+from typing import NamedTuple
+
+from fedkeys.broker.work import LocalWork
+from fedkeys.device_sim.batches import plan_batches
+from fedkeys.device_sim.keyboard.keyboard import Keyboard
+from fedkeys.device_sim.text import PhoneText
+from fedkeys.models.errors import InputError
+from fedkeys.models.inference import OnnxModel
+from fedkeys.models.scores import Score, score_messages
+from fedkeys.models.seeds import generator
+from fedkeys.models.weights import Architecture, Weights
+
+_LEAST_MESSAGES = 10
+_NEWEST_MESSAGES = 2_000
+_WORK = LocalWork(learning_rate=0.3, epochs=3, batch_size=8, max_examples=600, clip=1.0)
+
+
+class FineTuning(NamedTuple):
+    before: Score
+    after: Score
+
+    @property
+    def kept(self) -> bool:
+        return self.after.bits < self.before.bits
+
+
+def fine_tune(keyboard: Keyboard, shared: Weights) -> FineTuning:
+    """Always from the shared weights, so that no copy has trained on the lines that judge it."""
+    messages = keyboard.profile.messages()[-_NEWEST_MESSAGES:]
+    if len(messages) < _LEAST_MESSAGES:
+        raise InputError(f"Training takes {_LEAST_MESSAGES} lines of yours at least, and there are {len(messages)}.")
+    from fedkeys.device_sim.training import Trainer  # torch takes seconds to import, and only this needs it
+
+    text = PhoneText.split([message.encode() for message in messages])
+    batches = plan_batches(text.training, _WORK, generator(0, "fine-tuning", len(messages)))
+    change, _ = Trainer(Architecture.of(shared), bf16=False).train(shared, batches, _WORK)
+    tuned = OnnxModel.from_weights({name: shared[name] + change[name] for name in shared})
+    result = FineTuning(*(score_messages(model, text.held_out) for model in (keyboard.search.reader.model, tuned)))
+    if result.kept:
+        keyboard.keep_fine_tuned(tuned)
+    return result

@@ -1,0 +1,126 @@
+"""The owner's own words and short phrases, favouring the recent."""
+
+import hashlib
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fedkeys.device_sim.keyboard.profile import Profile
+from fedkeys.device_sim.keyboard.secrets import without_secrets
+from fedkeys.models.words import LONGEST_WORD, TOKEN, WORD, folded, last_tokens
+
+HALF_LIFE_MESSAGES = 1_000
+_LARGEST_UNIT = 1e100
+_WORDS_A_CONTEXT = 8
+
+_HEAVIEST = "SELECT form, weight FROM words INDEXED BY heaviest WHERE context = ? ORDER BY weight DESC LIMIT ?"
+_BEGINNING_WITH = (
+    "SELECT form, weight FROM words WHERE context = ? AND folded >= ? AND folded < ? ORDER BY +weight DESC LIMIT ?"
+)
+
+
+class Followers(NamedTuple):
+    """What followed one context. A weight of 1 is one occurrence in the newest message."""
+
+    words: dict[str, float]
+    total: float
+
+
+class PersonalModel:
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._database = profile, profile.database
+
+    def followers(self, context: str, typed: str) -> list[Followers]:
+        """After any text, after the last word, and after the last two."""
+        [unit] = self._database.execute("SELECT unit FROM clock").fetchone()
+        key, found = folded(typed), []
+        for each in _contexts(*last_tokens(context)):
+            total = self._database.execute("SELECT weight FROM contexts WHERE context = ?", [each]).fetchone()
+            if total is None:
+                found.append(Followers({}, 0.0))
+                continue
+            query, bounds = (_BEGINNING_WITH, [key, key + "\U0010ffff"]) if key else (_HEAVIEST, [])
+            rows = self._database.execute(query, [each, *bounds, _WORDS_A_CONTEXT])
+            found.append(Followers({form: weight / unit for form, weight in rows}, total[0] / unit))
+        return found
+
+    def times_typed(self, keys: Iterable[str]) -> dict[str, int]:
+        wanted = list(keys)
+        marks = ",".join("?" * len(wanted))
+        query = f"SELECT folded, sum(count) FROM words WHERE context = '' AND folded IN ({marks}) GROUP BY folded"
+        return dict(self._database.execute(query, wanted))
+
+    def forgotten(self, keys: Iterable[str]) -> set[str]:
+        if not self._database.execute("SELECT 1 FROM forgotten").fetchone():
+            return set()
+        query = "SELECT 1 FROM forgotten WHERE sha256 = ?"
+        return {key for key in keys if self._database.execute(query, [_digest(key)]).fetchone()}
+
+    def learn(self, messages: Iterable[str]) -> list[str]:
+        """Returns what was kept of them."""
+        kept = []
+        with self._profile.changing() as database:
+            for message in messages:
+                for piece in without_secrets(message):
+                    for text in _without(piece, self.forgotten(map(folded, WORD.findall(piece)))):
+                        _count(database, text)
+                        kept.append(text)
+        return kept
+
+    def forget(self, word: str) -> None:
+        """Only a hash stays behind, so that the word is never learned or offered again."""
+        key = folded(word)
+        with self._profile.changing() as database:
+            database.execute("REPLACE INTO forgotten VALUES (?)", [_digest(key)])
+            for form in (key, f"{key}'s"):
+                database.execute("DELETE FROM words WHERE folded = ? OR instr(context, ?)", [form, f" {form} "])
+                database.execute("DELETE FROM contexts WHERE instr(context, ?)", [f" {form} "])
+            for row, text in database.execute("SELECT rowid, text FROM messages").fetchall():
+                if key in folded(text) and (rest := _without(text, {key, f"{key}'s"})) != [text]:
+                    database.execute("UPDATE messages SET text = ? WHERE rowid = ?", [" ".join(rest), row])
+                    database.execute("DELETE FROM networks")  # they may have learned it
+            database.execute("DELETE FROM messages WHERE text = ''")
+        self._profile.erase_traces()
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.removesuffix("'s").encode()).digest()
+
+
+def _contexts(before_last: str, last: str) -> tuple[str, str, str]:
+    return "", folded(f" {last} "), folded(f" {before_last} {last} ")
+
+
+def _without(text: str, keys: set[str]) -> list[str]:
+    if not keys:
+        return [text]
+    pieces = WORD.sub(lambda word: "\0" if folded(word[0]) in keys else word[0], text).split("\0")
+    return [piece.strip() for piece in pieces if WORD.search(piece)]
+
+
+def _count(database: sqlite3.Connection, text: str) -> None:
+    [unit] = database.execute("SELECT unit FROM clock").fetchone()
+    unit *= 2 ** (1 / HALF_LIFE_MESSAGES)
+    if unit > _LARGEST_UNIT:
+        for table in ("words", "contexts"):
+            database.execute(f"UPDATE {table} SET weight = weight / ?", [unit])
+        unit = 1.0
+    tokens = ["^", "^", *TOKEN.findall(text)]
+    seen = [
+        (context, word)
+        for before_last, last, word in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if word[0].isalpha() and len(word) <= LONGEST_WORD
+        for context in _contexts(before_last, last)
+    ]
+    database.execute("UPDATE clock SET unit = ?", [unit])
+    database.execute("INSERT INTO messages VALUES (?)", [text])
+    database.executemany(
+        "INSERT INTO words VALUES (?, ?, ?, 1, ?) "
+        "ON CONFLICT DO UPDATE SET count = count + 1, weight = weight + excluded.weight",
+        [(context, folded(word), word, unit) for context, word in seen],
+    )
+    database.executemany(
+        "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO UPDATE SET weight = weight + excluded.weight",
+        [(context, times * unit) for context, times in Counter(context for context, _ in seen).items()],
+    )

@@ -1,0 +1,105 @@
+"""A profile: a folder, private to its owner, that holds one SQLite database.
+
+SQLite gives what a profile needs: a kill in mid-write loses nothing, two keyboards can share it, and it
+opens at once however large it is.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from fedkeys.models.errors import InputError, RunError
+
+FORMAT = 1
+DATABASE = "profile.sqlite"
+
+_TABLES = (
+    # What followed each context of no, one or two words. Weights grow with time, which favours the recent.
+    """CREATE TABLE words (context TEXT, folded TEXT, form TEXT, count INTEGER, weight REAL,
+                           PRIMARY KEY (context, folded, form)) WITHOUT ROWID""",
+    "CREATE INDEX heaviest ON words (context, weight)",
+    "CREATE TABLE contexts (context TEXT PRIMARY KEY, weight REAL) WITHOUT ROWID",
+    "CREATE TABLE clock (unit REAL)",
+    "INSERT INTO clock VALUES (1.0)",
+    "CREATE TABLE messages (text TEXT)",
+    "CREATE TABLE forgotten (sha256 BLOB PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TABLE networks (base_sha256 BLOB PRIMARY KEY, onnx BLOB)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+def default_profile() -> Path:
+    return user_data_path("fedkeys", appauthor=False) / "profile"
+
+
+class Profile:
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, it lives in memory."""
+        self.folder = folder
+        try:
+            self.database = sqlite3.connect(
+                _private_file(folder) if folder else ":memory:", 30, isolation_level=None, check_same_thread=False
+            )
+            self.database.execute("PRAGMA secure_delete = ON")
+            if self._format() == 0:
+                self._create()
+        except OSError as error:
+            raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"The profile in {folder} can't be opened: {error}. Move it away to start anew."
+            ) from error
+        if self._format() > FORMAT:
+            raise InputError(f"The profile in {folder} was made by a newer fedkeys. Please upgrade.")
+
+    @contextmanager
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing, and one writer at a time."""
+        try:
+            with self.database:
+                self.database.execute("BEGIN IMMEDIATE")
+                yield self.database
+        except sqlite3.DatabaseError as error:
+            raise RunError(f"Can't write to the profile in {self.folder}: {error}. It is as it was.") from error
+
+    def erase_traces(self) -> None:
+        """Rebuild the file, since an index can keep a deleted key as a signpost."""
+        self.database.execute("VACUUM")
+
+    def wipe(self) -> None:
+        with self.changing() as database:
+            for table in ("words", "contexts", "messages", "forgotten", "networks"):
+                database.execute(f"DELETE FROM {table}")
+        self.erase_traces()
+
+    def messages(self) -> list[str]:
+        return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY rowid")]
+
+    def network(self, base_sha256: bytes) -> bytes | None:
+        """The owner's fine-tuned copy of a shared model."""
+        row = self.database.execute("SELECT onnx FROM networks WHERE base_sha256 = ?", [base_sha256]).fetchone()
+        return row[0] if row else None
+
+    def keep_network(self, base_sha256: bytes, onnx: bytes) -> None:
+        with self.changing() as database:
+            database.execute("REPLACE INTO networks VALUES (?, ?)", [base_sha256, onnx])
+
+    def _format(self) -> int:
+        return int(self.database.execute("PRAGMA user_version").fetchone()[0])
+
+    def _create(self) -> None:
+        with self.changing() as database:
+            if self._format() == 0:  # another keyboard may have been quicker
+                for statement in _TABLES:
+                    database.execute(statement)
+
+
+def _private_file(folder: Path) -> Path:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not any(folder.iterdir()):  # a folder that holds other things isn't ours to lock up
+        folder.chmod(0o700)
+    (folder / DATABASE).touch(0o600)
+    return folder / DATABASE

@@ -1,0 +1,3 @@
+from fedkeys.cli import main
+
+main()

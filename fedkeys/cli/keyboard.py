@@ -1,0 +1,113 @@
+"""`type`, `suggest` and `eval`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedkeys.cli.flags import with_settings
+from fedkeys.config import Config
+from fedkeys.config.kinds import whole_or_all
+from fedkeys.config.settings import CONNECTION_SETTINGS, checked, settled
+from fedkeys.models.errors import InputError
+from fedkeys.run_folder.paths import CONFIG, newest_run
+
+app = typer.Typer()
+_RUN_HELP = "A run's folder, or a keyboard.onnx."
+NewestRun = Annotated[Path | None, typer.Argument(metavar="[RUN]", help=f"{_RUN_HELP} Default: the newest run.")]
+NoFilter = Annotated[bool, typer.Option("--no-filter", help="Offer slurs and obscenities too.")]
+# The sample shrinks as the model grows, to keep the time about the same.
+_SAMPLE_TIMES_FILE_BYTES = 60_000 * 420_000
+
+
+def _named_or_newest(run: Path | None) -> Path:
+    if run is None:
+        run = newest_run()
+        print(f"Using the newest run, {run}.", file=sys.stderr)
+    return run
+
+
+@app.command("type")
+@with_settings(CONNECTION_SETTINGS, broker="Be one of the phones of the run at this URL, and take its models.")
+def type_(
+    config: Config,
+    run: NewestRun = None,
+    profile: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: in your data directory.")] = None,
+    shared_only: Annotated[bool, typer.Option("--shared-only", help="Neither read nor write a profile.")] = False,
+    no_filter: NoFilter = False,
+    contribute: Annotated[bool, typer.Option("--contribute", help="With --broker: train on what you type.")] = False,
+) -> None:
+    """Type on the keyboard. With piped input, print suggestions for each line."""
+    from fedkeys.device_sim.keyboard.profile import default_profile
+    from fedkeys.repl.start import Preferences, is_interactive, type_on
+
+    if shared_only and profile:
+        raise InputError("Give either --shared-only or --profile, not both.")
+    preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter)
+    if not (config.given() or contribute):
+        type_on(_named_or_newest(run), preferences)
+        return
+    if run or not config.broker:
+        raise InputError("To be one of a run's phones, give --broker URL and no RUN: the model comes from there.")
+    if contribute and not is_interactive():
+        raise InputError("--contribute trains on what you type, so it needs a terminal.")
+    from fedkeys.repl.federated import FederatedRepl
+    from fedkeys.runtime.tasks import run_to_end
+
+    run_to_end(FederatedRepl(config, preferences, contribute=contribute).run())
+
+
+@app.command()
+def suggest(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help=_RUN_HELP)],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What has been typed so far.")],
+    no_filter: NoFilter = False,
+) -> None:
+    """Print the shared model's three words for a text, one a line."""
+    from fedkeys.device_sim.keyboard import Keyboard
+
+    for word in Keyboard.load(run, filter_obscenities=not no_filter).suggest(text):
+        print(word)
+
+
+@app.command("eval")
+@with_settings(
+    ["corpus", "seed", "tuning", "workers"],
+    corpus="The text to score on. Default: the run's.",
+    seed="Chooses the sample.",
+    workers="Processes. Default: one for each core.",
+)
+def eval_(
+    config: Config,
+    run: NewestRun = None,
+    sample: Annotated[
+        str | None, typer.Option(metavar="N|all", help="Characters to type. Default: as many as take under a minute.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same figures, as JSON.")] = False,
+) -> None:
+    """Measure accuracy and keys saved, beside baselines."""
+    from fedkeys.config.defaults import with_defaults
+    from fedkeys.config.file import read_config
+    from fedkeys.models.files import keyboard_file
+    from fedkeys.models.inference import OnnxModel
+    from fedkeys.runtime.evaluation import Evaluation
+    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.runtime.wiring import population_for
+    from fedkeys.view.scores import progress_bar, show_scores
+
+    onnx = keyboard_file(_named_or_newest(run))
+    model, stored = OnnxModel.load(onnx), onnx.with_name(CONFIG)
+    size = checked("sample", whole_or_all(), sample or min(80_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
+    trained_on = read_config(stored).given() if stored.exists() else {}
+    config = with_defaults(config, **{name: trained_on[name] for name in ("corpus", "tuning") if name in trained_on})
+    evaluation = Evaluation(
+        model, population_for(config), None if size == "all" else size, settled(config.seed), settled(config.workers)
+    )
+    with progress_bar("Typing") as on_progress:
+        report = run_to_end(evaluation.run(on_progress)) | {"corpus": config.corpus}
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        show_scores(report)

@@ -1,0 +1,115 @@
+"""Defaults, in layers: the textbook's, the algorithm's, the preset's, and on top what the user gave."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fedkeys.config.settings import Config
+
+Values = dict[str, Any]
+
+_COMMON: Values = {
+    "seed": 0,
+    "tuning": False,
+    "corpus": "chat",
+    "split": "person",
+    "dropout_rate": 0.08,
+    "faulty_rate": 0.0,
+    "fault": "flip",
+    "cohort": 10,
+    "over_select": 1.3,
+    "close": "deadline",
+    "pause": 1800.0,
+    "embedding": 32,
+    "hidden": 256,
+    "layers": 1,
+    "window": 80,
+    "examples": "windows",
+    "broker": "embedded",
+}
+
+_FEDAVG: Values = {
+    "rounds": 400,
+    "selection": "random",
+    "epochs": 1,
+    "batch_size": 10,
+    "max_examples": "all",
+    "client_lr": 1.0,
+    "gradient_clip": 0.0,
+    "server_optimizer": "sgd",
+    "server_decay": 0.0,
+    "weight_decay": 0.0,
+    "weighting": "examples",
+    "defence": "none",
+    "wire_precision": "fp32",
+}
+
+_ALGORITHMS: dict[str, Values] = {
+    "fedavg": _FEDAVG,
+    "fedsgd": _FEDAVG | {"batch_size": "all"},
+    "tuned": _FEDAVG
+    | {
+        "rounds": 600,
+        "selection": "freshest",
+        "window": 40,
+        "batch_size": 30,
+        "max_examples": 30,
+        "gradient_clip": 5.0,
+        "server_optimizer": "muon",
+        "server_decay": 0.5,
+        "weight_decay": 0.1,
+        "wire_precision": "compact",
+    },
+}
+
+_PRESETS: dict[str, Values] = {
+    "standard": {},
+    "thorough": {"hidden": 512},
+    "paper": {"algorithm": "fedavg", "embedding": 8, "layers": 2, "examples": "messages", "client_lr": 1.47},
+}
+
+_SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.025}
+
+
+def with_defaults(config: Config, **for_this_command: Any) -> Config:
+    """Leaves open only what depends on the fleet or the clock."""
+    given, preset = config.given(), config.preset or "standard"
+    algorithm = config.algorithm or _PRESETS[preset].get("algorithm", "tuned")
+    values = _COMMON | _ALGORITHMS[algorithm] | _PRESETS[preset] | for_this_command | given
+    values |= {"preset": preset, "algorithm": algorithm}
+    if values["server_optimizer"] != _ALGORITHMS[algorithm]["server_optimizer"] and config.weight_decay is None:
+        values["weight_decay"] = 0.0  # it scales with the server's rate, which is far higher for a plain average
+    values.setdefault("server_lr", _SERVER_RATES[values["server_optimizer"]])
+    values.setdefault("eval_every", max(25, values["rounds"] // 5))
+    values.setdefault("workers", min(_cores(), 8))
+    if config.fraction is not None:
+        del values["cohort"]
+    if values.get("train_precision", "auto") == "auto":
+        values["train_precision"] = "bf16" if _cpu_has_bf16() else "fp32"
+    return Config(**values)
+
+
+def overridden(base: Config, flags: Config) -> Config:
+    """Flags over a file. Naming another algorithm or preset also drops the old one's defaults from the file."""
+    values, given = base.given(), flags.given()
+    if given.keys() & {"cohort", "fraction"}:
+        values |= {"cohort": None, "fraction": None}
+    choices = {name: values.get(name) for name in ("preset", "algorithm", "server_optimizer")}
+    if any(given.get(name, old) != old for name, old in choices.items()):
+        recipe = with_defaults(Config(preset=base.preset, algorithm=base.algorithm)).given()
+        recipe["algorithm"] = with_defaults(Config(preset=base.preset)).algorithm
+        values = {name: value for name, value in values.items() if value != recipe.get(name) and name != "deadline"}
+    return replace(Config(**values), **given)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cpu_has_bf16() -> bool:
+    """Elsewhere torch emulates bf16, which is slower than fp32."""
+    with suppress(OSError):
+        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+    return False

@@ -1,0 +1,53 @@
+"""Settings as TOML: flat keys, named as the flags are."""
+
+import codecs
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+
+import tomli_w
+
+from fedkeys.config.settings import SETTINGS, Config
+from fedkeys.models.errors import InputError
+
+# These say what to do with a folder, so a folder's own config can't hold them.
+_NOT_STORED = ("out", "resume")
+
+
+def read_text(path: Path) -> str:
+    """A small text file, as editors on any system save it."""
+    try:
+        raw = path.read_bytes()
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_config(path: Path) -> Config:
+    try:
+        table = tomllib.loads("\n".join(read_text(path).replace("\r\n", "\n").split("\r")))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} isn't valid TOML: {error}.") from error
+    values = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if isinstance(value, dict):
+            raise InputError(f"{path}: settings stand at the top of the file, not under [{key}].")
+        if name not in SETTINGS:
+            hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name.lower(), SETTINGS, 1))
+            raise InputError(f"{path}: there is no setting {key!r}.{hint}")
+        if name in values:
+            raise InputError(f"{path}: {name!r} is set twice.")
+        values[name] = value
+    try:
+        return Config(**values)
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
+
+
+def config_toml(config: Config) -> bytes:
+    stored = {name: value for name, value in config.given().items() if name not in _NOT_STORED}
+    plain = {name: str(value.absolute()) if isinstance(value, Path) else value for name, value in stored.items()}
+    return tomli_w.dumps(plain).encode()

@@ -1,0 +1,75 @@
+"""The kinds of value that settings take. Each reads a flag's text, a TOML value and a Python value alike."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Kind:
+    metavar: str
+    expected: str
+    read: Callable[[Any], Any]
+    """Raises ValueError or TypeError."""
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def whole(least: int, most: int = 1_000_000_000) -> Kind:
+    def read(value: Any) -> int:
+        _require(isinstance(value, str | Integral) and not isinstance(value, bool) and least <= int(value) <= most)
+        return int(value)
+
+    return Kind("N", f"a whole number from {least} to {most:,}", read)
+
+
+def whole_or_all() -> Kind:
+    number = whole(1, 1_000_000)
+    return Kind("N|all", f"{number.expected}, or all", lambda value: value if value == "all" else number.read(value))
+
+
+def real(least: float = 0, most: float = math.inf, *, above: bool = False, metavar: str = "X") -> Kind:
+    def read(value: Any) -> float:
+        _require(isinstance(value, str | Real) and not isinstance(value, bool))
+        number = float(value)
+        _require(math.isfinite(number) and least <= number <= most and not (above and number == least))
+        return number
+
+    lower = f"above {least:g}" if above else f"of at least {least:g}"
+    return Kind(metavar, f"a number {lower}" + (f" and at most {most:g}" if most < math.inf else ""), read)
+
+
+def choice(*options: str) -> Kind:
+    def read(value: Any) -> str:
+        _require(value in options)
+        return str(value)
+
+    return Kind("|".join(options), f"{', '.join(options[:-1])} or {options[-1]}", read)
+
+
+def text(metavar: str, pattern: str = r"[^\0]+", expected: str = "some text") -> Kind:
+    def read(value: Any) -> str:
+        _require(re.fullmatch(pattern, os.fspath(value)))
+        return str(os.fspath(value))
+
+    return Kind(metavar, expected, read)
+
+
+def path(metavar: str) -> Kind:
+    return Kind(metavar, "a path", lambda value: Path(text(metavar).read(value)).expanduser())
+
+
+def switch() -> Kind:
+    def read(value: Any) -> bool:
+        _require(isinstance(value, bool))
+        return bool(value)
+
+    return Kind("", "true or false", read)

@@ -1,0 +1,1 @@
+"""`fedkeys type`: a line to type on, with a phone keyboard's suggestions."""

@@ -1,0 +1,189 @@
+"""The REPL's screen and keys."""
+
+import asyncio
+import time
+from functools import partial
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.layout.processors import AfterInput, BeforeInput
+from prompt_toolkit.styles import Style
+
+from fedkeys.device_sim.keyboard import Suggestion
+from fedkeys.repl.editing import HUGS_ITS_WORD, Line
+from fedkeys.repl.session import Session
+from fedkeys.view.formats import printable
+
+_SLOT_KEYS = {"tab": "Tab", "c-n": "Ctrl-N", "c-t": "Ctrl-T"}
+_CHAR_NAMES = {" ": "space", "\n": "enter"}
+_STYLE = Style.from_dict(
+    {"dim": "ansibrightblack", "word": "bold", "own": "bold ansigreen", "reply": "ansicyan", "status": "reverse"}
+)
+
+
+class Terminal:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._buffer = Buffer(multiline=False, on_text_changed=self._count_key)
+        self._transcript: list[tuple[str, str]] = []
+        self._entered: asyncio.Queue[str] = asyncio.Queue()
+        self._busy = False
+        self._taken: tuple[Line, Line, int] | None = None  # the line before and after, and the keys before
+        self._length = self._keys = 0  # of the line being typed
+        self._chars_entered = self._keys_saved = 0
+        self._answered: tuple[str, list[Suggestion], list[tuple[str, float]]] | None = None
+        self._latency = 0.0
+        line = BufferControl(self._buffer, [BeforeInput("> ", "class:dim"), AfterInput(self._ghost, "class:dim")])
+        text = partial(FormattedTextControl, show_cursor=False)
+        windows = [
+            Window(text(self._transcript_text), wrap_lines=True, dont_extend_height=True),
+            Window(line, wrap_lines=True, dont_extend_height=True),
+            Window(text(self._strip), height=1),
+            Window(text(self._next_chars), height=1),
+            Window(text(self._status), style="class:status", wrap_lines=True, dont_extend_height=True),
+        ]
+        self._app: Application[None] = Application(Layout(HSplit(windows), line), _STYLE, key_bindings=self._bindings())
+
+    async def run(self) -> None:
+        obeying = asyncio.create_task(self._obey_lines())
+        try:
+            await self._app.run_async(handle_sigint=True)
+            await self._entered.join()  # lines typed just before leaving are still learned
+        finally:
+            obeying.cancel()
+
+    def tell(self, text: str, style: str = "class:reply") -> None:
+        self._transcript += [(style, printable(line)) for line in text.splitlines()]
+        self.refresh()
+
+    def refresh(self) -> None:
+        """For when the keyboard has changed, and not the line."""
+        self._answered = None
+        self._app.invalidate()
+
+    # Keys
+
+    def _bindings(self) -> KeyBindings:
+        keys = KeyBindings()
+        just_taken = Condition(lambda: self._taken is not None and self._taken[1] == self._line)
+        for slot, key in enumerate(_SLOT_KEYS):
+            keys.add(key)(partial(self._take, slot))
+        keys.add("backspace", filter=just_taken)(self._undo)
+        for mark in HUGS_ITS_WORD:
+            keys.add(mark, filter=just_taken)(self._punctuate)
+        keys.add(Keys.BracketedPaste)(self._paste)
+        keys.add("enter")(self._enter)
+        keys.add("c-c")(lambda _: self._show(Line("")) if self._buffer.text else self._app.exit())
+        keys.add("c-d", filter=Condition(lambda: not self._buffer.text))(lambda _: self._app.exit())
+        return keys
+
+    @property
+    def _line(self) -> Line:
+        return Line(self._buffer.document.text_before_cursor, self._buffer.document.text_after_cursor)
+
+    def _show(self, line: Line, keys: int | None = None) -> None:
+        """As one key, however much it changes."""
+        keys = self._keys + 1 if keys is None else keys
+        self._buffer.document = Document(line.before + line.after, len(line.before))
+        self._keys = keys if self._buffer.text else 0
+
+    def _count_key(self, buffer: Buffer) -> None:
+        self._keys += max(1, len(buffer.text) - self._length)  # pasting saves nothing
+        self._length, self._taken = len(buffer.text), None
+
+    def _take(self, slot: int, _: KeyPressEvent) -> None:
+        before, keys, words = self._line, self._keys, self._answer()[0]
+        if slot < len(words):
+            self._show(before.taking(words[slot].word))
+            self._taken = (before, self._line, keys)
+
+    def _undo(self, _: KeyPressEvent) -> None:
+        if self._taken:
+            self._show(self._taken[0], self._taken[2])
+
+    def _punctuate(self, event: KeyPressEvent) -> None:
+        before, after = self._line
+        self._show(
+            Line(before.removesuffix(" ") + event.data, f" {after}" if after and before.endswith(" ") else after)
+        )
+
+    def _paste(self, event: KeyPressEvent) -> None:
+        self._buffer.insert_text(" ".join(event.data.replace("\t", " ").splitlines()))
+
+    def _enter(self, _: KeyPressEvent) -> None:
+        line = self._buffer.text.strip()
+        if line == "/quit":
+            self._app.exit()
+        elif line:
+            self._entered.put_nowait(line)
+            if not line.startswith("/"):
+                self._chars_entered += len(self._buffer.text)
+                self._keys_saved += self._saved_on_this_line
+        self._show(Line(""))
+
+    async def _obey_lines(self) -> None:
+        while True:
+            line = await self._entered.get()
+            self.tell(f"> {line}", "")
+            self._busy = True  # /train has the keyboard to itself
+            try:
+                self.tell(await self._session.enter(line))
+            finally:
+                self._busy = False
+                self._entered.task_done()
+
+    # The screen
+
+    def _answer(self) -> tuple[list[Suggestion], list[tuple[str, float]]]:
+        line, keyboard = self._line, self._session.keyboard
+        if self._busy or self._buffer.text.startswith("/"):
+            return [], []
+        if self._answered is None or self._answered[0] != line.before:
+            started = time.perf_counter()
+            self._answered = (line.before, keyboard.suggestions(line.context), keyboard.next_chars(line.before))
+            self._latency = time.perf_counter() - started
+        return self._answered[1:]
+
+    @property
+    def _saved_on_this_line(self) -> int:
+        return max(0, self._length - self._keys)
+
+    def _transcript_text(self) -> StyleAndTextTuples:
+        shown = self._transcript[-max(1, self._app.output.get_size().rows - 8) :]
+        return [(style, text + "\n" * (index < len(shown) - 1)) for index, (style, text) in enumerate(shown)]
+
+    def _ghost(self) -> str:
+        words = self._answer()[0]
+        return self._line.ghost(words[0].word) if words and not self._app.is_done else ""
+
+    def _strip(self) -> StyleAndTextTuples:
+        strip: StyleAndTextTuples = [("class:dim", "  training…")] if self._busy else []
+        for key, (word, _, personal) in zip(_SLOT_KEYS.values(), self._answer()[0], strict=False):
+            strip += [
+                ("class:dim", f"  {key} "),
+                ("class:own" if personal else "class:word", f"{word + '*' * personal:<12}"),
+            ]
+        return strip
+
+    def _next_chars(self) -> StyleAndTextTuples:
+        chars = "   ".join(f"{_CHAR_NAMES.get(char, char)} {chance:.0%}" for char, chance in self._answer()[1])
+        return [("class:dim", f"  next: {chars}" if chars else "")]
+
+    def _status(self) -> str:
+        session, phone = self._session, self._session.phone
+        saved, chars = self._keys_saved + self._saved_on_this_line, self._chars_entered + self._length
+        mode = "incognito" if session.incognito else "shared only" if session.shared_only else "learning"
+        facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode]
+        if phone and phone.model:
+            facts.append(f"model of round {phone.model.version}")
+        if phone and phone.lines_waiting:
+            facts.append(f"lines to contribute: {phone.lines_waiting}")
+        if phone and phone.averaged_in:
+            facts.append(f"your report was averaged in round {phone.averaged_in}")
+        return " " + " · ".join([*facts, "/help"])

@@ -1,0 +1,180 @@
+"""The one writer of a run's folder."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors.numpy
+from filelock import FileLock, Timeout
+
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.config import Config
+from fedkeys.config.file import config_toml
+from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
+from fedkeys.models.errors import InputError, RunError
+from fedkeys.models.export import export_onnx
+from fedkeys.models.files import KEYBOARD, WEIGHTS
+from fedkeys.models.weights import Weights
+from fedkeys.run_folder.paths import CHECKPOINTS, CONFIG, METRICS, RUNS, SUMMARY
+
+_LOCK = ".lock"
+_CHECKPOINTS_KEPT = 2
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: Path | None) -> Iterator["RunFolder"]:
+        """A new run's folder, which is cleared away again if the run fails before it has a round."""
+        existed = path is not None and path.exists()
+        folder = cls(_make_folder(path))
+        with folder._locked():
+            taken = [name for name in (CONFIG, METRICS, SUMMARY, WEIGHTS, KEYBOARD) if (folder.path / name).exists()]
+            if taken or (folder.path / CHECKPOINTS).exists():
+                raise InputError(f"{path} already holds a run. Choose another --out, or continue it with --resume.")
+            try:
+                yield folder
+            except BaseException:
+                if not (folder.path / METRICS).exists():
+                    folder._clear_away(keep_folder=existed)
+                raise
+
+    @classmethod
+    @contextmanager
+    def reopen(cls, path: Path) -> Iterator["RunFolder"]:
+        if not (path / CONFIG).is_file():
+            raise InputError(f"{path} holds no run to resume.")
+        folder = cls(path)
+        with folder._locked():
+            yield folder
+
+    def write_config(self, config: Config) -> None:
+        self._replace(CONFIG, config_toml(config))
+
+    def write_model(self, weights: Weights) -> None:
+        self._replace(WEIGHTS, safetensors.numpy.save(weights, metadata={"fedkeys_format": "1"}))
+        self._replace(KEYBOARD, export_onnx(weights))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+
+    def append_record(self, record: RoundRecord) -> None:
+        with self._writing(METRICS), (self.path / METRICS).open("ab", buffering=0) as file:
+            line, size = msgspec.json.encode(record) + b"\n", file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError:
+                file.truncate(size)
+                raise
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        # The metrics reach the disk first, so a checkpoint never knows of a round that they lack.
+        with self._writing(METRICS), (self.path / METRICS).open("ab") as file:
+            os.fsync(file.fileno())
+            (self.path / CHECKPOINTS).mkdir(exist_ok=True)
+        self._replace(f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}", encode_checkpoint(checkpoint))
+        for old in self._checkpoints()[_CHECKPOINTS_KEPT:]:
+            old.unlink()
+
+    def newest_checkpoint(self, note: Callable[[str], None]) -> Checkpoint | None:
+        """None if the run was stopped before its first."""
+        damaged = []
+        for path in self._checkpoints():
+            try:
+                checkpoint = decode_checkpoint(path.read_bytes())
+            except (DamagedCheckpoint, OSError):
+                damaged.append(path)
+                continue
+            for each in damaged:
+                note(f"The checkpoint {each} is damaged. Falling back to the one before, {path.name}.")
+                each.unlink()
+            return checkpoint
+        if damaged or (self.path / SUMMARY).exists():
+            raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so the run can't be resumed.")
+        return None
+
+    def rewind(self, rounds: int) -> list[RoundRecord]:
+        """Forget the rounds after a checkpoint, which are about to be run again."""
+        path = self.path / METRICS
+        lines = path.read_bytes().splitlines(keepends=True)[:rounds] if path.exists() else []
+        try:
+            records = [msgspec.json.decode(line, type=RoundRecord) for line in lines]
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is damaged: {error}.") from error
+        if len(records) < rounds:
+            raise InputError(f"{path} has {len(records)} rounds, but the checkpoint has {rounds}.")
+        if path.exists():
+            os.truncate(path, sum(map(len, lines)))
+        return records
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob(f"{CHECKPOINTS}/round-*"), reverse=True)
+
+    def _replace(self, name: str, data: bytes) -> None:
+        unfinished = self.path / ".unfinished"
+        with self._writing(name):
+            try:
+                with unfinished.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self.path / name)
+            finally:
+                unfinished.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Can't write {self.path / name}: {error.strerror}. What was saved is intact: "
+                "put this right, and continue with --resume."
+            ) from error
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another fedkeys is writing to {self.path}. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise InputError(f"Can't write in {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _clear_away(self, keep_folder: bool) -> None:
+        with suppress(OSError):
+            for name in (CONFIG, _LOCK):
+                (self.path / name).unlink(missing_ok=True)
+            if not keep_folder:
+                self.path.rmdir()
+
+
+def _make_folder(path: Path | None) -> Path:
+    try:
+        if path:
+            path.mkdir(parents=True, exist_ok=True)
+            return path
+        RUNS.mkdir(exist_ok=True)
+        now, repeats = time.strftime("%Y-%m-%d-%H%M%S"), count(2)
+        dated = RUNS / now
+        while True:
+            with suppress(FileExistsError):
+                dated.mkdir()
+                return dated
+            dated = RUNS / f"{now}-{next(repeats)}"
+    except OSError as error:
+        raise InputError(f"Can't make the folder {path or RUNS}: {error.strerror}.") from error

@@ -1,0 +1,159 @@
+"""`fedkeys coordinator`: the driver that gives a coordinator the wall clock and a broker."""
+
+import asyncio
+import math
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from fedkeys.broker import limits
+from fedkeys.broker.address import DEFAULT_URL
+from fedkeys.broker.effects import Send
+from fedkeys.broker.envelope import seal
+from fedkeys.broker.link import Dial
+from fedkeys.broker.messages import RunState
+from fedkeys.broker.steady import SteadyLink
+from fedkeys.config import Config
+from fedkeys.config.defaults import with_defaults
+from fedkeys.config.settings import COORDINATOR_SETTINGS, SETTINGS, settled
+from fedkeys.coordinator.machine import Effect
+from fedkeys.coordinator.plan import Timing
+from fedkeys.models.errors import RunError
+from fedkeys.run_folder.opening import open_run
+from fedkeys.runtime.brokers import DEFAULT_RUN_ID, check_broker, running_broker
+from fedkeys.runtime.bulletin import Bulletin
+from fedkeys.runtime.claims import Claims
+from fedkeys.runtime.ledger import Ledger, Summary
+from fedkeys.runtime.observer import Observer
+from fedkeys.runtime.tasks import alongside
+from fedkeys.runtime.wiring import plan_for
+
+_DEFAULTS = {"broker": DEFAULT_URL, "run_id": DEFAULT_RUN_ID, "rounds": 100, "deadline": 30.0, "pause": 0.0}
+_RETRY_SECONDS = 2.0
+_FAREWELL_SECONDS = 120
+
+
+async def coordinate(config: Config, observer: Observer) -> Summary:
+    check_broker(config)
+    with open_run(config, observer.note) as (folder, config):
+        not_ours: dict[str, Any] = dict.fromkeys(SETTINGS.keys() - set(COORDINATOR_SETTINGS))
+        config = replace(with_defaults(config, **_DEFAULTS), **not_ours)
+        broker = running_broker(config)
+        plan = plan_for(config, Timing(settled(config.deadline), settled(config.pause), retry=_RETRY_SECONDS))
+        ledger = Ledger(folder, config, plan, observer, simulated=False)
+        observer.started(config, str(broker.address))
+        return await _Host(ledger, broker.dial).run()
+
+
+class _Host:
+    def __init__(self, ledger: Ledger, dial: Dial) -> None:
+        self._ledger, self._coordinator, self._observer = ledger, ledger.coordinator, ledger.observer
+        self._topics = topics = self._coordinator.topics
+        self._bulletin = Bulletin(ledger, time.monotonic)
+        self._claims = Claims(
+            topics.run, "coordinator", f"Another coordinator is running {topics.run!r}. Choose another --run-id."
+        )
+        self._state = RunState.RUNNING
+        self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
+        self._link = SteadyLink(
+            dial,
+            f"fedkeys-{secrets.token_hex(4)}-coordinator",
+            [topics.up("+"), topics.claims, topics.status],
+            self._received,
+            will=self._bulletin.will,
+            on_up=self._call_the_roll,
+            on_down=lambda error: self._observer.note(f"{error} Waiting for it."),
+        )
+
+    async def run(self) -> Summary:
+        try:
+            return await alongside(self._conduct(), self._link.keep_connected(), self._claims.defend())
+        except asyncio.CancelledError:
+            if not self._ledger.records:
+                raise
+            return self._summary("interrupted")
+        finally:
+            if self._claims.settled and self._state is RunState.RUNNING:
+                self._link.abort()  # the will tells everyone that the run is paused
+            self._link.close()
+
+    async def _conduct(self) -> Summary:
+        await self._claims.settle(self._link, lambda is_taken: None if is_taken(0) else [0])
+        self._coordinator.state.opens_at = None  # it was a time on the clock of an earlier life
+        self._call_the_roll()
+        try:
+            await alongside(self._rounds(), self._bulletin.keep_posting(self._link))
+        except RunError:
+            self._ledger.save_model()
+            raise
+        self._ledger.save_model()
+        summary = self._summary("target" if self._target_reached() else "rounds")
+        self._state = RunState.FINISHED
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self._say_farewell()
+        return summary
+
+    async def _say_farewell(self) -> None:
+        """Fleets wait until they hear this, so it outlasts a broker's restart."""
+        while await self._link.up.wait():
+            self._bulletin.finish(self._link)
+            if await self._link.flushed(10):
+                return
+            await asyncio.sleep(0.1)
+
+    async def _rounds(self) -> None:
+        coordinator = self._coordinator
+        while not (coordinator.finished or self._target_reached()):
+            await self._link.up.wait()  # a round that opened now could only come out empty
+            idle = coordinator.wake_at == math.inf and coordinator.round is None
+            if idle:
+                self._observer.note("Waiting for phones to check in. Start some with `fedkeys spawn`.")
+            try:
+                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), 1)):
+                    topic, payload = await self._inbox.get()
+            except TimeoutError:
+                pass
+            else:
+                self._obey(coordinator.receive(topic, payload, time.monotonic()))
+            if self._link.up.is_set() and time.monotonic() >= coordinator.wake_at and not self._target_reached():
+                self._obey(coordinator.tick(time.monotonic()))
+
+    def _obey(self, effects: list[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, Send):
+                self._link.publish(effect.topic, seal(self._coordinator.stamp, effect.message))
+            else:
+                self._ledger.enter(effect)
+                self._ledger.save()
+                self._bulletin.post(self._link)
+
+    def _received(self, topic: str, payload: bytes) -> None:
+        if topic == self._topics.claims:
+            self._claims.receive(self._link, payload)
+        elif not self._claims.settled or self._state is not RunState.RUNNING:
+            return
+        elif topic == self._topics.status:
+            if payload != self._bulletin.status(RunState.RUNNING):  # such as the late will of a dead connection
+                self._bulletin.announce(self._link, RunState.RUNNING)
+        else:
+            # Past the limits, a message is cut short or dropped as a broker would drop it.
+            with suppress(asyncio.QueueFull):
+                self._inbox.put_nowait((topic, payload[: limits.MESSAGE_BYTES + 1]))
+
+    def _call_the_roll(self) -> None:
+        """Wills may have been missed while the link was down. Every phone that is there checks in again."""
+        self._claims.repeat(self._link)
+        if self._claims.settled and self._state is RunState.RUNNING:
+            self._observer.note("Connected to the broker.")
+            self._coordinator.state.roster.forget_connections()
+            self._bulletin.announce(self._link, RunState.RUNNING)
+
+    def _target_reached(self) -> bool:
+        target = self._ledger.config.target_accuracy
+        return bool(target and (self._ledger.recent_cohort_accuracy() or 0) >= target)
+
+    def _summary(self, stopped: str) -> Summary:
+        return self._ledger.summarise(stopped, accuracy=None, bits_per_char=None, accuracy_fp32=None)

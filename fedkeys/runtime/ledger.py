@@ -1,0 +1,133 @@
+"""A coordinator's books, under either clock: metrics, checkpoints, the model's files and the summary."""
+
+import secrets
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from fedkeys.broker.errors import Refusal
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.config import Config
+from fedkeys.config.settings import settled
+from fedkeys.coordinator.checkpoint import Checkpoint
+from fedkeys.coordinator.machine import Coordinator
+from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.errors import InputError, RunError
+from fedkeys.models.weights import initial_weights, weights_sha256
+from fedkeys.run_folder.folder import RunFolder
+from fedkeys.run_folder.paths import SUMMARY
+from fedkeys.runtime.observer import Observer
+from fedkeys.runtime.wiring import architecture_for
+
+SUMMARY_FORMAT = 1
+_HOPELESS_ROUNDS = 3
+_DIVERGED = "Training turned the loss NaN or huge on some phones. The likely cause is too high a --client-lr."
+
+
+class Summary(dict[str, Any]):
+    """The contents of `summary.json`, as keys and as attributes."""
+
+    folder: Path
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class Ledger:
+    def __init__(self, folder: RunFolder, config: Config, plan: Plan, observer: Observer, *, simulated: bool) -> None:
+        self.folder, self.config, self.observer = folder, config, observer
+        checkpoint = folder.newest_checkpoint(observer.note) if config.resume else None
+        if checkpoint:
+            _check_resumable(checkpoint, plan, simulated)
+            state = checkpoint.coordinator
+            # By the clock too: a life that died before its first checkpoint has used the next number already.
+            state.epoch = max(state.epoch + 1, time.time_ns() // 1_000_000)
+        else:
+            weights = initial_weights(architecture_for(config), settled(config.seed))
+            state = CoordinatorState(instance=secrets.token_hex(8), weights=weights)
+        self.world = checkpoint.world if checkpoint else None
+        self.records = folder.rewind(state.rounds)
+        self.coordinator = Coordinator(settled(config.run_id), plan, state)
+        self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
+        self._warned_of_divergence = False
+        folder.write_config(config)
+
+    @property
+    def wall_seconds(self) -> float:
+        return round(time.monotonic() - self._started, 3)
+
+    def recent_cohort_accuracy(self, *newer: RoundRecord) -> float | None:
+        """Over five rounds, since one cohort's score is noisy."""
+        recent = (record.cohort_accuracy for record in [*self.records[-5:], *newer][-5:])
+        scores = [score for score in recent if score is not None]
+        return fmean(scores) if scores else None
+
+    def enter(self, record: RoundRecord) -> None:
+        record.wall_seconds = self.wall_seconds
+        self.folder.append_record(record)
+        self.records.append(record)
+        (self.folder.path / SUMMARY).unlink(missing_ok=True)  # a resumed run has outgrown it
+        self.observer.round_closed(record)
+        self._watch_for_divergence(record)
+
+    def save(self, world: bytes | None = None) -> None:
+        self.folder.write_checkpoint(Checkpoint(self.coordinator.state, world))
+        self.save_model()
+
+    def save_model(self) -> None:
+        if self.coordinator.state.rounds:
+            self.folder.write_model(self.coordinator.state.weights)
+
+    def summarise(self, stopped: str, **scores: Any) -> Summary:
+        """`stopped` says why: rounds, target or interrupted."""
+        state, records = self.coordinator.state, self.records
+        last = records[-1]
+        summary = Summary(
+            format=SUMMARY_FORMAT,
+            algorithm=self.config.algorithm,
+            stopped=stopped,
+            rounds=state.rounds,
+            short_rounds=sum(0 < record.reported < record.wanted for record in records),
+            empty_rounds=sum(record.reported == 0 for record in records),
+            phones_heard_of=len(state.roster.members),
+            phones_averaged=sum(member.reported > 0 for member in state.roster.members.values()),
+            **{key: sum(getattr(record, key) for record in records) for key in _SUMMED},
+            refusals=dict(sum((Counter(record.refusals) for record in records), Counter[Refusal]())),
+            **{key: getattr(last, key) for key in _RUNNING},
+            cohort_accuracy=self.recent_cohort_accuracy(),
+            **scores,
+            wall_seconds=self.wall_seconds,
+            weights_sha256=weights_sha256(state.weights),
+        )
+        summary.folder = self.folder.path
+        self.folder.write_summary(summary)
+        return summary
+
+    def _watch_for_divergence(self, record: RoundRecord) -> None:
+        if Refusal.DIVERGED not in record.refusals:
+            return
+        recent = self.records[-_HOPELESS_ROUNDS:]
+        hopeless = all(Refusal.DIVERGED in each.refusals and not each.reported for each in recent)
+        if hopeless and len(recent) == min(_HOPELESS_ROUNDS, self.coordinator.plan.rounds):
+            raise RunError(f"{_DIVERGED.replace('some', 'all')} None of it reached the model.")
+        if not self._warned_of_divergence:
+            self._warned_of_divergence = True
+            self.observer.note(f"{_DIVERGED} Their reports are left out.")
+
+
+_SUMMED = ("invited", "reported", "dropped", "late", "rejected")
+_RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
+
+
+def _check_resumable(checkpoint: Checkpoint, plan: Plan, simulated: bool) -> None:
+    if simulated != (checkpoint.world is not None):
+        maker = "coordinator" if simulated else "run"
+        raise InputError(f"This folder was made by `fedkeys {maker}`. Resume it with that command.")
+    if plan.rounds < checkpoint.coordinator.rounds:
+        raise InputError(f"--rounds is {plan.rounds}, but the run has done {checkpoint.coordinator.rounds} already.")

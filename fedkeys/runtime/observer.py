@@ -1,0 +1,20 @@
+"""How a driver tells a person what is going on. This base ignores everything."""
+
+from fedkeys.broker.messages import Progress
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.config import Config
+
+
+class Observer:
+    def note(self, text: str) -> None:
+        """Something worth knowing, or what is being waited for."""
+
+    def started(self, config: Config, broker_url: str | None) -> None:
+        """All the settings, and where the run can be watched."""
+
+    def round_closed(self, record: RoundRecord) -> None: ...
+
+    def progress(self, progress: Progress) -> None: ...
+
+    def fleet(self, standings: str, activities: dict[str, int]) -> None:
+        """A fleet's own phones: a `Standing` for each, and how many are doing what."""

@@ -1,0 +1,225 @@
+"""The driver for simulated time. Messages and training are real; how long they count as taking is modelled."""
+
+import asyncio
+import math
+from functools import cache
+
+from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
+from fedkeys.broker.envelope import seal
+from fedkeys.broker.messages import Chunk
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.coordinator import machine
+from fedkeys.coordinator.round import Stage
+from fedkeys.device_sim import phone as phone_machine
+from fedkeys.device_sim.fleet import Fleet, phone_name, phone_number
+from fedkeys.device_sim.jobs import Answer, Declined, Trained
+from fedkeys.device_sim.phone import Phone, StartWork, StopWork
+from fedkeys.device_sim.pool import WorkerPool
+from fedkeys.models.errors import RunError
+from fedkeys.runtime.courier import COORDINATOR, Courier, Parcel
+from fedkeys.runtime.world import (
+    Arrives,
+    ComesOnline,
+    FinishesTraining,
+    GoesOffline,
+    IsMissed,
+    OnlinePhone,
+    Training,
+    World,
+)
+
+_KEEPALIVE = 5.0
+# A fixed size for every message's JSON, so that the length of a run's id can't change its result.
+_HEADER_BYTES = 250
+
+
+class Simulation:
+    def __init__(self, coordinator: machine.Coordinator, fleet: Fleet, courier: Courier, pool: WorkerPool) -> None:
+        self.world = World()
+        self._coordinator, self._fleet, self._courier, self._pool = coordinator, fleet, courier, pool
+        self._topics = coordinator.topics
+        self._hardware = cache(lambda name: fleet.hardware(phone_number(name)))
+        self._parcels: dict[int, Parcel] = {}
+        self._answers: dict[str, asyncio.Future[Answer]] = {}
+        self._training: set[str] = set()
+
+    def populate(self, devices: int) -> None:
+        for number in range(devices):
+            self._schedule_session(phone_name(number), 0.0)
+
+    async def restore(self, world: World) -> None:
+        self.world = world
+        for name, phone in world.online.items():
+            phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
+            await self._connect(phone, phone.machine.connection)
+            if phone.training:
+                self._training.add(name)
+
+    async def next_round(self) -> RoundRecord:
+        """Runs until a round closes. Between calls, `world` and the coordinator's state are everything."""
+        world, coordinator = self.world, self._coordinator
+        while True:
+            if coordinator.wake_at < world.next_event_at:
+                world.now = max(world.now, coordinator.wake_at)
+                effects = coordinator.tick(world.now)
+            elif world.events:
+                effects = await self._next_event()
+            else:
+                raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
+            for effect in effects:
+                if isinstance(effect, Send):
+                    self._send_down(effect)
+            for effect in effects:
+                if isinstance(effect, RoundRecord):
+                    effect.simulated_seconds, effect.chars_computed = round(world.now, 3), world.chars_computed
+                    return effect
+
+    async def _next_event(self) -> list[machine.Effect]:
+        world = self.world
+        sequence, event = world.advance()
+        if isinstance(event, ComesOnline):
+            await self._come_online(event.phone)
+        elif isinstance(event, IsMissed):
+            will = Phone(event.phone, self._coordinator.stamp).will(event.connection)
+            return self._coordinator.receive(will.topic, will.payload, world.now)
+        elif isinstance(event, Arrives):
+            return await self._hand_over(event, self._parcels.pop(sequence, None))
+        elif phone := world.still_connected(event):
+            if isinstance(event, GoesOffline):
+                await self._go_offline(phone, event.back_after)
+            elif phone.training and phone.training.invite.assignment == event.assignment:
+                await self._finish_training(phone)
+        return []
+
+    # Coming and going
+
+    def _schedule_session(self, name: str, after: float) -> None:
+        if session := self._fleet.availability.next_session(phone_number(name), after):
+            self.world.schedule(max(session[0], after), name, ComesOnline(name))
+
+    async def _come_online(self, name: str) -> None:
+        world, number = self.world, phone_number(name)
+        session = self._fleet.availability.next_session(number, world.now)
+        machine = Phone(name, self._coordinator.stamp, self._fleet.text(number).training_chars)
+        phone = world.online[name] = OnlinePhone(machine, leaves=session[1] if session else world.now)
+        connection = f"c{world.sequence}"
+        world.schedule(phone.leaves, name, GoesOffline(name, connection, back_after=phone.leaves))
+        await self._connect(phone, connection)
+        await self._obey(phone, machine.connected(connection, world.now))
+
+    async def _connect(self, phone: OnlinePhone, connection: str) -> None:
+        name = phone.machine.name
+        topics = [self._topics.down(name), *([self._topics.model] if phone.listens_for_model else [])]
+        await self._courier.connect(name, topics, phone.machine.will(connection))
+
+    async def _go_offline(self, phone: OnlinePhone, back_after: float) -> None:
+        name = phone.machine.name
+        await self._obey(phone, phone.machine.go_offline(self.world.now))
+        self._courier.drop(name)
+        del self.world.online[name]
+        self.world.schedule(self.world.now + _KEEPALIVE, name, IsMissed(name, phone.machine.connection))
+        self._schedule_session(name, back_after)
+
+    # Messages
+
+    def _send_down(self, send: Send) -> None:
+        if send.topic == self._topics.model:
+            recipients = [phone for phone in self.world.online.values() if phone.listens_for_model]
+        else:
+            recipient = self.world.online.get(send.topic.rpartition("/")[2])
+            recipients = [recipient] if recipient else []
+        names = [phone.machine.name for phone in recipients]
+        parcels = self._courier.post(COORDINATOR, names, send.topic, seal(self._coordinator.stamp, send.message))
+        for phone, parcel in zip(recipients, parcels, strict=True):
+            speed = self._hardware(phone.machine.name).bytes_down_per_second
+            phone.downlink_free = max(self.world.now, phone.downlink_free) + _size(send) / speed
+            self._schedule_arrival(phone, send, parcel, phone.downlink_free)
+
+    def _send_up(self, phone: OnlinePhone, send: Send) -> None:
+        name = phone.machine.name
+        [parcel] = self._courier.post(name, [COORDINATOR], send.topic, seal(phone.machine.stamp, send.message))
+        phone.uplink_free = (
+            max(self.world.now, phone.uplink_free) + _size(send) / self._hardware(name).bytes_up_per_second
+        )
+        self._schedule_arrival(phone, send, parcel, phone.uplink_free)
+
+    def _schedule_arrival(self, phone: OnlinePhone, send: Send, parcel: Parcel, sent: float) -> None:
+        name = phone.machine.name
+        event = Arrives(name, phone.machine.connection, parcel.sender == name, send.topic, send.message)
+        self._parcels[self.world.schedule(sent + self._hardware(name).latency, parcel.sender, event)] = parcel
+
+    async def _hand_over(self, event: Arrives, parcel: Parcel | None) -> list[machine.Effect]:
+        phone = self.world.still_connected(event)
+        if phone is None or (event.topic == self._topics.model and not phone.listens_for_model):
+            if parcel:
+                self._courier.forget(parcel)
+            return []
+        if parcel is None:  # it was in flight when the checkpoint was written
+            sender, recipient = (event.phone, COORDINATOR) if event.upward else (COORDINATOR, event.phone)
+            [parcel] = self._courier.post(
+                sender, [recipient], event.topic, seal(self._coordinator.stamp, event.message)
+            )
+        payload = await self._courier.collect(parcel)
+        if event.upward:
+            return self._coordinator.receive(event.topic, payload, self.world.now)
+        await self._obey(phone, phone.machine.receive(payload, self.world.now))
+        return []
+
+    async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
+        link = self._courier.links[phone.machine.name]
+        for effect in effects:
+            match effect:
+                case Send():
+                    self._send_up(phone, effect)
+                case Subscribe():
+                    phone.listens_for_model = True
+                    await link.subscribe(effect.topic)
+                case Unsubscribe():
+                    phone.listens_for_model = False
+                    link.unsubscribe(effect.topic)
+                case StartWork():
+                    self._start_training(phone, effect)
+                case StopWork():
+                    self._stop_training(phone)
+
+    # Training
+
+    def _start_training(self, phone: OnlinePhone, work: StartWork) -> None:
+        world, name, connection = self.world, phone.machine.name, phone.machine.connection
+        seconds = self._fleet.chars_to_train(phone_number(name), work.invite) / self._hardware(name).chars_per_second
+        ends = world.now + seconds
+        if dropout := self._fleet.dropout(phone_number(name), work.invite):
+            leaves, ends = world.now + dropout.share_done * seconds, math.inf
+            world.schedule(leaves, name, GoesOffline(name, connection, leaves + dropout.seconds_away))
+        phone.training = Training(work.invite, work.model_data, ends if ends < phone.leaves else math.inf)
+        self._training.add(name)
+        world.schedule(phone.training.ends, name, FinishesTraining(name, connection, work.invite.assignment))
+
+    def _stop_training(self, phone: OnlinePhone) -> None:
+        phone.training = None
+        self._training.discard(phone.machine.name)
+        if answer := self._answers.pop(phone.machine.name, None):
+            answer.cancel()
+
+    async def _finish_training(self, phone: OnlinePhone) -> None:
+        self._submit_work(phone.machine.name)
+        answer = await self._answers[phone.machine.name]
+        assert isinstance(answer, Trained | Declined)
+        self._stop_training(phone)
+        self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
+        await self._obey(phone, phone.machine.worked(answer, self.world.now))
+
+    def _submit_work(self, needed_now: str) -> None:
+        """Start on the phones that will finish next. Work that can't arrive in time is never done at all."""
+        round, online = self._coordinator.round, self.world.online
+        training = {name: work for name in self._training if (work := online[name].training)}
+        ahead = round.wanted - round.stages[Stage.ACCEPTED] - round.stages[Stage.UPLOADING] if round else 0
+        in_time = sorted((work.ends, name) for name, work in training.items() if round and work.ends < round.deadline)
+        for name in [needed_now, *(name for _, name in in_time[: max(0, min(ahead, 64))])]:
+            if name not in self._answers:
+                job = self._fleet.job(phone_number(name), training[name].invite)
+                self._answers[name] = self._pool.submit(job, training[name].model_data)
+
+
+def _size(send: Send) -> int:
+    return _HEADER_BYTES + (len(send.message.data) if isinstance(send.message, Chunk) else 0)

@@ -1,0 +1,138 @@
+"""Turn settings into a coordinator's plan and a fleet of phones."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from fedkeys.broker import limits
+from fedkeys.broker.messages import Encoding
+from fedkeys.broker.tensors import encoded_size
+from fedkeys.broker.work import LocalWork
+from fedkeys.config import Config
+from fedkeys.config.settings import settled
+from fedkeys.coordinator.average import WEIGHTINGS
+from fedkeys.coordinator.plan import Algorithm, Plan, Timing
+from fedkeys.coordinator.selection import SELECTIONS
+from fedkeys.coordinator.server_step import SERVER_STEPS, rate_schedule
+from fedkeys.device_sim.availability import Always, Availability, Diurnal
+from fedkeys.device_sim.corpora import load_corpus
+from fedkeys.device_sim.fleet import Fleet
+from fedkeys.device_sim.hardware import MEDIAN_PHONE
+from fedkeys.device_sim.text import PhoneText, Population, phone_texts
+from fedkeys.models.errors import InputError
+from fedkeys.models.weights import Architecture
+
+Note = Callable[[str], None]
+
+# Below this, the daily rhythm's quietest hour has fewer phones than a default round invites.
+_SMALL_FLEET = 230
+_EMBEDDED_CONNECTIONS = 2_000
+
+
+def architecture_for(config: Config) -> Architecture:
+    architecture = Architecture(settled(config.embedding), settled(config.hidden), settled(config.layers))
+    if architecture.size > limits.MODEL_WEIGHTS:
+        raise InputError(
+            f"This network has {architecture.size:,} weights, and phones take {limits.MODEL_WEIGHTS:,} at most. "
+            "Lower --hidden, --layers or --embedding."
+        )
+    return architecture
+
+
+def local_work(config: Config) -> LocalWork:
+    return LocalWork(
+        learning_rate=settled(config.client_lr),
+        epochs=settled(config.epochs),
+        batch_size=None if config.batch_size == "all" else config.batch_size,
+        window=settled(config.window),
+        packed=config.examples == "windows",
+        max_examples=None if config.max_examples == "all" else config.max_examples,
+        clip=config.gradient_clip or None,
+    )
+
+
+def plan_for(config: Config, timing: Timing, fleet_size: int | None = None, **parts: Any) -> Plan:
+    """`parts` replace the algorithm's, by name."""
+    work = local_work(config)
+    algorithm = Algorithm(
+        selection=SELECTIONS[settled(config.selection)],
+        local_work=lambda _round: work,
+        weighting=WEIGHTINGS[settled(config.weighting)],
+        server_step=SERVER_STEPS[settled(config.server_optimizer)],
+        server_rate=rate_schedule(settled(config.server_lr), settled(config.rounds), settled(config.server_decay)),
+        weight_decay=settled(config.weight_decay),
+        defended=config.defence == "clip",
+    )
+    wait_for_all = config.close == "all"
+    return Plan(
+        rounds=settled(config.rounds),
+        timing=replace(timing, deadline=math.inf) if wait_for_all else timing,
+        algorithm=replace(algorithm, **parts),
+        cohort=config.cohort,
+        fraction=config.fraction,
+        fleet_size=fleet_size,
+        over_select=settled(config.over_select),
+        wait_for_all=wait_for_all,
+        encoding=Encoding(settled(config.wire_precision)),
+        seed=settled(config.seed),
+    )
+
+
+def usual_deadline(config: Config, texts: list[PhoneText]) -> float:
+    """In simulated seconds. Capped work gets a deadline that slow phones miss; the textbook's waits for them."""
+    work, longest = local_work(config), max(text.training_chars for text in texts)
+    chars = min(longest, work.max_examples * work.window) if work.max_examples else longest
+    size = encoded_size(architecture_for(config).size, Encoding(settled(config.wire_precision)))
+    transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
+    typical = work.epochs * chars / MEDIAN_PHONE.chars_per_second + transfer
+    return float(math.ceil(1.6 * typical + 2 if work.max_examples else 5 * typical + 60))
+
+
+def population_for(config: Config) -> Population:
+    population = Population.of(load_corpus(str(config.corpus)))
+    return population.for_tuning() if config.tuning else population
+
+
+def texts_for(config: Config) -> list[PhoneText]:
+    return phone_texts(population_for(config), config.devices, settled(config.split), settled(config.seed))
+
+
+def usual_availability(devices: int, note: Note) -> str:
+    if devices >= _SMALL_FLEET:
+        return "diurnal"
+    note(
+        f"A fleet of {devices} is too small for the daily rhythm to keep a cohort online, so its phones are "
+        "always available. Use --availability diurnal to have the rhythm anyway."
+    )
+    return "always"
+
+
+def fleet_for(config: Config, texts: list[PhoneText], availability: Availability | None = None) -> Fleet:
+    seed = settled(config.seed)
+    return Fleet(
+        texts,
+        availability or (Always() if config.availability == "always" else Diurnal(seed)),
+        seed,
+        dropout_rate=settled(config.dropout_rate),
+        bf16=config.train_precision == "bf16",
+        faulty_rate=settled(config.faulty_rate),
+        fault=settled(config.fault),
+    )
+
+
+def check_fleet(config: Config, plan: Plan, people: int, note: Note) -> None:
+    devices = settled(config.devices)
+    online = devices if config.availability == "always" else round(Diurnal.MEAN_SHARE * devices)
+    if config.broker == "embedded" and online > _EMBEDDED_CONNECTIONS:
+        raise InputError(
+            f"About {online:,} phones would be online at once, and the embedded broker carries "
+            f"{_EMBEDDED_CONNECTIONS:,}. Use --broker mosquitto or --broker memory."
+        )
+    if devices > people:
+        note(f"The corpus has {people} people for {devices} phones, so several phones hold copies of one text.")
+    if (wanted := plan.wanted(devices)) > online:
+        note(
+            f"Warning: a cohort of {wanted} is wanted, but only about {online} of {devices} phones are online at a "
+            "time. Rounds will use the phones that are there."
+        )

@@ -1,0 +1,88 @@
+"""All the state of a simulation outside its coordinator: the clock, the online phones and pending events."""
+
+import heapq
+import math
+
+import msgspec
+
+from fedkeys.broker.messages import Invite, Message
+from fedkeys.device_sim.phone import Phone
+
+
+class _Event(msgspec.Struct, frozen=True, tag=True):
+    phone: str
+
+
+class ComesOnline(_Event, frozen=True):
+    pass
+
+
+class _OfConnection(_Event, frozen=True):
+    """Void once the phone has lost this connection."""
+
+    connection: str
+
+
+class GoesOffline(_OfConnection, frozen=True):
+    back_after: float
+
+
+class FinishesTraining(_OfConnection, frozen=True):
+    assignment: int
+
+
+class Arrives(_OfConnection, frozen=True):
+    upward: bool
+    topic: str
+    message: Message
+
+
+class IsMissed(_Event, frozen=True):
+    """The keepalive of a lost phone runs out."""
+
+    connection: str
+
+
+Event = ComesOnline | GoesOffline | FinishesTraining | Arrives | IsMissed
+
+
+class Training(msgspec.Struct):
+    invite: Invite
+    model_data: bytes
+    ends: float
+
+
+class OnlinePhone(msgspec.Struct):
+    machine: Phone
+    leaves: float
+    listens_for_model: bool = False
+    uplink_free: float = 0.0
+    downlink_free: float = 0.0
+    training: Training | None = None
+
+
+class World(msgspec.Struct):
+    now: float = 0.0
+    sequence: int = 0
+    events: list[tuple[float, str, int, Event]] = []
+    """A heap, by (time, sender, sequence)."""
+    online: dict[str, OnlinePhone] = {}
+    chars_computed: int = 0
+
+    @property
+    def next_event_at(self) -> float:
+        return self.events[0][0] if self.events else math.inf
+
+    def schedule(self, time: float, sender: str, event: Event) -> int:
+        self.sequence += 1
+        if time < math.inf:
+            heapq.heappush(self.events, (max(time, self.now), sender, self.sequence, event))
+        return self.sequence
+
+    def advance(self) -> tuple[int, Event]:
+        self.now, _, sequence, event = heapq.heappop(self.events)
+        return sequence, event
+
+    def still_connected(self, event: _OfConnection) -> OnlinePhone | None:
+        phone = self.online.get(event.phone)
+        return phone if phone and phone.machine.connection == event.connection else None

@@ -1,0 +1,52 @@
+"""Numbers and text as people read them."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share:.1f}%"
+
+
+def amount(count: float, unit: str = "") -> str:
+    space = " " if unit else ""
+    for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.1f}{space}{prefix}{unit}"
+    return f"{count:.0f}{space}{unit}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def time_of_day(seconds: float) -> str:
+    day, minutes = divmod(int(seconds // 60), 24 * 60)
+    return f"day {day + 1}, {minutes // 60:02}:{minutes % 60:02}"
+
+
+def printable(text: str) -> str:
+    """Control codes shown, never obeyed."""
+    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
+
+
+def command(*arguments: object) -> str:
+    """A fedkeys command that works when pasted into the shell that started this one."""
+    program, on_path = Path(sys.argv[0]).absolute(), shutil.which("fedkeys")
+    if program.stem != "fedkeys":
+        start = [sys.executable, "-m", "fedkeys"]
+    elif on_path and Path(on_path).samefile(program):
+        start = ["fedkeys"]
+    else:
+        nearby = program.is_relative_to(Path.cwd()) and program.parent != Path.cwd()
+        start = [os.path.relpath(program) if nearby else str(program)]
+    return shlex.join([*start, *map(str, arguments)])

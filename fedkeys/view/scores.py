@@ -1,0 +1,80 @@
+"""`fedkeys eval` on the screen."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from fedkeys.runtime.evaluation import BASELINES, KEYBOARDS
+from fedkeys.view.formats import amount, percent
+
+_GROUPS = {"fleet": "the fleet's people", "strangers": "strangers"}
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """On standard error. Without a terminal, a line for each fifth."""
+    if sys.stderr.isatty():
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(label, total=1)
+            yield lambda share: bar.update(task, completed=share)
+        return
+    shown = 0
+
+    def show(share: float) -> None:
+        nonlocal shown
+        if int(5 * share) > shown:
+            shown = int(5 * share)
+            print(f"{label}: {share:.0%}", file=sys.stderr, flush=True)
+
+    yield show
+
+
+def show_scores(report: dict[str, Any]) -> None:
+    groups = {label: report[name] for name, label in _GROUPS.items() if report[name]}
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("")
+    for label in groups:
+        table.add_column(f"{label}\n(10th, 50th, 90th)")
+    table.add_row("accuracy", *(_cell(group["accuracy"], group["accuracy_spread"]) for group in groups.values()))
+    table.add_row("bits per character", *(f"{group['bits_per_char']:.3f}" for group in groups.values()))
+    table.add_row("keys saved by")
+    for name, label in KEYBOARDS.items():
+        cells = (_cell(g["keystroke_savings"][name], g["keystroke_savings_spread"][name]) for g in groups.values())
+        table.add_row(f" {label}", *cells)
+    Console(highlight=False).print(table)
+    for label, group in groups.items():
+        which = f"a sample (seed {report['seed']}) of" if group["typed_people"] < group["people"] else "all"
+        print(
+            f"For {label}: accuracy on all {group['people']} people; "
+            f"keys on {which} {group['typed_people']} people, {group['typed_chars']:,} characters."
+        )
+    for label, group in groups.items():
+        print(f"For {label}, {_verdict(group['keystroke_savings'])}")
+    latency = report["latency_ms"]
+    print(
+        f"A suggestion takes {latency['p50']:.1f} ms ({latency['p99']:.1f} ms at the 99th percentile). "
+        f"The file is {amount(report['file_bytes'], 'B')}."
+    )
+
+
+def _cell(value: float, spread: dict[str, float]) -> str:
+    return f"{percent(value)} ({', '.join(f'{100 * each:.0f}' for each in spread.values())})"
+
+
+def _verdict(savings: dict[str, float]) -> str:
+    best = max(BASELINES, key=savings.__getitem__)
+    shared, personal = (100 * (savings[name] - savings[best]) for name in ("shared", "personal"))
+    rival = f"the best baseline, {KEYBOARDS[best]},"
+    if personal < 0:
+        return f"{rival} wins: by {-personal:.1f} points even against personal learning."
+    if shared < 0:
+        return (
+            f"{rival} beats the shared model by {-shared:.1f} points, and trails personal learning by {personal:.1f}."
+        )
+    return f"{rival} trails the shared model by {shared:.1f} points, and personal learning by {personal:.1f}."

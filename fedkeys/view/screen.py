@@ -1,0 +1,143 @@
+"""Shows a run: live in a terminal, and as plain lines anywhere else."""
+
+import os
+import sys
+import time
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from fedkeys.broker.messages import Progress
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.config import Config
+from fedkeys.config.settings import flag, in_groups
+from fedkeys.runtime.ledger import Summary
+from fedkeys.runtime.observer import Observer
+from fedkeys.view.dashboard import dashboard, fleet_panel
+from fedkeys.view.formats import amount, command, duration, percent, printable
+
+_FLEET_LINE_SECONDS = 5
+
+
+class Screen(Observer):
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        interactive = sys.stdout.isatty() and not self._console.is_dumb_terminal
+        self._live = Live(console=self._console, auto_refresh=False, vertical_overflow="crop") if interactive else None
+        self._last_note = ""
+        self._last_fleet_line = 0.0
+        self._completions: dict[str, list[str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def say(self, line: str = "") -> None:
+        if self._live and self._live.is_started:
+            self._console.print(Text(printable(line)), soft_wrap=True)
+            return
+        try:
+            print(printable(line), flush=True)
+        except BrokenPipeError:  # a reader that has left, such as `head`, mustn't end the run
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def note(self, text: str) -> None:
+        if text != self._last_note:
+            self._last_note = text
+            self.say(text)
+
+    def started(self, config: Config, broker_url: str | None) -> None:
+        for line in _settings(config):
+            self.say(line)
+        if broker_url:
+            login = [
+                part for name in in_groups("Login") if (value := getattr(config, name)) for part in (flag(name), value)
+            ]
+            watch = command("watch", "--broker", broker_url, "--run-id", config.run_id, *login)
+            self.say(f"Watch from another terminal: {watch}")
+
+    def round_closed(self, record: RoundRecord) -> None:
+        if not self._live:
+            self.say(record.describe() + (f"; accuracy {percent(record.accuracy)}" if record.accuracy else ""))
+
+    def progress(self, progress: Progress) -> None:
+        self._completions = progress.completions
+        if self._live:
+            self._draw(dashboard(progress, self._console.width, self._console.height))
+
+    def fleet(self, standings: str, activities: dict[str, int]) -> None:
+        line = "phones: " + ", ".join(f"{count} {activity}" for activity, count in activities.items())
+        if self._live:
+            counts = {standing: standings.count(standing) for standing in set(standings)}
+            panel = fleet_panel(standings, counts, self._console.width, max(1, self._console.height - 8))
+            self._draw(Group(panel, Text(line)))
+        elif time.monotonic() > self._last_fleet_line + _FLEET_LINE_SECONDS:
+            self._last_fleet_line = time.monotonic()
+            self.say(line)
+
+    def summary(self, summary: Summary, resume_with: str) -> None:
+        self.__exit__()
+        verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
+        self.say()
+        self.say(f"{verb}: {summary.rounds} rounds of {summary.algorithm} in {duration(summary.wall_seconds)}.")
+        for label, value in _findings(summary):
+            self.say(f"  {label:<11}{value}")
+        for index, (prompt, words) in enumerate(self._completions.items()):
+            self.say(f"  {'' if index else 'completes':<11}{prompt + '…':<18}{', '.join(words)}")
+        self.say(f"  {'folder':<11}{summary.folder}")
+        if summary.stopped == "interrupted":
+            self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder)}")
+        self.say(f"Try it: {command('type', summary.folder)}")
+
+    def _draw(self, renderable: RenderableType) -> None:
+        if self._live:
+            self._live.start()
+            self._live.update(renderable, refresh=True)
+
+
+def _settings(config: Config) -> list[str]:
+    cohort = f"cohort {config.cohort}" if config.cohort else f"fraction {config.fraction}"
+    close = f"deadline {config.deadline:g} s" if config.close == "deadline" else "waits for all"
+    lines = [
+        f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, "
+        f"LSTM of {config.layers} x {config.hidden} ({config.preset})",
+        f"Round     {cohort}, inviting {config.over_select:g} times that, {close}",
+        f"Learning  E={config.epochs}, B={config.batch_size}, examples {config.max_examples}, "
+        f"rate {config.client_lr:g}; server {config.server_optimizer}, rate {config.server_lr:g}",
+    ]
+    if config.devices:
+        lines[1:1] = [
+            f"Phones    {config.devices}, {config.corpus} by {config.split}, {config.availability}, "
+            f"dropout rate {config.dropout_rate:g}"
+        ]
+        lines.append(
+            f"Engine    broker {config.broker}, {config.workers} workers in {config.train_precision}, "
+            f"{config.wire_precision} wire"
+        )
+    return lines
+
+
+def _findings(summary: Summary) -> list[tuple[str, str]]:
+    if summary.accuracy is None:
+        accuracy = f"{percent(summary.cohort_accuracy)} as the last cohorts scored it"
+    else:
+        accuracy = f"{percent(summary.accuracy)} on held-out text, {summary.bits_per_char:.2f} bits a character"
+        accuracy += f" (fp32: {percent(summary.accuracy_fp32)})" if summary.accuracy_fp32 else ""
+    shares = (f"{percent(summary[key] / max(summary.invited, 1))} {key}" for key in ("reported", "dropped", "late"))
+    findings = [
+        ("accuracy", accuracy),
+        ("trained", f"{amount(summary.chars_trained)} characters, on {summary.phones_averaged} phones"),
+        ("invited", f"{summary.invited}: {', '.join(shares)}"),
+        ("rounds", f"{summary.short_rounds} averaged short of their cohort, {summary.empty_rounds} empty"),
+        ("moved", f"{amount(summary.bytes_down, 'B')} down, {amount(summary.bytes_up, 'B')} up"),
+    ]
+    if summary.refusals:
+        findings.append(("refused", ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in summary.refusals.items())))
+    if summary.empty_rounds > summary.rounds / 2:
+        findings.append(("note", "most rounds got no report: try a longer --deadline, or a lower --dropout-rate"))
+    return findings

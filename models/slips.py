@@ -1,0 +1,68 @@
+"""What might have been meant, if one key was a slip: wrong, extra, missing, or swapped with the next."""
+
+import math
+from string import ascii_lowercase
+
+import numpy as np
+
+from fedkeys.models.inference import log_softmax
+from fedkeys.models.reader import Reader
+from fedkeys.models.symbols import PADDING, padded
+
+# The chance of each particular slip.
+_NEIGHBOUR = _SWAPPED = _MISSING = 2e-3
+_EXTRA = 1e-3
+_ANY_OTHER_KEY = 2e-4
+LIKELIEST_SLIP = 2e-3
+
+_LONGEST = 12
+_PLACES_TRIED = 3
+_LETTERS_TRIED = 3
+_A = ord("a")
+
+
+def _neighbours() -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:
+    rows = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+    place = {key: (y, x + 0.5 * y) for y, row in enumerate(rows) for x, key in enumerate(row)}
+    return np.array([[0 < math.dist(place[a], place[b]) < 1.3 for b in ascii_lowercase] for a in ascii_lowercase])
+
+
+_WRONG_KEY = np.where(_neighbours(), _NEIGHBOUR, _ANY_OTHER_KEY) * (1 - np.eye(26))
+
+
+def meant_instead(reader: Reader, context: bytes, typed: str) -> dict[str, float]:
+    """Beginnings one slip from `typed`, with the probability that each was meant and came out as it did."""
+    if not 3 <= len(typed) <= _LONGEST:
+        return {}
+    chances = _one_slip_away(reader, context, typed)
+    start = reader.after(context)
+    tokens = padded([np.frombuffer(variant.encode(), np.uint8).astype(np.int64) for variant in chances])
+    logits, _ = reader.model.run(tokens[:-1], start.state.repeat(len(chances), axis=0))
+    later = np.take_along_axis(log_softmax(logits), tokens[1:, :, None], axis=2)[..., 0]
+    probabilities = start.next_symbol[tokens[0]] * np.exp((later * (tokens[1:] != PADDING)).sum(axis=0, dtype=float))
+    return {variant: chance * p for (variant, chance), p in zip(chances.items(), probabilities.tolist(), strict=True)}
+
+
+def _one_slip_away(reader: Reader, context: bytes, typed: str) -> dict[str, float]:
+    positions = [reader.after(context + typed[:length].encode()) for length in range(len(typed) + 1)]
+
+    def surprise(place: int) -> float:
+        return positions[place].log_probability - positions[min(place + 2, len(typed))].log_probability
+
+    chances: dict[str, float] = {}
+    for place in sorted({0, *sorted(range(len(typed)), key=surprise)[-_PLACES_TRIED:]}):
+        before, key, after = typed[:place], typed[place], typed[place + 1 :]
+        first = ord("A") if key.isupper() else _A
+        expected = positions[place].next_symbol[first : first + 26]
+        wrong_key = (
+            _WRONG_KEY[ord(key.lower()) - _A] if key.isascii() and key.isalpha() else np.full(26, _ANY_OTHER_KEY)
+        )
+        for letter in np.argsort(-expected * wrong_key)[:_LETTERS_TRIED].tolist():
+            chances[before + chr(first + letter) + after] = float(wrong_key[letter])
+        for letter in np.argsort(-expected)[:2].tolist():
+            chances[before + chr(first + letter) + key + after] = _MISSING
+        if after:
+            chances[before + after] = _EXTRA
+            chances[before + after[0] + key + after[1:]] = _SWAPPED
+    chances.pop(typed, None)
+    return chances

@@ -1,0 +1,33 @@
+"""What a word is: letters, with inner apostrophes."""
+
+import re
+import unicodedata
+
+LONGEST_WORD = 32
+
+# Python's \w leaves out combining marks, without which Hindi or Thai has no whole words.
+_MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark) in ("Mn", "Mc"))
+_LETTERS = rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*"
+WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*")
+TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
+_UNFINISHED = re.compile(rf"{WORD.pattern}['’]?")
+
+
+def split_last_word(text: str) -> tuple[str, str]:
+    """The text before the word that it ends in, and as much of that word as there is."""
+    last = None
+    for last in _UNFINISHED.finditer(text, max(0, len(text) - 2 * LONGEST_WORD)):  # noqa: B007
+        pass
+    start = last.start() if last and last.end() == len(text) else len(text)
+    return text[:start], text[start:]
+
+
+def last_tokens(context: str) -> tuple[str, str]:
+    """The two words or marks that end a text. `^` stands before a message's first."""
+    *_, before_last, last = ["^", "^", *TOKEN.findall(context[-3 * LONGEST_WORD :])]
+    return before_last, last
+
+
+def folded(word: str) -> str:
+    """The same for all forms that differ only in case, or in the shape of the apostrophe."""
+    return word.casefold().replace("’", "'")
