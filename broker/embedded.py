@@ -28,7 +28,7 @@ class _Subscriptions(dict[str, list[tuple[Any, int]]]):
         return "<subscriptions>"
 
 
-class _QuickBroker(Broker):
+class _QuickBroker(Broker):  # type: ignore[misc]
     """Overrides private methods, which is why amqtt's version is pinned."""
 
     _subscriptions: _Subscriptions

@@ -73,7 +73,7 @@ class MqttLink:
         self._answers: dict[int, asyncio.Future[ReasonCode | None]] = {}
 
         def received(_client: Client, _data: Any, message: MQTTMessage) -> None:
-            self._loop.call_soon(on_message, message.topic, message.payload)
+            self._loop.call_soon(on_message, message.topic, bytes(message.payload))
 
         client.on_message = received
         client.on_connect = lambda _client, _data, _flags, code, _properties: self._answer(0, code)
@@ -93,7 +93,7 @@ class MqttLink:
         if code.is_failure:
             login = self._broker.login
             who = f"the login of {login.username!r}" if login else "a connection without a login"
-            kind = BrokerAbsent if code.getName() == "Server unavailable" else BrokerRefused  # type: ignore[no-untyped-call]
+            kind = BrokerAbsent if code.getName() == "Server unavailable" else BrokerRefused
             raise kind(f"The broker at {self._broker.address} refused {who}: {str(code).lower()}.")
 
     async def subscribe(self, topic: str) -> None:

@@ -20,3 +20,5 @@ class LocalWork(msgspec.Struct, frozen=True):
     """A phone with more text trains on a random sample of it."""
     clip: Annotated[float, Meta(gt=0)] | None = None
     """The largest norm of a step's gradient."""
+    max_scored: Annotated[int, Meta(ge=1)] | None = None
+    """A phone with more held-out characters scores the model on about this many, in random whole messages."""

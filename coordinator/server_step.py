@@ -78,7 +78,8 @@ class Muon:
             unit = _unit(change[name])
             velocity = new[f"velocity/{name}"] = self.beta * memory.get(f"velocity/{name}", 0) + unit
             # The factor gives the step about the size of Adam's.
-            direction[name] = 0.2 * math.sqrt(max(unit.shape)) * orthogonalised(unit + self.beta * velocity)
+            ahead = (unit + self.beta * velocity).astype(np.float32, copy=False)
+            direction[name] = 0.2 * math.sqrt(max(unit.shape)) * orthogonalised(ahead)
         return direction, new
 
 

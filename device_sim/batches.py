@@ -25,6 +25,14 @@ def batches_for(phone: str, invite: Invite, messages: Sequence[bytes]) -> Batche
     return plan_batches(messages, invite.work, generator(invite.seed, "batches", phone, invite.assignment))
 
 
+def held_out_for(phone: str, invite: Invite, messages: Sequence[bytes]) -> Sequence[bytes]:
+    if invite.work.max_scored is None:
+        return messages
+    order = generator(invite.seed, "scoring", phone, invite.assignment).permutation(len(messages))
+    totals = np.cumsum([len(messages[index]) + 1 for index in order])
+    return [messages[index] for index in order[: 1 + np.searchsorted(totals, invite.work.max_scored)]]
+
+
 def plan_batches(messages: Sequence[bytes], work: LocalWork, rng: np.random.Generator) -> Batches:
     if not work.packed:
         streams = [stream([message]) for message in messages]

@@ -16,6 +16,8 @@ from fedkeys.models.errors import RunError
 
 _ATTEMPTS = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# glibc otherwise hands every large array back to the system, and faults its pages in again for the next job.
+_KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 28))
 _ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 
@@ -40,7 +42,7 @@ class _Worker:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
             limit=1 << 24,
             start_new_session=True,
         )

@@ -17,7 +17,7 @@ from fedkeys.broker.chunks import announce
 from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.messages import ModelRef, Report
 from fedkeys.broker.tensors import clipped, encode_vector, norm
-from fedkeys.device_sim.batches import batches_for
+from fedkeys.device_sim.batches import batches_for, held_out_for
 from fedkeys.device_sim.download import decode_model
 from fedkeys.device_sim.faults import spoiled
 from fedkeys.device_sim.jobs import Answer, Declined, Job, Request, Scored, Trained, TrainJob, Typed, TypeJob
@@ -61,7 +61,7 @@ class ReceivedModel:
 
 def train(job: TrainJob, model: ReceivedModel) -> Trained:
     invite = job.invite
-    score = score_messages(model.onnx, job.text.held_out)
+    score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
     batches = batches_for(job.phone, invite, job.text.training)
     changes, loss = _trainer(Architecture.of(model.weights), job.bf16).train(model.weights, batches, invite.work)
     change = flatten(changes)
@@ -125,6 +125,8 @@ def _widen(*pipes: int) -> None:
 
 if __name__ == "__main__":
     _widen(0, 1)
+    if hasattr(os, "nice"):
+        os.nice(5)  # messages are what everything else waits for, so they go first
     # Whatever a library prints must not end up among the answers.
     private_output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

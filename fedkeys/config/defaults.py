@@ -51,11 +51,11 @@ _ALGORITHMS: dict[str, Values] = {
     "fedsgd": _FEDAVG | {"batch_size": "all"},
     "tuned": _FEDAVG
     | {
-        "rounds": 600,
+        "rounds": 450,
         "selection": "freshest",
         "window": 40,
-        "batch_size": 30,
-        "max_examples": 30,
+        "batch_size": 40,
+        "max_examples": 40,
         "gradient_clip": 5.0,
         "server_optimizer": "muon",
         "server_decay": 0.5,

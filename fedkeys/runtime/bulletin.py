@@ -20,7 +20,7 @@ from fedkeys.models.inference import OnnxModel
 from fedkeys.runtime.ledger import Ledger
 
 PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
-_EVERY_SECONDS = 0.2
+_EVERY_SECONDS = 0.25
 _COMPLETE_EVERY_SECONDS = 2.0
 _CURVE_POINTS = 120
 _PHONES_SHOWN = 4_000

@@ -1,22 +1,21 @@
 """The driver for simulated time. Messages and training are real; how long they count as taking is modelled."""
 
-import asyncio
-import math
 from functools import cache
 
 from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
 from fedkeys.broker.envelope import seal
-from fedkeys.broker.messages import Chunk
+from fedkeys.broker.messages import Chunk, Invite
 from fedkeys.broker.progress import RoundRecord
 from fedkeys.coordinator import machine
-from fedkeys.coordinator.round import Stage
+from fedkeys.coordinator.round import Round
 from fedkeys.device_sim import phone as phone_machine
 from fedkeys.device_sim.fleet import Fleet, phone_name, phone_number
-from fedkeys.device_sim.jobs import Answer, Declined, Trained
+from fedkeys.device_sim.jobs import Trained
 from fedkeys.device_sim.phone import Phone, StartWork, StopWork
 from fedkeys.device_sim.pool import WorkerPool
 from fedkeys.models.errors import RunError
 from fedkeys.runtime.courier import COORDINATOR, Courier, Parcel
+from fedkeys.runtime.workshop import Workshop
 from fedkeys.runtime.world import (
     Arrives,
     ComesOnline,
@@ -24,7 +23,6 @@ from fedkeys.runtime.world import (
     GoesOffline,
     IsMissed,
     OnlinePhone,
-    Training,
     World,
 )
 
@@ -36,12 +34,11 @@ _HEADER_BYTES = 250
 class Simulation:
     def __init__(self, coordinator: machine.Coordinator, fleet: Fleet, courier: Courier, pool: WorkerPool) -> None:
         self.world = World()
-        self._coordinator, self._fleet, self._courier, self._pool = coordinator, fleet, courier, pool
+        self._coordinator, self._fleet, self._courier = coordinator, fleet, courier
         self._topics = coordinator.topics
         self._hardware = cache(lambda name: fleet.hardware(phone_number(name)))
         self._parcels: dict[int, Parcel] = {}
-        self._answers: dict[str, asyncio.Future[Answer]] = {}
-        self._training: set[str] = set()
+        self._workshop = Workshop(fleet, pool)
 
     def populate(self, devices: int) -> None:
         for number in range(devices):
@@ -49,11 +46,9 @@ class Simulation:
 
     async def restore(self, world: World) -> None:
         self.world = world
-        for name, phone in world.online.items():
+        for phone in world.online.values():
             phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
             await self._connect(phone, phone.machine.connection)
-            if phone.training:
-                self._training.add(name)
 
     async def next_round(self) -> RoundRecord:
         """Runs until a round closes. Between calls, `world` and the coordinator's state are everything."""
@@ -61,7 +56,9 @@ class Simulation:
         while True:
             if coordinator.wake_at < world.next_event_at:
                 world.now = max(world.now, coordinator.wake_at)
-                effects = coordinator.tick(world.now)
+                was_open, effects = coordinator.round is not None, coordinator.tick(world.now)
+                if coordinator.round and not was_open:
+                    self._anticipate(coordinator.round)
             elif world.events:
                 effects = await self._next_event()
             else:
@@ -87,8 +84,8 @@ class Simulation:
         elif phone := world.still_connected(event):
             if isinstance(event, GoesOffline):
                 await self._go_offline(phone, event.back_after)
-            elif phone.training and phone.training.invite.assignment == event.assignment:
-                await self._finish_training(phone)
+            elif phone.model_data and phone.machine.invite == event.invite:
+                await self._finish_training(phone, event.invite, phone.model_data)
         return []
 
     # Coming and going
@@ -180,45 +177,41 @@ class Simulation:
                 case StartWork():
                     self._start_training(phone, effect)
                 case StopWork():
-                    self._stop_training(phone)
+                    phone.model_data = None
 
     # Training
 
+    def _training_seconds(self, name: str, invite: Invite) -> float:
+        return self._fleet.chars_to_train(phone_number(name), invite) / self._hardware(name).chars_per_second
+
+    def _anticipate(self, round: Round) -> None:
+        """Train while the model is still crossing the broker, skipping work that can't arrive in time."""
+        size, forecasts = self._coordinator.offer.ref.transfer.size, []
+        for name, assignment in round.assignments.items():
+            phone, hardware, invite = self.world.online.get(name), self._hardware(name), assignment.invite
+            ends = self.world.now + size / hardware.bytes_down_per_second + self._training_seconds(name, invite)
+            drops_out = self._fleet.dropout(phone_number(name), invite)
+            if phone and ends < min(phone.leaves, round.deadline) and not drops_out:
+                forecasts.append((ends, ends + size / hardware.bytes_up_per_second, name))
+        closes = max(sorted(arrives for _, arrives, _ in forecasts)[: round.wanted], default=0)
+        invites = {name: round.assignments[name].invite for ends, _, name in sorted(forecasts) if ends <= closes}
+        self._workshop.expect(invites, self._coordinator.offer.data)
+
     def _start_training(self, phone: OnlinePhone, work: StartWork) -> None:
         world, name, connection = self.world, phone.machine.name, phone.machine.connection
-        seconds = self._fleet.chars_to_train(phone_number(name), work.invite) / self._hardware(name).chars_per_second
-        ends = world.now + seconds
+        seconds = self._training_seconds(name, work.invite)
+        phone.model_data = work.model_data
         if dropout := self._fleet.dropout(phone_number(name), work.invite):
-            leaves, ends = world.now + dropout.share_done * seconds, math.inf
+            leaves = world.now + dropout.share_done * seconds
             world.schedule(leaves, name, GoesOffline(name, connection, leaves + dropout.seconds_away))
-        phone.training = Training(work.invite, work.model_data, ends if ends < phone.leaves else math.inf)
-        self._training.add(name)
-        world.schedule(phone.training.ends, name, FinishesTraining(name, connection, work.invite.assignment))
+        else:
+            world.schedule(world.now + seconds, name, FinishesTraining(name, connection, work.invite))
 
-    def _stop_training(self, phone: OnlinePhone) -> None:
-        phone.training = None
-        self._training.discard(phone.machine.name)
-        if answer := self._answers.pop(phone.machine.name, None):
-            answer.cancel()
-
-    async def _finish_training(self, phone: OnlinePhone) -> None:
-        self._submit_work(phone.machine.name)
-        answer = await self._answers[phone.machine.name]
-        assert isinstance(answer, Trained | Declined)
-        self._stop_training(phone)
+    async def _finish_training(self, phone: OnlinePhone, invite: Invite, model_data: bytes) -> None:
+        answer = await self._workshop.answer(phone.machine.name, invite, model_data)
+        phone.model_data = None
         self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
         await self._obey(phone, phone.machine.worked(answer, self.world.now))
-
-    def _submit_work(self, needed_now: str) -> None:
-        """Start on the phones that will finish next. Work that can't arrive in time is never done at all."""
-        round, online = self._coordinator.round, self.world.online
-        training = {name: work for name in self._training if (work := online[name].training)}
-        ahead = round.wanted - round.stages[Stage.ACCEPTED] - round.stages[Stage.UPLOADING] if round else 0
-        in_time = sorted((work.ends, name) for name, work in training.items() if round and work.ends < round.deadline)
-        for name in [needed_now, *(name for _, name in in_time[: max(0, min(ahead, 64))])]:
-            if name not in self._answers:
-                job = self._fleet.job(phone_number(name), training[name].invite)
-                self._answers[name] = self._pool.submit(job, training[name].model_data)
 
 
 def _size(send: Send) -> int:

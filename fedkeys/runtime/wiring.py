@@ -41,13 +41,15 @@ def architecture_for(config: Config) -> Architecture:
 
 
 def local_work(config: Config) -> LocalWork:
+    max_examples = None if config.max_examples == "all" else config.max_examples
     return LocalWork(
         learning_rate=settled(config.client_lr),
         epochs=settled(config.epochs),
         batch_size=None if config.batch_size == "all" else config.batch_size,
         window=settled(config.window),
         packed=config.examples == "windows",
-        max_examples=None if config.max_examples == "all" else config.max_examples,
+        max_examples=max_examples,
+        max_scored=max_examples and max(200, max_examples * settled(config.window) // 4),
         clip=config.gradient_clip or None,
     )
 
@@ -86,7 +88,7 @@ def usual_deadline(config: Config, texts: list[PhoneText]) -> float:
     size = encoded_size(architecture_for(config).size, Encoding(settled(config.wire_precision)))
     transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
     typical = work.epochs * chars / MEDIAN_PHONE.chars_per_second + transfer
-    return float(math.ceil(1.6 * typical + 2 if work.max_examples else 5 * typical + 60))
+    return float(math.ceil(1.7 * typical + 2 if work.max_examples else 5 * typical + 60))
 
 
 def population_for(config: Config) -> Population:

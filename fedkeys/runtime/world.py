@@ -28,7 +28,7 @@ class GoesOffline(_OfConnection, frozen=True):
 
 
 class FinishesTraining(_OfConnection, frozen=True):
-    assignment: int
+    invite: Invite
 
 
 class Arrives(_OfConnection, frozen=True):
@@ -46,19 +46,14 @@ class IsMissed(_Event, frozen=True):
 Event = ComesOnline | GoesOffline | FinishesTraining | Arrives | IsMissed
 
 
-class Training(msgspec.Struct):
-    invite: Invite
-    model_data: bytes
-    ends: float
-
-
 class OnlinePhone(msgspec.Struct):
     machine: Phone
     leaves: float
     listens_for_model: bool = False
     uplink_free: float = 0.0
     downlink_free: float = 0.0
-    training: Training | None = None
+    model_data: bytes | None = None
+    """While it trains."""
 
 
 class World(msgspec.Struct):

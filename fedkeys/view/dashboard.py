@@ -53,8 +53,11 @@ def fleet_panel(standings: str, counts: Mapping[str, int], width: int, rows: int
         if cell and cell % columns == 0:
             grid.append("\n")
         grid.append(*_CELLS[Standing(max(standings[start : start + per_cell], key=_PRECEDENCE.index))])
-    legend = [(f"{_CELLS[each][0]} {counts.get(each, 0)} {each.name.lower()}", _CELLS[each][1]) for each in Standing]
-    title = f"{sum(counts.values())} phones" + (f", {per_cell} to a cell" if per_cell > 1 else "")
+    legend = [(f"{_CELLS[each][0]} {each.name.lower()}", _CELLS[each][1]) for each in Standing]
+    total = sum(counts.values())
+    title = f"{total} phones, {total - counts.get(Standing.OFFLINE, 0)} online" + (
+        f", {per_cell} to a cell" if per_cell > 1 else ""
+    )
     subtitle = Text("  ").join(Text(*entry) for entry in legend)
     return Panel(grid, title=Text(title, "default"), title_align="left", subtitle=subtitle, border_style=_BORDER)
 
@@ -77,13 +80,19 @@ def _round(progress: Progress) -> Text:
     round = progress.open_round
     if round is None:
         nobody = sum(progress.counts.values()) == progress.counts.get(Standing.OFFLINE, 0)
-        return _line(("waiting for phones to check in" if nobody else "between rounds", "dim"))
-    reports = f" {round.reported:>2}/{round.wanted} of {round.invited} invited   "
-    parts = ["reports ", _bar(round.reported / max(round.wanted, 1), "green"), reports]
+        if nobody or not progress.recent:
+            return _line(("waiting for phones to check in", "dim"))
+        last = progress.recent[-1]
+        return _line(*_reports(last.reported, last.wanted, last.invited), ("closed; the next round is coming", "dim"))
+    parts = _reports(round.reported, round.wanted, round.invited)
     if not round.deadline:
         return _line(*parts, "no deadline")
     clock = f" {round.elapsed:.0f}/{round.deadline:g} s"
     return _line(*parts, "deadline ", _bar(round.elapsed / round.deadline, "yellow"), clock)
+
+
+def _reports(reported: int, wanted: int, invited: int) -> list[str | tuple[str, str]]:
+    return ["reports ", _bar(reported / max(wanted, 1), "green"), f" {reported:>2}/{wanted} of {invited} invited   "]
 
 
 def _bar(share: float, style: str, width: int = 13) -> tuple[str, str]:

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.processes import Programs
+from support.small_model import train_small_model
+
+from fedkeys.broker.launch import embedded_broker, find_mosquitto
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """No test sees another's runs, or the profile of whoever runs the tests."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture
+def programs(tmp_path):
+    with Programs(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def mosquitto():
+    program = find_mosquitto()
+    if not program and os.environ.get("CI") == "true":
+        pytest.fail("Mosquitto isn't installed, and CI must not skip its tests")
+    return program or pytest.skip("Mosquitto isn't installed")
+
+
+@pytest.fixture
+def broker():
+    with embedded_broker() as running:
+        yield running.address
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """A folder with a small model that knows a few sentences well."""
+    return train_small_model(tmp_path_factory.mktemp("small"))

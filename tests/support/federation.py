@@ -1,0 +1,114 @@
+"""Both state machines joined in memory, with the network and the training in the test's hands."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedkeys.broker.chunks import announce
+from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
+from fedkeys.broker.envelope import Stamp, seal
+from fedkeys.broker.messages import Report
+from fedkeys.broker.tensors import encode_vector
+from fedkeys.coordinator.machine import Coordinator
+from fedkeys.coordinator.plan import Algorithm, Plan, Timing
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.device_sim.jobs import Trained
+from fedkeys.device_sim.phone import Patience, Phone, StartWork
+from fedkeys.models.weights import Architecture, flatten
+
+SMALLEST = Architecture(1, 1, 1)
+DEADLINE = 100
+
+
+def trained(invite, change, weight):
+    data = encode_vector(np.asarray(change, np.float32), invite.encoding)
+    transfer = announce(data, invite.encoding)
+    return Trained(Report(invite.assignment, invite.model.version, transfer, weight, weight, 1, 1.0, 10, 5, 20.0), data)
+
+
+class Federation:
+    def __init__(self, names="abc", architecture=SMALLEST, algorithm=None, **plan):
+        self.size, self.now = architecture.size, 0.0
+        plan = replace(
+            Plan(100, Timing(DEADLINE, retry=5), algorithm or Algorithm(), len(names), over_select=1), **plan
+        )
+        weights = architecture.unflatten(np.zeros(self.size, np.float32))
+        self.coordinator = Coordinator("test", plan, CoordinatorState(instance="abc", weights=weights))
+        self.topics = self.coordinator.topics
+        self.phones = {name: Phone(name, Stamp("test"), patience=Patience(5, 50)) for name in names}
+        self.in_flight, self.records, self.work, self.listening = [], [], {}, set()
+        for name, phone in self.phones.items():
+            self.phone_does(name, phone.connected("first", self.now))
+
+    @property
+    def model(self):
+        return flatten(self.coordinator.state.weights)
+
+    def phone_does(self, name, effects):
+        for effect in effects:
+            if isinstance(effect, Send):
+                self.in_flight.append((None, effect.topic, seal(self.phones[name].stamp, effect.message)))
+            elif isinstance(effect, Subscribe):
+                self.listening.add(name)
+            elif isinstance(effect, Unsubscribe):
+                self.listening.discard(name)
+            elif isinstance(effect, StartWork):
+                self.work[name] = effect
+            else:
+                del self.work[name]
+
+    def coordinator_does(self, effects):
+        for effect in effects:
+            if not isinstance(effect, Send):
+                self.records.append(effect)
+                continue
+            names = sorted(self.listening) if effect.topic == self.topics.model else [effect.topic.split("/")[-1]]
+            payload = seal(self.coordinator.stamp, effect.message)
+            self.in_flight += [(name, effect.topic, payload) for name in names if name in self.phones]
+
+    def deliver(self, index=0):
+        recipient, topic, payload = self.in_flight.pop(index)
+        if recipient is None:
+            self.coordinator_does(self.coordinator.receive(topic, payload, self.now))
+        else:
+            self.phone_does(recipient, self.phones[recipient].receive(payload, self.now))
+
+    def settle(self):
+        while self.in_flight:
+            self.deliver()
+
+    def tick(self, seconds):
+        self.now += seconds
+        self.coordinator_does(self.coordinator.tick(self.now))
+        for name, phone in self.phones.items():
+            self.phone_does(name, phone.tick(self.now))
+
+    def wait(self, seconds):
+        self.settle()
+        self.tick(seconds)
+        self.settle()
+
+    def open_round(self):
+        self.wait(1)
+        return self
+
+    def finish(self, name, result):
+        del self.work[name]
+        self.phone_does(name, self.phones[name].worked(result, self.now))
+
+    def result(self, name, value, weight=1):
+        return trained(self.work[name].invite, np.broadcast_to(value, self.size), weight)
+
+    def report(self, name, value, weight=1):
+        self.finish(name, self.result(name, value, weight))
+        self.settle()
+
+    def inject(self, name, message, stamp=None):
+        payload = message if isinstance(message, bytes) else seal(stamp or self.coordinator.stamp, message)
+        self.in_flight.append((None, self.topics.up(name), payload))
+        self.settle()
+
+    def vanish(self, name):
+        phone = self.phones[name]
+        self.phone_does(name, phone.go_offline(self.now))
+        self.in_flight.append((None, *phone.will(phone.connection)[:2]))

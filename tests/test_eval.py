@@ -1,0 +1,57 @@
+"""Keystroke savings, the baselines, and `fedkeys eval`."""
+
+import json
+
+import pytest
+from support.processes import fedkeys
+
+from fedkeys.device_sim.keyboard.baselines import WordNgram
+from fedkeys.device_sim.keyboard.typist import Effort, Person, type_message, type_with_keyboard
+from fedkeys.models.inference import OnnxModel
+from fedkeys.view.scores import show_scores
+
+
+@pytest.mark.parametrize(
+    ("message", "shown", "keys"),
+    [
+        ("thank you", {}, 9),
+        ("thank you", {"": ["thank"], "thank ": ["you"]}, 2),
+        ("thank you", {"th": ["thank"]}, 2 + 1 + 3),
+        ("Thank you", {"": ["thank"]}, 9),
+        ("don't, ok", {"d": ["don't"]}, 1 + 1 + 4),
+    ],
+)
+def test_keys_worked_out_by_hand(message, shown, keys):
+    assert type_message(message, lambda text: shown.get(text, [])) == Effort(len(message), keys)
+
+
+def test_the_ceiling_is_a_key_a_word():
+    assert type_message("well, it's 5 now", None).keys == 1 + 2 + 1 + 2 + 1
+
+
+def test_the_trigram_uses_two_words_of_context_and_the_frequency_list_none():
+    messages = ["to be happy"] * 3 + ["will be late"] * 3 + ["the the the the the the the"]
+    assert WordNgram(3, messages).suggest("will be ")[0] == "late"
+    assert WordNgram(3, messages).suggest("to be ")[0] == "happy"
+    assert WordNgram(1, messages).suggest("will be ")[0] == "the"
+
+
+def test_personal_learning_sees_a_message_only_after_it_was_typed(small_run):
+    model = OnnxModel.load(small_run / "keyboard.onnx")
+    without, with_learning = type_with_keyboard(model, Person([], ["Zorblax Zorblax Zorblax"]))
+    assert with_learning == without
+    without, with_learning = type_with_keyboard(model, Person([], ["Zorblax Zorblax", "Zorblax"]))
+    assert with_learning.keys <= without.keys - 5
+
+
+def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, capsys):
+    report = json.loads(fedkeys("eval", small_run, "--json", corpus="shakespeare", sample=300).stdout)
+    for group in (report["fleet"], report["strangers"]):
+        savings = group["keystroke_savings"]
+        assert savings["shared"] < savings["word_frequency"] < savings["trigram"] < savings["ceiling"] < 1
+        assert 0 < group["accuracy_spread"]["p10"] <= group["accuracy_spread"]["p90"] < 1
+    assert report["file_bytes"] == (small_run / "keyboard.onnx").stat().st_size
+    show_scores(report)
+    text = capsys.readouterr().out
+    assert "pooled word trigram, wins" in text
+    assert f"{report['fleet']['typed_chars']:,} characters" in text

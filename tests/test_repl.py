@@ -1,0 +1,76 @@
+"""The real REPL, through a pseudo-terminal."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support.processes import fedkeys
+from support.screen import Screen
+
+from fedkeys import Keyboard
+from fedkeys.repl.editing import Line
+
+TAB, SECOND, THIRD, BACKSPACE, LEFT, CLEAR = "\t", "\x0e", "\x14", "\x7f", "\x1b[D", "\x01\x0b"
+
+
+def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
+    second, third = Keyboard.load(small_run).suggest("how are ")[1:]
+    with Screen("type", small_run) as screen:
+        screen.shows("Tab", "Ctrl-N", "Ctrl-T", " ms")
+        screen.type("thank ").shows("> thank you\n", "Tab you", "next: y")
+        screen.type(TAB).shows("> thank you so\n", " 3 keys saved")
+        screen.type(BACKSPACE).shows("> thank you\n", " 0 keys saved")
+        screen.type(TAB + "!\r").shows("> thank you!\n")
+        screen.type(f"how are {SECOND}{BACKSPACE}{THIRD}{SECOND}{BACKSPACE}{BACKSPACE}.\r").shows(
+            f"> how are {third}.\n"
+        )
+        screen.type(f"how are {SECOND}\r").shows(f"> how are {second}\n")
+        screen.type("ask Zorblax\rask Quimby\rZorblax and Quimby\r").shows("> Zorblax and Quimby\n")
+        screen.type("Zo").shows("Tab Zorblax*")
+        screen.type(CLEAR + "/forget quimby\r").shows("Forgotten")
+        screen.type("/incognito\rXanadu Xanadu\r").shows("· incognito", "> Xanadu Xanadu")
+        screen.leave()
+    with Screen("type", small_run) as screen:
+        screen.shows("Tab")
+        screen.type("Zo").shows("Tab Zorblax*")
+        screen.type(CLEAR + "/help\r").shows("/train", "/forget", "/incognito", "/reset")
+        screen.type("/train\r").shows("Training takes 10 lines")
+        zorblax, quimby, xanadu, _ = fedkeys("type", small_run, stdin="Zo\nQui\nXan\n").stdout.split("\n")
+        assert ("Zorblax" in zorblax, "Quimby" in quimby, "Xanadu" in xanadu) == (True, False, False)
+        assert "Zorblax" not in fedkeys("type", small_run, "--shared-only", stdin="Zo\n").stdout
+        screen.type("/reset\r").shows("wiped")
+        screen.leave()
+    assert "Zorblax" not in fedkeys("type", small_run, stdin="Zo\n").stdout
+
+
+def test_pasting_wide_characters_and_editing_in_mid_line_with_no_profile(small_run):
+    with Screen("type", small_run, "--shared-only") as screen:
+        screen.shows("shared only")
+        screen.type(f"\x1b[200~thank yXX\n日本 é 😀\x1b[201~{LEFT * 9}{TAB}\r").shows("> thank you 日本 é 😀\n")
+        screen.leave()
+    assert not Path("data").exists()
+
+
+def test_the_newest_run_is_the_default_and_none_is_explained(small_run):
+    none = fedkeys("type")
+    assert none.returncode == 2
+    assert "fedkeys run" in none.stderr
+    shutil.copytree(small_run, "runs/only")
+    piped = fedkeys("type", stdin="thank \r\nhow are y\n")
+    assert "runs/only" in piped.stderr
+    assert [line.split()[0] for line in piped.stdout.splitlines()] == ["you", "you"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (Line("a rhank"), Line("a thank ")),
+        (Line("a th", "xx b"), Line("a thank ", "b")),
+        (Line("a th", ", b"), Line("a thank", ", b")),
+        (Line("a ", "b"), Line("a thank ", "b")),
+        (Line("a,"), Line("a, thank ")),
+        (Line("😀the\u0301"), Line("😀thank ")),
+    ],
+)
+def test_taking_a_word(line, expected):
+    assert line.taking("thank") == expected
