@@ -48,6 +48,8 @@ class CheckIn(_Tagged, frozen=True):
     """What the phone is still working on, if it has only reconnected."""
     text: Count = 0
     """Roughly how many characters it can train on; 0 if it doesn't say."""
+    once: bool = False
+    """After one accepted report, don't invite it until it checks in again."""
 
 
 class Gone(_Tagged, frozen=True):

@@ -110,7 +110,7 @@ class Coordinator:
             self.state.opens_at = now + self.plan.timing.gather
 
     def _check_in(self, phone: str, message: CheckIn, stamp: Stamp) -> None:
-        reconnected = self.state.roster.check_in(phone, message.connection, message.text)
+        reconnected = self.state.roster.check_in(phone, message)
         self._send(phone, Welcome())
         assignment = self._unsettled(phone)
         if reconnected and assignment and assignment.stage is not Stage.INVITED:

@@ -6,6 +6,7 @@ import msgspec
 
 from fedkeys.broker import limits
 from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.broker.messages import CheckIn
 from fedkeys.broker.progress import Standing
 from fedkeys.broker.work import LocalWork
 from fedkeys.coordinator.selection import Candidate
@@ -21,6 +22,7 @@ class Member(msgspec.Struct):
     reported: int = 0
     text: int = 0
     passes: float = 0.0
+    once: bool = False
 
     @property
     def present(self) -> bool:
@@ -28,6 +30,8 @@ class Member(msgspec.Struct):
 
     def count_report(self, work: LocalWork) -> None:
         self.reported += 1
+        if self.once:
+            self.connection = None
         sample = work.max_examples * work.window if work.max_examples else math.inf
         self.passes += min(1.0, sample / self.text) if self.text else 1.0
 
@@ -35,13 +39,13 @@ class Member(msgspec.Struct):
 class Roster(msgspec.Struct):
     members: dict[str, Member] = {}
 
-    def check_in(self, phone: str, connection: str, text: int) -> bool:
+    def check_in(self, phone: str, message: CheckIn) -> bool:
         """Whether the connection is a new one."""
         if phone not in self.members and len(self.members) >= limits.PHONES:
             raise ProtocolError(Refusal.TOO_MANY_PHONES)
         member = self.members.setdefault(phone, Member())
-        new = member.connection != connection
-        member.connection, member.text = connection, text
+        new = member.connection != message.connection
+        member.connection, member.text, member.once = message.connection, message.text, message.once
         return new
 
     def leave(self, phone: str, connection: str) -> bool:

@@ -60,6 +60,7 @@ class Phone(msgspec.Struct):
     name: str
     stamp: Stamp
     text_size: int = 0
+    once: bool = False
     patience: Patience = Patience()
     activity: Activity = Activity.OFFLINE
     connection: str = ""
@@ -88,7 +89,7 @@ class Phone(msgspec.Struct):
             self._enter(Activity.CHECKING_IN, now)
         # Only the nearest power of two: selection needs no more, and a length says something about a person.
         size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
-        return [self._say(CheckIn(self.connection, self.invite.assignment if self.invite else None, size))]
+        return [self._say(CheckIn(self.connection, self.invite.assignment if self.invite else None, size, self.once))]
 
     def go_offline(self, now: float) -> list[Effect]:
         effects = self._abandon(now)

@@ -15,9 +15,10 @@ from fedkeys.models.words import LONGEST_WORD, WORD
 
 _BEAM = 14
 _WORDS = 8
-_LEAST_SHARE = 2e-3
+_LEAST_SHARE = 1e-3
 # A string that the model hardly expects to stop at is the start of a word, not a word.
 _LEAST_ENDING = 0.04
+_MINOR_SHARE, _RARE, _LEAST_PROBABILITY = 0.02, 2e-5, 1e-9
 _LONGEST_COMPLETION = 24
 _UNLIKELY = 0.05 * LIKELIEST_SLIP
 
@@ -89,4 +90,9 @@ class WordSearch:
             beams = [beams[parent] + bytes([s]) for parent, s in zip(parents.tolist(), symbols.tolist(), strict=True)]
             logits, states = self.reader.model.run(symbols[None], states[parents])
             shares, next_symbol = extended[kept], softmax(logits[0])
-        return {word: share * mass for word, share in found.items()}
+        return {word: share * mass for word, share in found.items() if _is_plausible(share, share * mass)}
+
+
+def _is_plausible(share: float, probability: float) -> bool:
+    """No vocabulary is ever gathered, but the model's own inventions are both rare and minor among their rivals."""
+    return probability > _LEAST_PROBABILITY and (share > _MINOR_SHARE or probability > _RARE)

@@ -120,10 +120,10 @@ def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(keyboard, tmp
 
 
 def test_phrases_are_learned_and_the_recent_wins(keyboard, monkeypatch):
-    monkeypatch.setattr(personal, "HALF_LIFE_MESSAGES", 2)
+    monkeypatch.setattr(personal, "HALF_LIFE_MESSAGES", 10)
     monkeypatch.setattr(personal, "_LARGEST_UNIT", 10)
-    keyboard.learn(*["see you at Quimby"] * 6, *["see you at Quorn"] * 4)
-    assert "Quorn" in keyboard.suggest("see you at ")
+    keyboard.learn(*["how are Quimby"] * 30, *["how are Quorn"] * 20)
+    assert "Quorn" in keyboard.suggest("how are ")
     assert keyboard.suggest("Qu")[0] == "Quorn"
 
 

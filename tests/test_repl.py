@@ -14,17 +14,17 @@ TAB, SECOND, THIRD, BACKSPACE, LEFT, CLEAR = "\t", "\x0e", "\x14", "\x7f", "\x1b
 
 
 def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
-    second, third = Keyboard.load(small_run).suggest("how are ")[1:]
+    twin = Keyboard.load(small_run)
+    twin.learn("thank you!")
+    second, third = twin.suggest("how are ")[1:]
     with Screen("type", small_run) as screen:
         screen.shows("Tab", "Ctrl-N", "Ctrl-T", " ms")
         screen.type("thank ").shows("> thank you\n", "Tab you", "next: y")
         screen.type(TAB).shows("> thank you so\n", " 3 keys saved")
         screen.type(BACKSPACE).shows("> thank you\n", " 0 keys saved")
         screen.type(TAB + "!\r").shows("> thank you!\n")
-        screen.type(f"how are {SECOND}{BACKSPACE}{THIRD}{SECOND}{BACKSPACE}{BACKSPACE}.\r").shows(
-            f"> how are {third}.\n"
-        )
-        screen.type(f"how are {SECOND}\r").shows(f"> how are {second}\n")
+        screen.type(f"/incognito\rhow are {SECOND}{BACKSPACE}{THIRD}.\r").shows(f"> how are {third}.\n")
+        screen.type(f"how are {SECOND}\r/incognito\r").shows(f"> how are {second}\n", "Learning again")
         screen.type("ask Zorblax\rask Quimby\rZorblax and Quimby\r").shows("> Zorblax and Quimby\n")
         screen.type("Zo").shows("Tab Zorblax*")
         screen.type(CLEAR + "/forget quimby\r").shows("Forgotten")

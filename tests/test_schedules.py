@@ -91,6 +91,14 @@ def test_rounds_end_and_average_exactly_the_accepted_reports(seed, longest_tick)
 @pytest.mark.parametrize("kind", ["checkin", "invite", "fetch", "chunk", "report", "grant", "outcome"])
 def test_losing_the_first_copy_of_every_message_of_a_kind_loses_no_report(kind):
     federation, lost = Federation("a", TWO_CHUNKS), set()
+
+    def is_first_copy(recipient, _topic, payload):
+        message = unseal(payload)[1]
+        identity = (recipient, getattr(message, "index", None))
+        first = type(message).__name__.lower() == kind and identity not in lost
+        lost.update([identity] * first)
+        return first
+
     while not (federation.records and federation.phones["a"].outcome):
         assert federation.now < DEADLINE
         if "a" in federation.work:
@@ -99,10 +107,8 @@ def test_losing_the_first_copy_of_every_message_of_a_kind_loses_no_report(kind):
             federation.tick(1) if not federation.records else federation.phone_does(
                 "a", federation.phones["a"].tick(99)
             )
-        elif (
-            type(unseal(federation.in_flight[0][2])[1]).__name__.lower() == kind and federation.in_flight[0] not in lost
-        ):
-            lost.add(federation.in_flight.pop(0))
+        elif is_first_copy(*federation.in_flight[0]):
+            federation.in_flight.pop(0)
         else:
             federation.deliver()
     assert lost

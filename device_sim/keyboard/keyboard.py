@@ -94,7 +94,7 @@ class Keyboard:
         if self._personal.forgotten([key]):
             return False
         if self._filtering and key != folded(typed) and is_obscene(key):
-            return self._personal.times_typed([key]).get(key, 0) >= TIMES_TO_LEARN
+            return self._personal.spellings([key])[key].total() >= TIMES_TO_LEARN
         return True
 
 

@@ -1,6 +1,6 @@
 """Mix the shared model's words with the owner's."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from fedkeys.device_sim.keyboard.personal import PersonalModel
@@ -8,7 +8,6 @@ from fedkeys.device_sim.keyboard.strip import Candidates
 from fedkeys.models.word_search import Completions
 from fedkeys.models.words import folded
 
-# Once may be a typing error, or something not meant to be kept.
 TIMES_TO_LEARN = 2
 
 
@@ -16,37 +15,45 @@ TIMES_TO_LEARN = 2
 class Mix:
     """For contexts of no, one and two words. Chosen on a slice of the training text."""
 
-    shares: tuple[float, float, float] = (0.08, 0.12, 0.2)
+    shares: tuple[float, float, float] = (0.06, 0.15, 0.3)
     """The most of the probability that each may take."""
-    doubts: tuple[float, float, float] = (100.0, 6.0, 3.0)
+    doubts: tuple[float, float, float] = (100.0, 4.0, 2.0)
     """How often a context must have been seen to get half of its share."""
-    familiar: float = 1.5
-    """The factor for a shared word that the owner has typed before."""
+    once: float = 0.2
+    """The factor for an unknown word that was typed only once, and may be a slip. A name must come twice."""
 
     def __call__(self, shared: Completions, personal: PersonalModel, context: str, typed: str) -> Candidates:
         own: dict[str, float] = defaultdict(float)
         for followers, share, doubt in zip(personal.followers(context, typed), self.shares, self.doubts, strict=True):
             for form, weight in followers.words.items():
-                own[form] += share * weight / (followers.total + doubt)
-        shared_form = {folded(word): word for word in sorted(shared.words, key=shared.words.__getitem__)}
-        times = personal.times_typed({*shared_form, *map(folded, own)})
-        words = {word: p * (self.familiar if folded(word) in times else 1) for word, p in shared.words.items()}
-        mass = shared.mass + sum(words.values()) - sum(shared.words.values())
-        lead = {key: -words[word] for key, word in shared_form.items()}
-        for form, probability in own.items():
-            key = folded(form)
-            if probability > 0 and (key in shared_form or times.get(key, 0) >= TIMES_TO_LEARN):
-                word = _in_fitting_case(form, typed, shared_form.get(key))
-                words[word] = words.get(word, 0) + probability
-                lead[key] = lead.get(key, 0) + probability
-                mass += probability
-        return Candidates(words, mass, frozenset(key for key, margin in lead.items() if margin > 0))
+                own[folded(form)] += share * weight / (followers.total + doubt)
+        if not any(own.values()):
+            return Candidates(*shared)
+        forms: dict[str, dict[str, float]] = defaultdict(dict)
+        for word, probability in shared.words.items():
+            forms[folded(word)][word] = probability
+        spellings = personal.spellings({*forms, *own})
+        words, owners, mass = {}, set(), shared.mass
+        for key in {**forms, **own}:
+            from_shared, from_owner = sum(forms[key].values()), own[key]
+            if not from_shared and spellings[key].total() < TIMES_TO_LEARN:
+                from_owner *= self.once if all(form.islower() for form in spellings[key]) else 0
+            if from_shared + from_owner > 0:
+                words[_fitting_form(forms[key], spellings[key], typed)] = from_shared + from_owner
+                mass += from_owner
+            if from_owner > from_shared:
+                owners.add(key)
+        return Candidates(words, mass, frozenset(owners))
 
 
-def _in_fitting_case(form: str, typed: str, shared_form: str | None) -> str:
-    """The shared model knows where sentences start. A name that only the owner knows keeps its capital."""
-    if typed and form.startswith(typed):
-        return form
-    if shared_form:
-        return shared_form
-    return typed + form[len(typed) :] if typed[:1].isupper() and folded(form[: len(typed)]) == folded(typed) else form
+def _fitting_form(shared: dict[str, float], own: Counter[str], typed: str) -> str:
+    """The shared model knows where capitals go, and the owner's habits outvote it: i or I, lol or LOL."""
+    scores = {form: 2 * probability / sum(shared.values()) for form, probability in shared.items()}
+    for form, count in own.items():
+        may_have_begun_a_sentence = len(form) > 1 and form[0].isupper() and form[1:].islower()
+        if not (shared and may_have_begun_a_sentence):
+            scores[form] = scores.get(form, 0) + 3 * count / (own.total() + 1)
+    word = max(scores, key=lambda form: (form.startswith(typed), scores[form]))
+    if typed[:1].isupper() and folded(word[: len(typed)]) == folded(typed):
+        return typed + word[len(typed) :]
+    return word

@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.device_sim.keyboard.secrets import without_secrets
 from fedkeys.models.words import LONGEST_WORD, TOKEN, WORD, folded, last_tokens
 
-HALF_LIFE_MESSAGES = 1_000
+HALF_LIFE_MESSAGES = 500
 _LARGEST_UNIT = 1e100
 _WORDS_A_CONTEXT = 8
 
@@ -45,11 +45,15 @@ class PersonalModel:
             found.append(Followers({form: weight / unit for form, weight in rows}, total[0] / unit))
         return found
 
-    def times_typed(self, keys: Iterable[str]) -> dict[str, int]:
-        wanted = list(keys)
-        marks = ",".join("?" * len(wanted))
-        query = f"SELECT folded, sum(count) FROM words WHERE context = '' AND folded IN ({marks}) GROUP BY folded"
-        return dict(self._database.execute(query, wanted))
+    def spellings(self, keys: Iterable[str]) -> dict[str, Counter[str]]:
+        """How often each of these folded words was typed, by form."""
+        wanted, found = list(keys), defaultdict[str, Counter[str]](Counter)
+        query = (
+            f"SELECT folded, form, count FROM words WHERE context = '' AND folded IN ({','.join('?' * len(wanted))})"
+        )
+        for key, form, count in self._database.execute(query, wanted):
+            found[key][form] = count
+        return found
 
     def forgotten(self, keys: Iterable[str]) -> set[str]:
         if not self._database.execute("SELECT 1 FROM forgotten").fetchone():

@@ -50,7 +50,8 @@ class Strip:
             share = sum(forms.values()) / candidates.mass
             word = max(forms, key=forms.__getitem__)
             # Typing past a word says that it isn't the one, unless it is still likelier than all others together.
-            if share > 0.5 or (word not in passed and (word != typed or share > 0.25)):
+            typed_past = word in passed and word.startswith(typed)  # a correction may not have been noticed
+            if share > 0.5 or (not typed_past and (word != typed or share > 0.25)):
                 suggestions.append(Suggestion(word, min(share, 1.0), key in candidates.personal))
 
         def worth(suggestion: Suggestion) -> float:

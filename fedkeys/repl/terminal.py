@@ -1,6 +1,7 @@
 """The REPL's screen and keys."""
 
 import asyncio
+import os
 import time
 from functools import partial
 
@@ -29,6 +30,9 @@ _STYLE = Style.from_dict(
 
 class Terminal:
     def __init__(self, session: Session) -> None:
+        os.environ.setdefault(
+            "PROMPT_TOOLKIT_NO_CPR", "1"
+        )  # the layout doesn't need it, and some terminals never answer
         self._session = session
         self._buffer = Buffer(multiline=False, on_text_changed=self._count_key)
         self._transcript: list[tuple[str, str]] = []
@@ -179,11 +183,12 @@ class Terminal:
         session, phone = self._session, self._session.phone
         saved, chars = self._keys_saved + self._saved_on_this_line, self._chars_entered + self._length
         mode = "incognito" if session.incognito else "shared only" if session.shared_only else "learning"
-        facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode]
+        facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode, "/help"]
+        federation = []
         if phone and phone.model:
-            facts.append(f"model of round {phone.model.version}")
+            federation.append(f"model of round {phone.model.version}")
         if phone and phone.lines_waiting:
-            facts.append(f"lines to contribute: {phone.lines_waiting}")
+            federation.append(f"{phone.lines_waiting} to send")
         if phone and phone.averaged_in:
-            facts.append(f"your report was averaged in round {phone.averaged_in}")
-        return " " + " · ".join([*facts, "/help"])
+            federation.append(f"your report was averaged in round {phone.averaged_in}")
+        return "\n".join(" " + " · ".join(row) for row in (facts, federation) if row)

@@ -41,6 +41,7 @@ class OwnPhone(Follower):
         topics = Topics(run_id)
         super().__init__(broker.dial, run_id, observer, [topics.progress, topics.model, topics.down(self._name)])
         self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)
+        self._phone.machine.once = True
         self._on_model = on_model
         self._offered: ModelRef | None = None
         self._chunks: dict[int, Chunk] = {}
@@ -118,5 +119,7 @@ class OwnPhone(Follower):
         if outcome.refusal is None:
             count, self.averaged_in = self._reported
             del self._lines[:count]
-            if not self._lines:
+            if self._lines:
+                self._phone.check_in()
+            else:
                 self.withdraw()
