@@ -31,7 +31,7 @@ _COMMON: Values = {
 }
 
 _FEDAVG: Values = {
-    "rounds": 400,
+    "rounds": 300,
     "selection": "random",
     "epochs": 1,
     "batch_size": 10,
@@ -66,9 +66,12 @@ _ALGORITHMS: dict[str, Values] = {
 
 _PRESETS: dict[str, Values] = {
     "standard": {},
-    "thorough": {"hidden": 512},
+    "thorough": {"embedding": 64, "hidden": 512, "availability": "always"},
     "paper": {"algorithm": "fedavg", "embedding": 8, "layers": 2, "examples": "messages", "client_lr": 1.47},
 }
+
+# Only `tuned` takes these: the textbook algorithms stay as the textbook has them.
+_TUNED_FOR_PRESET: dict[str, Values] = {"thorough": {"rounds": 800, "batch_size": 64, "max_examples": 64}}
 
 _SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.025}
 
@@ -77,7 +80,8 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
     """Leaves open only what depends on the fleet or the clock."""
     given, preset = config.given(), config.preset or "standard"
     algorithm = config.algorithm or _PRESETS[preset].get("algorithm", "tuned")
-    values = _COMMON | _ALGORITHMS[algorithm] | _PRESETS[preset] | for_this_command | given
+    recipe = _PRESETS[preset] | (_TUNED_FOR_PRESET.get(preset, {}) if algorithm == "tuned" else {})
+    values = _COMMON | _ALGORITHMS[algorithm] | for_this_command | recipe | given
     values |= {"preset": preset, "algorithm": algorithm}
     if values["server_optimizer"] != _ALGORITHMS[algorithm]["server_optimizer"] and config.weight_decay is None:
         values["weight_decay"] = 0.0  # it scales with the server's rate, which is far higher for a plain average
