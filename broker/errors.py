@@ -21,7 +21,6 @@ class Refusal(StrEnum):
     UNINVITED = "uninvited"
     TOO_MANY_PHONES = "too_many_phones"
     DIVERGED = "diverged"
-    NO_TEXT = "no_text"
 
 
 class ProtocolError(ValueError):

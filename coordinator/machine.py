@@ -172,7 +172,7 @@ class Coordinator:
         try:
             if complete := self.round.uploads.add(phone, chunk, now):
                 self.round.accept(phone, *complete, self.plan.algorithm.weighting)
-                self.state.roster.members[phone].count_report(self.round.assignments[phone].invite.work)
+                self.state.roster.members[phone].count_report()
                 self._settle(phone, Stage.ACCEPTED)
         except ProtocolError as error:
             self._settle(phone, Stage.REJECTED, error.reason)
@@ -200,8 +200,7 @@ class Coordinator:
                 max_norm=bounds.norm, max_weight=bounds.weight, seconds=min(deadline, 1e12),
             )  # fmt: skip
             assignments[phone] = Assignment(invite)
-            member = state.roster.members[phone]
-            member.invited, member.standing = member.invited + 1, Standing.TRAINING
+            state.roster.members[phone].count_invitation(work)
             self._send(phone, invite)
         uploads = Uploads(self.offer.ref.transfer.size, plan.timing.upload_patience)
         wanted = len(assignments) if plan.wait_for_all else wanted

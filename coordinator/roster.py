@@ -28,10 +28,14 @@ class Member(msgspec.Struct):
     def present(self) -> bool:
         return self.connection is not None and not self.silent
 
-    def count_report(self, work: LocalWork) -> None:
+    def count_report(self) -> None:
         self.reported += 1
         if self.once:
             self.connection = None
+
+    def count_invitation(self, work: LocalWork) -> None:
+        """Passes count when asked for. Otherwise phones too slow ever to report would stay first in line."""
+        self.invited, self.standing = self.invited + 1, Standing.TRAINING
         sample = work.max_examples * work.window if work.max_examples else math.inf
         self.passes += min(1.0, sample / self.text) if self.text else 1.0
 

@@ -13,7 +13,7 @@ class Candidate(NamedTuple):
     invited: int
     reported: int
     passes: float
-    """About how many times its whole text has been trained on."""
+    """About how many times it has been asked to train on its whole text."""
 
 
 class Selection(Protocol):

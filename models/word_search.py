@@ -17,8 +17,8 @@ _BEAM = 14
 _WORDS = 8
 _LEAST_SHARE = 1e-3
 # A string that the model hardly expects to stop at is the start of a word, not a word.
-_LEAST_ENDING = 0.04
-_MINOR_SHARE, _RARE, _LEAST_PROBABILITY = 0.02, 2e-5, 1e-9
+_LEAST_ENDING = 0.03
+_MINOR_SHARE, _RARE, _LEAST_PROBABILITY = 0.015, 1e-5, 1e-10
 _LONGEST_COMPLETION = 24
 _UNLIKELY = 0.05 * LIKELIEST_SLIP
 

@@ -188,3 +188,13 @@ def test_the_order_of_reports_changes_no_bit():
 def test_the_freshest_text_is_chosen_first():
     candidates = [Candidate("a", 9, 9, 0.5), Candidate("b", 2, 2, 2.0), Candidate("c", 0, 0, 0.0)]
     assert [each.name for each in freshest_first(candidates, 2, np.random.default_rng(0))] == ["c", "a"]
+
+
+def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():
+    federation = Federation("abcd", algorithm=Algorithm(selection=freshest_first), cohort=2)
+    for _ in range(8):
+        for name in {"c", "d"} & set(federation.open_round().work):
+            federation.report(name, 1.0)
+        if federation.coordinator.round:
+            federation.wait(DEADLINE)
+    assert sum(record.reported for record in federation.records) == 8

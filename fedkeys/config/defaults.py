@@ -54,8 +54,8 @@ _ALGORITHMS: dict[str, Values] = {
         "rounds": 450,
         "selection": "freshest",
         "window": 40,
-        "batch_size": 40,
-        "max_examples": 40,
+        "batch_size": 56,
+        "max_examples": 56,
         "gradient_clip": 5.0,
         "server_optimizer": "muon",
         "server_decay": 0.5,
@@ -71,7 +71,7 @@ _PRESETS: dict[str, Values] = {
 }
 
 # Only `tuned` takes these: the textbook algorithms stay as the textbook has them.
-_TUNED_FOR_PRESET: dict[str, Values] = {"thorough": {"rounds": 800, "batch_size": 64, "max_examples": 64}}
+_TUNED_FOR_PRESET: dict[str, Values] = {"thorough": {"rounds": 700, "batch_size": 64, "max_examples": 64}}
 
 _SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.025}
 

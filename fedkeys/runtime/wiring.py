@@ -88,7 +88,7 @@ def usual_deadline(config: Config, texts: list[PhoneText]) -> float:
     size = encoded_size(architecture_for(config).size, Encoding(settled(config.wire_precision)))
     transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
     typical = work.epochs * chars / MEDIAN_PHONE.chars_per_second + transfer
-    return float(math.ceil(1.7 * typical + 2 if work.max_examples else 5 * typical + 60))
+    return float(math.ceil(1.55 * typical + 2 if work.max_examples else 5 * typical + 60))
 
 
 def population_for(config: Config) -> Population:
