@@ -60,6 +60,6 @@ def tls_context(ca_file: Path | None, cert_file: Path | None, key_file: Path | N
             context.load_cert_chain(cert_file, key_file, password=b"")
         except OSError as error:
             raise BrokerRefused(
-                f"Can't use {cert_file} as a client certificate: it needs an unencrypted PEM key ({error.strerror})."
+                f"Can't use {cert_file} as --cert-file: it takes PEM, and its unencrypted key ({error.strerror})."
             ) from error
     return context

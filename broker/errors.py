@@ -39,5 +39,9 @@ class BrokerAbsent(BrokerError):
     """Nothing answers, which waiting may cure."""
 
 
+class BrokerHungUp(BrokerAbsent):
+    """It may be restarting, or it may want TLS or a certificate."""
+
+
 class BrokerRefused(BrokerError):
     """The broker, or its certificate, says no: waiting won't help."""

@@ -123,6 +123,7 @@ class RunState(StrEnum):
     RUNNING = "running"
     PAUSED = "paused"
     FINISHED = "finished"
+    FAILED = "failed"
 
 
 class Status(_Tagged, frozen=True):

@@ -15,7 +15,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fedkeys.broker.address import Address, Login
-from fedkeys.broker.errors import BrokerAbsent, BrokerError, BrokerRefused
+from fedkeys.broker.errors import BrokerAbsent, BrokerError, BrokerHungUp, BrokerRefused
 from fedkeys.broker.link import OnMessage, Will
 
 KEEPALIVE_SECONDS = 20
@@ -131,9 +131,9 @@ class MqttLink:
         self._end()
         self._socket.close()
 
-    def _hung_up(self) -> BrokerAbsent:
+    def _hung_up(self) -> BrokerHungUp:
         hint = "a client certificate" if self._broker.address.tls else "mqtts://"
-        return BrokerAbsent(f"The broker at {self._broker.address} hung up. Does it need {hint}?")
+        return BrokerHungUp(f"The broker at {self._broker.address} hung up. Does it need {hint}?")
 
     async def _answer_to(self, mid: int) -> ReasonCode:
         if self._ended.is_set():

@@ -1,11 +1,12 @@
 """A link that dials again whenever it is lost, with backoff and jitter, and subscribes again."""
 
 import asyncio
+import math
 import random
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from fedkeys.broker.errors import BrokerAbsent
+from fedkeys.broker.errors import BrokerAbsent, BrokerHungUp, BrokerRefused
 from fedkeys.broker.link import Dial, Link, OnMessage, Will
 
 _FIRST_WAIT = 0.2
@@ -25,7 +26,10 @@ class SteadyLink:
         will: Callable[[], Will | None] = lambda: None,
         on_up: Callable[[], None] = lambda: None,
         on_down: Callable[[BrokerAbsent], None] = lambda _: None,
+        hang_ups_allowed: float = math.inf,
     ) -> None:
+        """A broker that hangs up more often than allowed, without ever having accepted this link, is refusing it."""
+        self._hang_ups_left = hang_ups_allowed
         self._dial, self._client_id, self._on_message = dial, client_id, on_message
         self._will, self._on_up, self._on_down = will, on_up, on_down
         self._topics = dict.fromkeys(topics)
@@ -43,6 +47,7 @@ class SteadyLink:
         except BaseException:
             self.abort()
             raise
+        self._hang_ups_left = math.inf
         self.up.set()
         self._on_up()
 
@@ -59,6 +64,9 @@ class SteadyLink:
                 wait = _FIRST_WAIT
                 self._on_down(BrokerAbsent("The connection to the broker was lost."))
             except BrokerAbsent as error:
+                self._hang_ups_left -= isinstance(error, BrokerHungUp)
+                if self._hang_ups_left < 0:
+                    raise BrokerRefused(str(error)) from error
                 self._on_down(error)
             await asyncio.sleep(random.uniform(wait / 2, wait))
             wait = min(2 * wait, _LONGEST_WAIT)

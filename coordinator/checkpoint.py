@@ -17,6 +17,8 @@ class Checkpoint(msgspec.Struct):
     coordinator: CoordinatorState
     world: bytes | None = None
     """A simulation's clock, phones and pending events. None for a coordinator on its own."""
+    replaced: list[str] = []
+    """The parts that a script replaced, which a resume must be given again."""
 
 
 class DamagedCheckpoint(ValueError):

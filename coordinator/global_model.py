@@ -9,7 +9,7 @@ from fedkeys.broker.messages import Encoding, ModelRef
 from fedkeys.broker.tensors import encode_vector
 from fedkeys.coordinator.plan import Algorithm
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.errors import RunError
+from fedkeys.models.errors import Diverged
 from fedkeys.models.weights import Architecture, Array, flatten
 
 # No working network has such a weight, and its products would overflow on the phones.
@@ -40,7 +40,7 @@ def take_step(state: CoordinatorState, change: Array, algorithm: Algorithm) -> N
             weights[name] = (kept * old + rate * direction[name]).astype(np.float32)
         memory = {name: np.asarray(value, np.float32) for name, value in memory.items()}  # as a checkpoint has it
     if not all(np.abs(tensor).max() < _LARGEST_WEIGHT for tensor in weights.values()):
-        raise RunError(
+        raise Diverged(
             f"The server's step in round {number} turned the weights NaN or huge, so it was not applied. "
             "The likely cause is too high a --server-lr."
         )

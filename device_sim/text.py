@@ -45,6 +45,12 @@ class Population:
                 strangers.append(kept)
         return cls(owners, strangers)
 
+    def sampled(self, devices: int | None, seed: int) -> "Population":
+        """In the order of their phones. Owners who get none are strangers too."""
+        owners = [self.owners[index] for index in generator(seed, "owners").permutation(len(self.owners))]
+        left_out = owners[len(owners[:devices]) :]
+        return Population(owners[:devices], self.strangers + [owner.held_out for owner in left_out])
+
     def for_tuning(self) -> "Population":
         """The training text alone, split again, so that settings are chosen without the held-out text."""
         enough = [owner.training for owner in self.owners if len(owner.training) >= 2]
@@ -60,11 +66,9 @@ def _capped(messages: list[str], max_chars: int | None) -> list[str]:
 
 def phone_texts(population: Population, devices: int | None, split: str, seed: int) -> list[PhoneText]:
     """A text for each phone, as far as there are people. Fewer phones take a seeded sample of them."""
-    owners = population.owners
-    if not owners:
+    texts = population.sampled(devices, seed).owners
+    if not texts:
         raise InputError("Nobody in this corpus has enough text for a phone, which takes two messages at least.")
-    order = generator(seed, "owners").permutation(len(owners))[:devices]
-    texts = [owners[index] for index in order]
     return _dealt_evenly(texts, seed) if split == "iid" else texts
 
 

@@ -114,7 +114,7 @@ class Phone:
         elif stamp != self.stamp:
             return
         elif kind == "status":
-            self.finished = message["state"] == "finished"
+            self.finished = message["state"] in ("finished", "failed")
         elif kind == "invite" and message["assignment"] > self.newest:
             self.invite, self.newest, self.chunks, self.report = message, message["assignment"], {}, {}
             self.say("fetch", version=message["model"]["version"])

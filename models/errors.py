@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was fine, but the work could not go on. Commands exit with 1."""
+
+
+class Diverged(RunError):
+    """Training can't go on with these settings, so resuming won't help."""

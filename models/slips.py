@@ -30,9 +30,22 @@ def _neighbours() -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:
 _WRONG_KEY = np.where(_neighbours(), _NEIGHBOUR, _ANY_OTHER_KEY) * (1 - np.eye(26))
 
 
+def finger_slips(typed: str) -> set[str]:
+    """The likelier slips, for lower-case text, without asking a network: a neighbour, an extra key, or a swap."""
+    variants = set()
+    for place, key in enumerate(typed):
+        before, after = typed[:place], typed[place + 1 :]
+        if key in ascii_lowercase:
+            near = np.flatnonzero(_WRONG_KEY[ord(key) - _A] == _NEIGHBOUR)
+            variants |= {before + ascii_lowercase[letter] + after for letter in near.tolist()}
+        if after:
+            variants |= {before + after, before + after[0] + key + after[1:]}
+    return variants
+
+
 def meant_instead(reader: Reader, context: bytes, typed: str) -> dict[str, float]:
     """Beginnings one slip from `typed`, with the probability that each was meant and came out as it did."""
-    if not 3 <= len(typed) <= _LONGEST:
+    if not (2 <= len(typed) <= _LONGEST and typed.isascii()):  # nobody types an accent by accident
         return {}
     chances = _one_slip_away(reader, context, typed)
     start = reader.after(context)
@@ -49,7 +62,7 @@ def _one_slip_away(reader: Reader, context: bytes, typed: str) -> dict[str, floa
     def surprise(place: int) -> float:
         return positions[place].log_probability - positions[min(place + 2, len(typed))].log_probability
 
-    chances: dict[str, float] = {}
+    chances = {typed[:i] + typed[i + 1] + typed[i] + typed[i + 2 :]: _SWAPPED for i in range(len(typed) - 1)}
     for place in sorted({0, *sorted(range(len(typed)), key=surprise)[-_PLACES_TRIED:]}):
         before, key, after = typed[:place], typed[place], typed[place + 1 :]
         first = ord("A") if key.isupper() else _A
@@ -63,6 +76,5 @@ def _one_slip_away(reader: Reader, context: bytes, typed: str) -> dict[str, floa
             chances[before + chr(first + letter) + key + after] = _MISSING
         if after:
             chances[before + after] = _EXTRA
-            chances[before + after[0] + key + after[1:]] = _SWAPPED
     chances.pop(typed, None)
     return chances

@@ -20,7 +20,8 @@ _LEAST_SHARE = 1e-3
 _LEAST_ENDING = 0.03
 _MINOR_SHARE, _RARE, _LEAST_PROBABILITY = 0.015, 1e-5, 1e-10
 _LONGEST_COMPLETION = 24
-_UNLIKELY = 0.05 * LIKELIEST_SLIP
+UNLIKELY = 0.05 * LIKELIEST_SLIP
+_SHOUTING = 0.005
 
 _CONTINUES = np.array(
     [0x80 <= s < BOUNDARY or chr(s) == "'" or (s < 0x80 and chr(s).isalpha()) for s in range(SYMBOLS)]
@@ -40,7 +41,23 @@ class WordSearch:
         self.reader = Reader(model)
         self.completions = lru_cache(maxsize=512)(self._completions)
 
+    def next_chars(self, text: str, count: int) -> list[tuple[str, float]]:
+        return self.reader.next_chars(text.replace("’", "'").encode(), count)
+
     def _completions(self, context: str, typed: str) -> Completions:
+        """The network has met few curly apostrophes and little shouting, so it is asked in plainer text."""
+        context, plain = context.replace("’", "'"), typed.replace("’", "'")
+        words, mass = self._as_typed(context, plain)
+        if len(plain) > 1 and plain.isupper():
+            quiet = self._as_typed(context, plain.lower(), correct=False)
+            for word, probability in quiet.words.items():
+                words[word.upper()] = words.get(word.upper(), 0) + _SHOUTING * probability
+            mass += _SHOUTING * quiet.mass
+        if plain != typed:
+            words = {word.replace("'", "’"): probability for word, probability in words.items()}
+        return Completions(words, mass)
+
+    def _as_typed(self, context: str, typed: str, *, correct: bool = True) -> Completions:
         if len(typed) > LONGEST_WORD:
             return Completions({}, 0.0)
         before = context.encode()
@@ -49,7 +66,7 @@ class WordSearch:
         if not typed:
             mass = float(position.next_symbol[_CONTINUES].sum())
         roots = {typed.encode(): (mass if typed else 1.0, position)}
-        if mass < _UNLIKELY and (variants := meant_instead(self.reader, before, typed)):
+        if correct and mass < UNLIKELY and (variants := meant_instead(self.reader, before, typed)):
             for variant in heapq.nlargest(2, variants, key=variants.__getitem__):
                 if variants[variant] > roots[typed.encode()][0]:
                     roots[variant.encode()] = (variants[variant], self._detour(before, typed, variant))

@@ -10,6 +10,7 @@ _MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.
 _LETTERS = rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*"
 WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*")
 TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
+_OPENERS = "\"'([{<“‘«¿¡-–—/@#*_"
 _UNFINISHED = re.compile(rf"{WORD.pattern}['’]?")
 
 
@@ -31,3 +32,8 @@ def last_tokens(context: str) -> tuple[str, str]:
 def folded(word: str) -> str:
     """The same for all forms that differ only in case, or in the shape of the apostrophe."""
     return word.casefold().replace("’", "'")
+
+
+def wants_a_space(text: str) -> bool:
+    """After a closing mark, a digit or an emoji, the next word comes with a space before it."""
+    return bool(text) and not (text[-1].isspace() or text[-1] in _OPENERS or split_last_word(text)[1])

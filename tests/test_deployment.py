@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
-from support.processes import NETWORK, PHONES, fedkeys, free_port, metrics, summary, wait_until
+from support.processes import NETWORK, PHONES, TINY, fedkeys, free_port, metrics, summary, wait_until
 from support.screen import Screen
 
 EXAMPLE_PHONE = Path(__file__).parent.parent / "examples/phone.py"
@@ -61,7 +61,14 @@ def test_fleets_share_out_ids_and_never_fight(programs, broker):
 def test_a_second_coordinator_is_turned_away(programs, broker):
     first = programs.fedkeys("coordinator", broker=broker, out="first").says("Waiting for phones")
     programs.fedkeys("coordinator", broker=broker, out="second").says("Another coordinator").ends_with(2)
+    programs.fedkeys("run", **TINY, broker=broker, run_id="default").says("Another coordinator").ends_with(2)
     assert first.poll() is None
+
+
+def test_a_run_that_cannot_go_on_releases_its_fleets(programs, broker):
+    fleet = programs.fedkeys("spawn", **PHONES, broker=broker)
+    programs.fedkeys("coordinator", **NETWORK, server_lr=1e9, broker=broker).says("--server-lr").ends_with(1)
+    fleet.says("has given up").ends_with(1)
 
 
 def test_a_fleet_frozen_with_its_sockets_open_holds_nothing_up_and_comes_back(programs, broker):

@@ -12,7 +12,7 @@ from support.processes import fedkeys, wait_until
 from fedkeys import InputError, Keyboard
 from fedkeys.device_sim.keyboard import personal
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
-from fedkeys.device_sim.keyboard.secrets import without_secrets
+from fedkeys.device_sim.keyboard.secrets import SecretFilter
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import load_weights
@@ -33,6 +33,9 @@ def stored(folder):
     [
         *[(text, "you") for text in ("thank ", "thank y", "thank yo", "old line\nthank ")],
         ("I don'", "don't"),
+        ("I don’", "don’t"),
+        ("thank YO", "YOU"),
+        ("thank yp", "you"),
         ("see you at the caf", "café"),
         ("привет м", "мир"),
         *[(slip, "thank") for slip in ("rhank", "thsnk", "htank", "thnk", "thaank")],
@@ -114,7 +117,10 @@ def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(keyboard, tmp
     assert "Zorblax" not in keyboard.suggest("thank Zo")
     keyboard.learn("ask Zorblax about it")
     assert keyboard.suggestions("thank Zo")[0][::2] == ("Zorblax", True)
-    assert keyboard.suggest("thank zo")[0] == "Zorblax"
+    assert [keyboard.suggest(f"thank {typed}")[0] for typed in ("zo", "Xorb", "Zorv", "ZOR")] == [
+        *["Zorblax"] * 3,
+        "ZORBLAX",
+    ]
     assert keyboard.suggestions("thank ")[0][::2] == ("you", False)
     assert not list(tmp_path.iterdir())
 
@@ -129,7 +135,9 @@ def test_phrases_are_learned_and_the_recent_wins(keyboard, monkeypatch):
 
 def test_forgetting_is_for_good_in_every_case_even_for_a_shared_word(small_run):
     keyboard = Keyboard.load(small_run, "profile")
-    keyboard.learn(*(f"{name} said hello to {name}'s friend" for name in ("Zorblax", "ZORBLAX", "zorblax")))
+    keyboard.learn(
+        *(f"{name} said hello to {name}'s friend, and {name}'ll come" for name in ("Zorblax", "ZORBLAX", "zorblax"))
+    )
     keyboard.forget("zorBLAX")
     keyboard.forget("YOU")
     reopened = Keyboard.load(small_run, "profile")
@@ -155,6 +163,11 @@ def test_forgetting_is_for_good_in_every_case_even_for_a_shared_word(small_run):
         ("use ghp_abcdefGHIJKLmnopqrSTUVwx for it", "abcdef"),
         ("use qWeRtYuiOP for it", "qwerty"),
         ("the PIN is 4821", "4821"),
+        ("my pin 4821", "4821"),
+        ("swordfish is my password", "swordfish"),
+        ("my password is:\n\nswordfish", "swordfish"),
+        ("card 4111\xa01111\xa01111–1111 exp 12/27", "12/27"),
+        ("token abcdefghijklmnopqrst", "abcdef"),
     ],
 )
 def test_secrets_are_never_stored(small_run, message, secret):
@@ -163,11 +176,9 @@ def test_secrets_are_never_stored(small_run, message, secret):
     assert secret.encode() not in stored("profile")
 
 
-@pytest.mark.parametrize(
-    "message", ["see you at 10am on the 3rd", "McDonald's, really?!", "I forgot my password again and again"]
-)
+@pytest.mark.parametrize("message", ["see you at 10am on the 3rd", "McDonald's, really?!", "pin it to the wall"])
 def test_ordinary_text_is_kept_whole(message):
-    assert without_secrets(message) == [message]
+    assert SecretFilter().safe_pieces(message) == [message]
 
 
 def test_a_profile_is_private_and_refuses_a_newer_or_damaged_file(small_run):
@@ -177,7 +188,7 @@ def test_a_profile_is_private_and_refuses_a_newer_or_damaged_file(small_run):
     with pytest.raises(InputError, match="newer fedkeys"):
         Keyboard.load(small_run, "profile")
     Path("profile/profile.sqlite").write_bytes(b"damaged" * 99)
-    with pytest.raises(InputError, match="can't be opened"):
+    with pytest.raises(InputError, match="Can't read the profile"):
         Keyboard.load(small_run, "profile")
     assert stored("profile") == b"damaged" * 99
 
@@ -210,3 +221,27 @@ def test_fine_tuning_is_kept_only_if_the_newest_lines_score_better(small_run):
     keyboard.learn(*["green frogs jump"] * 40)
     assert fine_tune(keyboard, weights).kept
     assert Keyboard.load(small_run, "profile").next_chars("gr") == keyboard.next_chars("gr") != before
+
+
+def test_what_one_keyboard_forgets_another_stops_offering(small_run):
+    first, second = Keyboard.load(small_run, "profile"), Keyboard.load(small_run, "profile")
+    assert "Quimby" not in second.suggest("Qu")
+    first.learn("Quimby", "Quimby", "let's let", "let's let")
+    assert "Quimby" in second.suggest("Qu")
+    first.forget("quimby", "let's")
+    assert "Quimby" not in second.suggest("Qu")
+    assert [word for word in second.suggest("le") if word.startswith("let")] == ["let"]
+
+
+def test_after_a_mark_or_an_emoji_come_the_words_that_would_follow_a_space(keyboard):
+    for text in ("I love it 😀", "thanks :)", "hello."):
+        assert keyboard.suggest(text) == keyboard.suggest(text + " ")
+
+
+def test_damage_deep_in_a_profile_gets_a_plain_message(small_run):
+    Keyboard.load(small_run, "profile").learn("hello there")
+    with Path("profile/profile.sqlite").open("r+b") as file:
+        file.seek(4_096)
+        file.write(b"x" * 8_192)
+    done = fedkeys("type", small_run, profile="profile", stdin="hel\n")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)

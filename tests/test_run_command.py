@@ -17,6 +17,7 @@ from support.processes import TINY, all_gone, fedkeys, free_port, metrics, summa
 from support.screen import Screen
 
 from fedkeys import Config, InputError, Keyboard, RunError, simulate
+from fedkeys.broker.errors import BrokerAbsent
 from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.run_folder.folder import RunFolder
@@ -121,12 +122,18 @@ def test_killed_runs_resume_to_the_very_same_end(programs, undisturbed):
     assert without_wall_time("run") == without_wall_time(undisturbed.folder)
 
 
-def test_resuming_refuses_changes_allows_more_rounds_and_survives_damage(undisturbed, capsys):
+def test_resuming_refuses_changes_allows_more_rounds_and_survives_damage(undisturbed):
     shutil.copytree(undisturbed.folder, "runs/copy")
     with pytest.raises(InputError, match=r"--seed \(was 0, now 4\), --epochs"):
         simulate(Config(resume=True, seed=4, epochs=2))
     with pytest.raises(InputError, match="has done 40"):
         simulate(Config(resume=True, rounds=3))
+    with pytest.raises(InputError, match="differs in server_rate"):
+        simulate(Config(resume=True), server_rate=float)
+    with pytest.raises(BrokerAbsent):
+        simulate(Config(resume=True, rounds=99, broker=f"mqtt://127.0.0.1:{free_port()}"))
+    assert read_config(Path("runs/copy/config.toml")).rounds == 40
+    assert "made by `fedkeys run`" in fedkeys("coordinator", "--resume").stderr
     newest = max(Path("runs/copy/checkpoints").iterdir())
     newest.write_bytes(newest.read_bytes()[:-9])
     done = fedkeys("run", "--resume", rounds=42)
@@ -139,7 +146,7 @@ def test_a_full_disk_loses_nothing_that_was_saved(undisturbed):
     shutil.copytree(undisturbed.folder, "run")
     saved = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
     with RunFolder.reopen(Path("run")) as folder:
-        checkpoint, [*_, record] = folder.newest_checkpoint(print), folder.rewind(40)
+        checkpoint, [*_, record] = folder.newest_checkpoint(print), folder.read_records(40)
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         try:
             resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved[Path("run/metrics.jsonl")]) + 9, limits[1]))
@@ -170,6 +177,14 @@ def test_flags_override_a_config_file_and_another_algorithm_brings_its_own_defau
     assert (textbook.server_optimizer, textbook.server_lr, textbook.max_examples) == ("sgd", 1, "all")
     assert (textbook.hidden, textbook.cohort, textbook.wire_precision) == (8, None, "fp32")
     assert with_defaults(Config(preset="paper")).algorithm == "fedavg"
+    assert with_defaults(overridden(textbook, Config(server_optimizer="muon"))).server_lr == stored.server_lr
+    by_hand = Config(rounds=450, deadline=5)
+    assert overridden(by_hand, Config(algorithm="fedavg")) == Config(rounds=450, deadline=5, algorithm="fedavg")
+
+
+def test_a_coordinator_takes_a_simulations_recipe_but_not_its_seconds(programs, undisturbed):
+    config, url = undisturbed.folder / "config.toml", f"mqtt://127.0.0.1:{free_port()}"
+    programs.fedkeys("coordinator", config=config, broker=url).says("LSTM of 1 x 8").says("deadline 30 s, pause 0 s")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

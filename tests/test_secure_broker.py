@@ -10,7 +10,7 @@ import trustme
 from support.processes import NETWORK, PHONES, TINY, fedkeys, free_port, metrics, wait_until
 
 from fedkeys.broker.address import Address, Login, tls_context
-from fedkeys.broker.errors import BrokerError, BrokerRefused
+from fedkeys.broker.errors import BrokerRefused
 from fedkeys.broker.mqtt import MqttBroker
 from fedkeys.runtime.brokers import read_logins
 
@@ -87,8 +87,9 @@ def test_refusals_say_why_and_show_no_secret(secured, monkeypatch):
     watcher = Login("watcher", password("watcher"))
     with pytest.raises(BrokerRefused, match="can't be trusted"):
         asyncio.run(secured.dial(watcher, "w", authority=None))
-    with pytest.raises(BrokerError, match=r"(?i)certificate"):
-        asyncio.run(secured.dial(watcher, "w", certificate=None))
+    uncertified = fedkeys("watch", broker=secured.address, ca_file="ca.pem")
+    assert uncertified.returncode == 2
+    assert "certificate" in uncertified.stderr.lower()
     monkeypatch.setenv("FEDKEYS_PASSWORD", "hunter2")
     for command, settings in (("run", TINY), ("watch", {})):
         done = fedkeys(command, **settings, **CERTIFICATES, broker=secured.address, username="watcher")

@@ -21,6 +21,7 @@ from fedkeys.config.file import read_config
 from fedkeys.models.network import Network
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
 from fedkeys.runtime import courier
+from fedkeys.runtime.parts import checked_parts
 from fedkeys.runtime.wiring import texts_for
 
 LIVELY = TINY | {"rounds": 6, "devices": 240, "dropout_rate": 0.2, "broker": "memory"}
@@ -108,12 +109,20 @@ def test_parts_are_replaced_by_keyword():
     summary = fedkeys.simulate(
         fedkeys.Config(**TINY, rounds=2, broker="memory", dropout_rate=0, weight_decay=0),
         availability=OnlyTheFirstTwo(),
+        local_work=lambda number: fedkeys.LocalWork(learning_rate=np.cos(number / 10), max_examples=5),
         selection=lambda candidates, _count, _rng: candidates[-1:],
         server_step=lambda change, memory, _step: ({name: 0 * each for name, each in change.items()}, memory),
     )
     assert (summary["phones_heard_of"], summary["invited"]) == (2, 2)
     for name, tensor in load_weights(summary.folder / "model.safetensors").items():
         np.testing.assert_array_equal(tensor, initial_weights(Architecture(4, 8), 0)[name])
+
+
+def test_a_mistake_in_a_replaced_part_is_named():
+    with pytest.raises(fedkeys.InputError, match=r"local_work.*epochs"):
+        fedkeys.simulate(fedkeys.Config(**TINY, broker="memory"), local_work=lambda _: fedkeys.LocalWork(epochs=0))
+    with pytest.raises(fedkeys.InputError, match="weighting gave -1"):
+        checked_parts(weighting=lambda _examples, _steps: -1)["weighting"](5, 1)
 
 
 def test_500_phones_connect_at_once_and_no_text_is_on_the_wire(broker):

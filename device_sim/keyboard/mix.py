@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from fedkeys.device_sim.keyboard.personal import PersonalModel
 from fedkeys.device_sim.keyboard.strip import Candidates
-from fedkeys.models.word_search import Completions
+from fedkeys.models.slips import LIKELIEST_SLIP, finger_slips
+from fedkeys.models.word_search import UNLIKELY, Completions
 from fedkeys.models.words import folded
 
 TIMES_TO_LEARN = 2
+_TELLING_LETTERS = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Mix:
         for followers, share, doubt in zip(personal.followers(context, typed), self.shares, self.doubts, strict=True):
             for form, weight in followers.words.items():
                 own[folded(form)] += share * weight / (followers.total + doubt)
+        if not own and shared.mass < UNLIKELY and len(typed) >= _TELLING_LETTERS:
+            for key, share in personal.starting_with_any(finger_slips(folded(typed))).items():
+                own[key] = self.shares[0] * share * LIKELIEST_SLIP
         if not any(own.values()):
             return Candidates(*shared)
         forms: dict[str, dict[str, float]] = defaultdict(dict)
@@ -37,7 +42,8 @@ class Mix:
         for key in {**forms, **own}:
             from_shared, from_owner = sum(forms[key].values()), own[key]
             if not from_shared and spellings[key].total() < TIMES_TO_LEARN:
-                from_owner *= self.once if all(form.islower() for form in spellings[key]) else 0
+                plain_word = all(map(str.islower, spellings[key]))
+                from_owner *= self.once if plain_word and len(typed) >= _TELLING_LETTERS else 0
             if from_shared + from_owner > 0:
                 words[_fitting_form(forms[key], spellings[key], typed)] = from_shared + from_owner
                 mass += from_owner
@@ -54,6 +60,6 @@ def _fitting_form(shared: dict[str, float], own: Counter[str], typed: str) -> st
         if not (shared and may_have_begun_a_sentence):
             scores[form] = scores.get(form, 0) + 3 * count / (own.total() + 1)
     word = max(scores, key=lambda form: (form.startswith(typed), scores[form]))
-    if typed[:1].isupper() and folded(word[: len(typed)]) == folded(typed):
-        return typed + word[len(typed) :]
+    if typed[:1].isupper() and not word.startswith(typed) and folded(word[: len(typed)]) == folded(typed):
+        return word.upper() if len(typed) > 1 and typed.isupper() else typed + word[len(typed) :]
     return word

@@ -1,13 +1,13 @@
 """The owner's own words and short phrases, favouring the recent."""
 
 import hashlib
+import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from fedkeys.device_sim.keyboard.profile import Profile
-from fedkeys.device_sim.keyboard.secrets import without_secrets
 from fedkeys.models.words import LONGEST_WORD, TOKEN, WORD, folded, last_tokens
 
 HALF_LIFE_MESSAGES = 500
@@ -55,21 +55,23 @@ class PersonalModel:
             found[key][form] = count
         return found
 
-    def forgotten(self, keys: Iterable[str]) -> set[str]:
-        if not self._database.execute("SELECT 1 FROM forgotten").fetchone():
-            return set()
-        query = "SELECT 1 FROM forgotten WHERE sha256 = ?"
-        return {key for key in keys if self._database.execute(query, [_digest(key)]).fetchone()}
+    def starting_with_any(self, beginnings: Iterable[str]) -> dict[str, float]:
+        """Folded words that were typed more than once, with their share of all that was typed."""
+        query = """SELECT folded, sum(words.weight) / contexts.weight FROM json_each(?) AS beginning
+                   CROSS JOIN words ON words.context = '' AND folded >= value AND folded < value || char(1114111)
+                   CROSS JOIN contexts ON contexts.context = '' GROUP BY folded HAVING sum(count) > 1"""
+        return dict(self._database.execute(query, [json.dumps(list(beginnings))]))
 
-    def learn(self, messages: Iterable[str]) -> list[str]:
-        """Returns what was kept of them."""
-        kept = []
+    def is_forgotten(self, word: str) -> bool:
+        digests = [_digest(key) for key in (folded(word), _stem(word))]
+        return bool(self._database.execute("SELECT 1 FROM forgotten WHERE sha256 IN (?, ?)", digests).fetchone())
+
+    def learn(self, texts: Iterable[str]) -> list[str]:
+        """Returns them without their forgotten words."""
         with self._profile.changing() as database:
-            for message in messages:
-                for piece in without_secrets(message):
-                    for text in _without(piece, self.forgotten(map(folded, WORD.findall(piece)))):
-                        _count(database, text)
-                        kept.append(text)
+            kept = [piece for text in texts for piece in _without(text, self.is_forgotten)]
+            for piece in kept:
+                _count(database, piece)
         return kept
 
     def forget(self, word: str) -> None:
@@ -77,11 +79,12 @@ class PersonalModel:
         key = folded(word)
         with self._profile.changing() as database:
             database.execute("REPLACE INTO forgotten VALUES (?)", [_digest(key)])
-            for form in (key, f"{key}'s"):
+            known = database.execute("SELECT DISTINCT folded FROM words WHERE context = '' AND instr(folded, ?)", [key])
+            for form in [form for (form,) in known.fetchall() if self.is_forgotten(form)]:
                 database.execute("DELETE FROM words WHERE folded = ? OR instr(context, ?)", [form, f" {form} "])
                 database.execute("DELETE FROM contexts WHERE instr(context, ?)", [f" {form} "])
             for row, text in database.execute("SELECT rowid, text FROM messages").fetchall():
-                if key in folded(text) and (rest := _without(text, {key, f"{key}'s"})) != [text]:
+                if key in folded(text) and (rest := _without(text, self.is_forgotten)) != [text]:
                     database.execute("UPDATE messages SET text = ? WHERE rowid = ?", [" ".join(rest), row])
                     database.execute("DELETE FROM networks")  # they may have learned it
             database.execute("DELETE FROM messages WHERE text = ''")
@@ -89,17 +92,21 @@ class PersonalModel:
 
 
 def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.removesuffix("'s").encode()).digest()
+    return hashlib.sha256(key.encode()).digest()
+
+
+def _stem(word: str) -> str:
+    """Forgetting Ann forgets Ann's and Ann'll, but forgetting Don leaves don't."""
+    stem, _, ending = folded(word).partition("'")
+    return folded(word) if ending == "t" else stem
 
 
 def _contexts(before_last: str, last: str) -> tuple[str, str, str]:
     return "", folded(f" {last} "), folded(f" {before_last} {last} ")
 
 
-def _without(text: str, keys: set[str]) -> list[str]:
-    if not keys:
-        return [text]
-    pieces = WORD.sub(lambda word: "\0" if folded(word[0]) in keys else word[0], text).split("\0")
+def _without(text: str, unwanted: Callable[[str], bool]) -> list[str]:
+    pieces = WORD.sub(lambda word: "\0" if unwanted(word[0]) else word[0], text).split("\0")
     return [piece.strip() for piece in pieces if WORD.search(piece)]
 
 

@@ -40,20 +40,31 @@ class Profile:
         """Without a folder, it lives in memory."""
         self.folder = folder
         try:
-            self.database = sqlite3.connect(
-                _private_file(folder) if folder else ":memory:", 30, isolation_level=None, check_same_thread=False
-            )
+            file = _private_file(folder) if folder else ":memory:"
+        except OSError as error:
+            raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
+        with self.reading():
+            self.database = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
             self.database.execute("PRAGMA secure_delete = ON")
             if self._format() == 0:
                 self._create()
-        except OSError as error:
-            raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
+            if self._format() > FORMAT:
+                raise InputError(f"The profile in {folder} was made by a newer fedkeys. Please upgrade.")
+            self._seen = self.database.execute("PRAGMA data_version").fetchone()
+
+    def changed_elsewhere(self) -> bool:
+        """Whether another keyboard has written since this was last asked."""
+        seen, self._seen = self._seen, self.database.execute("PRAGMA data_version").fetchone()
+        return bool(seen != self._seen)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.DatabaseError as error:
             raise InputError(
-                f"The profile in {folder} can't be opened: {error}. Move it away to start anew."
+                f"Can't read the profile in {self.folder}: {error}. Move it away to start anew."
             ) from error
-        if self._format() > FORMAT:
-            raise InputError(f"The profile in {folder} was made by a newer fedkeys. Please upgrade.")
 
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
@@ -76,7 +87,8 @@ class Profile:
         self.erase_traces()
 
     def messages(self) -> list[str]:
-        return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY rowid")]
+        with self.reading():
+            return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY rowid")]
 
     def network(self, base_sha256: bytes) -> bytes | None:
         """The owner's fine-tuned copy of a shared model."""
@@ -102,4 +114,5 @@ def _private_file(folder: Path) -> Path:
     if not any(folder.iterdir()):  # a folder that holds other things isn't ours to lock up
         folder.chmod(0o700)
     (folder / DATABASE).touch(0o600)
+    (folder / DATABASE).chmod(0o600)
     return folder / DATABASE

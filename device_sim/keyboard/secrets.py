@@ -4,26 +4,40 @@ import re
 
 from fedkeys.models.words import WORD
 
-_LABEL = r"pass(?:word|wd|code|phrase|wort)|pwd?|pin|cvv|cvc|otp|(?:api|secret|access|private)[ _-]?key|token|bearer"
-# After "my password for the wifi is", anything to the end of the line may be the secret.
-_ANNOUNCED = re.compile(
-    rf"(?<![^\W_])(?:(?:{_LABEL})\b(?:[^:=.!?]{{0,30}}?(?:\b(?:is|was|to)\b|[:=])|'s)|(?:secret|pass|key|login)\s*[:=]"
-    r"|pass(?:word|wd|code|phrase)\b(?=\s+\S+\s*$))(?P<secret>.+)",
+_SURE_LABEL = r"pass(?:words?|wd|codes?|phrases?|wort)|cvv|cvc|(?:api|secret|access|private)[ _-]?keys?"
+_MAYBE_LABEL = r"pwd?|pin(?: code| number)?|otp|token|bearer"
+_NO_LETTER_BEFORE, _NO_LETTER_AFTER = r"(?<![^\W\d_])", r"(?![^\W\d_])"
+# The secret may stand anywhere on such a line, and look like any word.
+_MENTIONED = re.compile(
+    rf"{_NO_LETTER_BEFORE}(?:(?:{_SURE_LABEL}){_NO_LETTER_AFTER}"
+    rf"|(?:{_MAYBE_LABEL})(?:\s*[:=]|\s+(?:is|was)\b|\s*\d|\s+\S{{14}})|(?:secret|pass|key|login)\s*[:=])",
     re.IGNORECASE,
 )
-_LONG_NUMBER = re.compile(r"\d(?:[ ./-]{0,3}\d){5,}")
-_CHUNK = re.compile(r"\S+")
+_STILL_TO_COME = re.compile(rf"(?:[:=]|\bis|^\s*(?:{_SURE_LABEL}))\s*$", re.IGNORECASE)
+_LONG_NUMBER = re.compile(r"\d(?:[\s.,/_–—-]{0,3}\d){5,}")
 _SHORT_MEASURE = re.compile(r"\d{1,4}(?:[:.]\d\d)?[^\W\d_]{1,3}|[^\W\d_]{1,2}\d{1,2}")
+_SYMBOL_AMONG_LETTERS = re.compile(r"\w[*_|\\~<>{}!]+\w|\w[@#$%^&+=]|[$%^&+=]\w|://")
 _PUNCTUATION = "\"'“”‘’()[].,!?:;…*"
 _LONGEST_WORD = 24
 
 
-def without_secrets(message: str) -> list[str]:
-    """The stretches of the message that are safe to learn from."""
-    if announced := _ANNOUNCED.search(message):
-        message = message[: announced.start("secret")]
-    message = _CHUNK.sub(lambda chunk: "\0" if _looks_secret(chunk[0]) else chunk[0], message)
-    return [piece.strip() for piece in _LONG_NUMBER.sub("\0", message).split("\0") if WORD.search(piece)]
+class SecretFilter:
+    """Has a memory of one line, because "the password is:" puts its secret on the next."""
+
+    def __init__(self) -> None:
+        self._secret_is_next = False
+
+    def safe_pieces(self, line: str) -> list[str]:
+        if not line.strip():
+            return []
+        announced, mentioned = self._secret_is_next, _MENTIONED.search(line)
+        self._secret_is_next = bool(mentioned and _STILL_TO_COME.search(line))
+        if announced or mentioned:
+            return []
+        line = re.sub(r"\S+", lambda chunk: "\0" if _looks_secret(chunk[0]) else chunk[0], line)
+        if _LONG_NUMBER.search(line):
+            line = re.sub(r"\d+", "\0", line)  # a card's date and code go with it
+        return [piece.strip() for piece in line.split("\0") if WORD.search(piece)]
 
 
 def _looks_secret(chunk: str) -> bool:
@@ -34,5 +48,4 @@ def _looks_secret(chunk: str) -> bool:
         return len(core) >= 5
     if len(core) > _LONGEST_WORD and core.isascii():
         return True
-    case_changes = len(re.findall(r"[a-z][A-Z]", core))
-    return case_changes >= 2 or re.search(r"\w[@#$%^&*_+=|\\~<>{}!]+\w|://|\w[@#$%^&+=]", core) is not None
+    return len(re.findall(r"[a-z][A-Z]", core)) >= 2 or _SYMBOL_AMONG_LETTERS.search(core) is not None

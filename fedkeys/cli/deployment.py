@@ -106,7 +106,7 @@ def mosquitto_config(
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Demand client certificates from it.")] = None,
 ) -> None:
     """Write a Mosquitto configuration with a login for each phone, and an ACL."""
-    from fedkeys.broker.address import DEFAULT_PORT
+    from fedkeys.broker.address import DEFAULT_PORT, Address
     from fedkeys.broker.mosquitto_config import Listener
     from fedkeys.runtime.brokers import write_mosquitto_config
 
@@ -116,10 +116,9 @@ def mosquitto_config(
         *(file.absolute() if file else None for file in (cert_file, key_file, ca_file)),
     )
     write_mosquitto_config(folder, listener, checked("devices", whole(1, 1_000_000), devices))
-    print(
-        f"Wrote a configuration with logins for {devices} phones. Use it with:\n"
-        f"  mosquitto -c {folder / 'mosquitto.conf'}\n"
-        f"  fedkeys coordinator --broker URL --username coordinator --password-file {folder / 'coordinator.password'}\n"
-        f"  fedkeys spawn --broker URL --logins {folder / 'phones.logins'}\n"
-        f"  fedkeys watch --broker URL --username watcher --password-file {folder / 'watcher.password'}"
-    )
+    url = f"mqtts://HOST:{listener.port} --ca-file AUTHORITY" if cert_file else Address(listener.host, listener.port)
+    print(f"Wrote a configuration with logins for {devices} phones. Use it with:")
+    print(f"  mosquitto -c {folder / 'mosquitto.conf'}")
+    for command, login in (("coordinator", "coordinator"), ("watch", "watcher")):
+        print(f"  fedkeys {command} --broker {url} --username {login} --password-file {folder / login}.password")
+    print(f"  fedkeys spawn --broker {url} --logins {folder / 'phones.logins'}")

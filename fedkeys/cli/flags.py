@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,11 +46,14 @@ def with_settings(
 
 
 def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
-    from fedkeys.config.defaults import overridden
+    from fedkeys.config.defaults import is_resolved, overridden
     from fedkeys.config.file import read_config
 
-    others: dict[str, Any] = dict.fromkeys(SETTINGS.keys() - set(names))
-    return overridden(replace(read_config(file), **others), flags)
+    stored, unused = read_config(file), SETTINGS.keys() - set(names)
+    if is_resolved(stored) and (stored.eval_every is not None) != ("eval_every" in names):
+        # One of the two is a simulation: its seconds and its broker mean nothing to the other.
+        unused |= {"pause", "deadline", "broker"}
+    return overridden(Config(**{name: value for name, value in stored.given().items() if name not in unused}), flags)
 
 
 def _option(name: str, everyday: bool, help: str | None) -> inspect.Parameter:

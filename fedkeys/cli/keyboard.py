@@ -102,11 +102,14 @@ def eval_(
     size = checked("sample", whole_or_all(), sample or min(80_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
     trained_on = read_config(stored).given() if stored.exists() else {}
     config = with_defaults(config, **{name: trained_on[name] for name in ("corpus", "tuning") if name in trained_on})
+    population = population_for(config)
+    if trained_on.get("corpus") == config.corpus:
+        population = population.sampled(trained_on.get("devices"), trained_on.get("seed", 0))
     evaluation = Evaluation(
-        model, population_for(config), None if size == "all" else size, settled(config.seed), settled(config.workers)
+        model, population, None if size == "all" else size, settled(config.seed), settled(config.workers)
     )
     with progress_bar("Typing") as on_progress:
-        report = run_to_end(evaluation.run(on_progress)) | {"corpus": config.corpus}
+        report = run_to_end(evaluation.run(on_progress)) | {"corpus": config.corpus, "tuning": config.tuning}
     if as_json:
         print(json.dumps(report, indent=2))
     else:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,16 +95,24 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
 
 
 def overridden(base: Config, flags: Config) -> Config:
-    """Flags over a file. Naming another algorithm or preset also drops the old one's defaults from the file."""
+    """Flags over a file."""
     values, given = base.given(), flags.given()
+    changed = {name for name, value in given.items() if value != values.get(name)}
+    # A run's own file spells out its recipe, which would otherwise outvote the one that the flags name.
+    if is_resolved(base) and changed & {"preset", "algorithm"}:
+        recipe = with_defaults(Config(preset=base.preset, algorithm=base.algorithm)).given()
+        recipe |= {"algorithm": with_defaults(Config(preset=base.preset)).algorithm, "deadline": base.deadline}
+        values = {name: value for name, value in values.items() if name == "preset" or value != recipe.get(name)}
+    if is_resolved(base) and "server_optimizer" in changed:
+        values |= {"server_lr": None, "weight_decay": None}
     if given.keys() & {"cohort", "fraction"}:
         values |= {"cohort": None, "fraction": None}
-    choices = {name: values.get(name) for name in ("preset", "algorithm", "server_optimizer")}
-    if any(given.get(name, old) != old for name, old in choices.items()):
-        recipe = with_defaults(Config(preset=base.preset, algorithm=base.algorithm)).given()
-        recipe["algorithm"] = with_defaults(Config(preset=base.preset)).algorithm
-        values = {name: value for name, value in values.items() if value != recipe.get(name) and name != "deadline"}
-    return replace(Config(**values), **given)
+    return Config(**values | given)
+
+
+def is_resolved(config: Config) -> bool:
+    """Whether a run wrote it, and not a person."""
+    return config.given().keys() >= {"preset", "algorithm", "server_lr", *_FEDAVG}
 
 
 def _cores() -> int:

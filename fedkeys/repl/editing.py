@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fedkeys.models.words import WORD, split_last_word
+from fedkeys.models.words import WORD, split_last_word, wants_a_space
 
 HUGS_ITS_WORD = ",.!?"
 
@@ -15,8 +15,8 @@ class Line(NamedTuple):
 
     @property
     def context(self) -> str:
-        """What to suggest for. After punctuation, the next word brings its own space."""
-        return self.before + " " if self.before.endswith(tuple(HUGS_ITS_WORD)) else self.before
+        """The text that a taken word follows."""
+        return self.before + " " * wants_a_space(self.before)
 
     def taking(self, word: str) -> "Line":
         """Replaces the whole word that the cursor is in, and moves past a space."""

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedkeys.device_sim.keyboard import Keyboard
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
-from fedkeys.device_sim.keyboard.secrets import without_secrets
 from fedkeys.models.errors import InputError, RunError
-from fedkeys.models.symbols import normalise
 from fedkeys.models.weights import Weights
 
 if TYPE_CHECKING:
@@ -58,7 +56,7 @@ class Session:
     def _learn(self, line: str) -> str:
         if self.incognito:
             return ""
-        kept = without_secrets(normalise(line)) if self.shared_only else self.keyboard.learn(line)
+        kept = self.keyboard.without_secrets(line) if self.shared_only else self.keyboard.learn(line)
         if self.phone and self.contributing:
             self.phone.offer(kept)
         return ""
@@ -74,8 +72,7 @@ class Session:
     async def _forget(self, words: list[str]) -> str:
         if not words:
             return "Name the word: /forget WORD"
-        for word in words:
-            self.keyboard.forget(word)
+        self.keyboard.forget(*words)
         if self.phone:
             self.phone.withdraw()
         return "Forgotten, for good."

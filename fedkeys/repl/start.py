@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedkeys.device_sim.keyboard import Keyboard
+from fedkeys.device_sim.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS, keyboard_file
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import load_weights
@@ -21,7 +22,7 @@ class Preferences:
 
     def keyboard(self, model: OnnxModel) -> Keyboard:
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
-        usable = self.profile and (is_interactive() or self.profile.exists())
+        usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())
         return Keyboard(model, self.profile if usable else None, filter_obscenities=self.filter_obscenities)
 
 

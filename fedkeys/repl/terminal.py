@@ -17,6 +17,7 @@ from prompt_toolkit.layout.processors import AfterInput, BeforeInput
 from prompt_toolkit.styles import Style
 
 from fedkeys.device_sim.keyboard import Suggestion
+from fedkeys.models.errors import InputError
 from fedkeys.repl.editing import HUGS_ITS_WORD, Line
 from fedkeys.repl.session import Session
 from fedkeys.view.formats import printable
@@ -48,7 +49,7 @@ class Terminal:
         windows = [
             Window(text(self._transcript_text), wrap_lines=True, dont_extend_height=True),
             Window(line, wrap_lines=True, dont_extend_height=True),
-            Window(text(self._strip), height=1),
+            Window(text(self._strip), wrap_lines=True, dont_extend_height=True),
             Window(text(self._next_chars), height=1),
             Window(text(self._status), style="class:status", wrap_lines=True, dont_extend_height=True),
         ]
@@ -81,6 +82,7 @@ class Terminal:
         keys.add("backspace", filter=just_taken)(self._undo)
         for mark in HUGS_ITS_WORD:
             keys.add(mark, filter=just_taken)(self._punctuate)
+        keys.add(" ", filter=just_taken)(self._keep_one_space)
         keys.add(Keys.BracketedPaste)(self._paste)
         keys.add("enter")(self._enter)
         keys.add("c-c")(lambda _: self._show(Line("")) if self._buffer.text else self._app.exit())
@@ -117,12 +119,16 @@ class Terminal:
             Line(before.removesuffix(" ") + event.data, f" {after}" if after and before.endswith(" ") else after)
         )
 
+    def _keep_one_space(self, _: KeyPressEvent) -> None:
+        self._show(Line(self._line.before.removesuffix(" ") + " ", self._line.after))
+        self._taken = None
+
     def _paste(self, event: KeyPressEvent) -> None:
         self._buffer.insert_text(" ".join(event.data.replace("\t", " ").splitlines()))
 
     def _enter(self, _: KeyPressEvent) -> None:
         line = self._buffer.text.strip()
-        if line == "/quit":
+        if line.split()[:1] == ["/quit"]:
             self._app.exit()
         elif line:
             self._entered.put_nowait(line)
@@ -150,7 +156,12 @@ class Terminal:
             return [], []
         if self._answered is None or self._answered[0] != line.before:
             started = time.perf_counter()
-            self._answered = (line.before, keyboard.suggestions(line.context), keyboard.next_chars(line.before))
+            try:
+                self._answered = (line.before, keyboard.suggestions(line.before), keyboard.next_chars(line.before))
+            except InputError as error:
+                self._busy = True
+                self._app.exit(exception=error)
+                return [], []
             self._latency = time.perf_counter() - started
         return self._answered[1:]
 

@@ -98,23 +98,28 @@ class RunFolder:
                 note(f"The checkpoint {each} is damaged. Falling back to the one before, {path.name}.")
                 each.unlink()
             return checkpoint
-        if damaged or (self.path / SUMMARY).exists():
+        if damaged or len(self._metrics_lines()) > 1:  # the first checkpoint follows the first round
             raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so the run can't be resumed.")
         return None
 
-    def rewind(self, rounds: int) -> list[RoundRecord]:
-        """Forget the rounds after a checkpoint, which are about to be run again."""
-        path = self.path / METRICS
-        lines = path.read_bytes().splitlines(keepends=True)[:rounds] if path.exists() else []
+    def read_records(self, rounds: int) -> list[RoundRecord]:
+        path, lines = self.path / METRICS, self._metrics_lines()[:rounds]
         try:
             records = [msgspec.json.decode(line, type=RoundRecord) for line in lines]
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{path} is damaged: {error}.") from error
         if len(records) < rounds:
             raise InputError(f"{path} has {len(records)} rounds, but the checkpoint has {rounds}.")
-        if path.exists():
-            os.truncate(path, sum(map(len, lines)))
         return records
+
+    def rewind(self, rounds: int) -> None:
+        """Forget the rounds after a checkpoint, which are about to be run again."""
+        if lines := self._metrics_lines():
+            os.truncate(self.path / METRICS, sum(map(len, lines[:rounds])))
+
+    def _metrics_lines(self) -> list[bytes]:
+        path = self.path / METRICS
+        return path.read_bytes().splitlines(keepends=True) if path.exists() else []
 
     def _checkpoints(self) -> list[Path]:
         return sorted(self.path.glob(f"{CHECKPOINTS}/round-*"), reverse=True)

@@ -70,9 +70,8 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
         raise InputError("TLS needs both --cert-file and --key-file.")
     if not tls_files and listener.host not in ("127.0.0.1", "::1", "localhost"):
         raise InputError("Passwords would cross the network in the clear. Give --cert-file and --key-file.")
-    for file in tls_files:
-        if not file.is_file():
-            raise InputError(f"{file} doesn't exist.")
+    if tls_files:
+        tls_context(listener.client_ca_file, listener.cert_file, listener.key_file)  # to refuse unusable files now
     files = mosquitto_files(folder.absolute(), listener, [phone_name(number) for number in range(devices)])
     if any((folder / name).exists() for name in files):
         raise InputError(f"{folder} already holds a configuration, whose passwords would be lost. Choose another.")

@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from itertools import groupby
 
 from fedkeys.broker.envelope import Stamp, seal, unseal
 from fedkeys.broker.errors import BrokerRefused, ProtocolError
+from fedkeys.broker.link import Dial
 from fedkeys.broker.messages import Claim
 from fedkeys.broker.steady import SteadyLink
 from fedkeys.broker.topics import Topics
@@ -88,6 +89,31 @@ class Claims:
     def _is_taken(self, number: int) -> bool:
         ahead = (claim for claim in self._others.values() if claim.settled or claim.claimant < self._name)
         return any(start <= number < stop for claim in ahead for start, stop in claim.ranges)
+
+
+def coordinator_claims(run_id: str) -> Claims:
+    return Claims(run_id, "coordinator", f"Another coordinator is running {run_id!r}. Choose another --run-id.")
+
+
+def the_only_one(is_taken: IsTaken) -> list[int] | None:
+    return None if is_taken(0) else [0]
+
+
+@asynccontextmanager
+async def coordinating(dial: Dial, run_id: str) -> AsyncIterator[None]:
+    """Holds a run's id for a simulation, on a connection of its own."""
+    claims = coordinator_claims(run_id)
+    link: SteadyLink = SteadyLink(
+        dial, f"fedkeys-{secrets.token_hex(6)}", [claims.topic], lambda _topic, payload: claims.receive(link, payload)
+    )
+    await link.connect()
+    keeper = asyncio.create_task(link.keep_connected())
+    try:
+        await claims.settle(link, the_only_one)
+        yield
+    finally:
+        keeper.cancel()
+        link.close()
 
 
 def _ranges(numbers: Iterable[int]) -> Ranges:

@@ -20,11 +20,11 @@ from fedkeys.config.defaults import with_defaults
 from fedkeys.config.settings import COORDINATOR_SETTINGS, SETTINGS, settled
 from fedkeys.coordinator.machine import Effect
 from fedkeys.coordinator.plan import Timing
-from fedkeys.models.errors import RunError
+from fedkeys.models.errors import Diverged
 from fedkeys.run_folder.opening import open_run
 from fedkeys.runtime.brokers import DEFAULT_RUN_ID, check_broker, running_broker
 from fedkeys.runtime.bulletin import Bulletin
-from fedkeys.runtime.claims import Claims
+from fedkeys.runtime.claims import coordinator_claims, the_only_one
 from fedkeys.runtime.ledger import Ledger, Summary
 from fedkeys.runtime.observer import Observer
 from fedkeys.runtime.tasks import alongside
@@ -40,9 +40,9 @@ async def coordinate(config: Config, observer: Observer) -> Summary:
     with open_run(config, observer.note) as (folder, config):
         not_ours: dict[str, Any] = dict.fromkeys(SETTINGS.keys() - set(COORDINATOR_SETTINGS))
         config = replace(with_defaults(config, **_DEFAULTS), **not_ours)
-        broker = running_broker(config)
         plan = plan_for(config, Timing(settled(config.deadline), settled(config.pause), retry=_RETRY_SECONDS))
         ledger = Ledger(folder, config, plan, observer, simulated=False)
+        broker = running_broker(config)
         observer.started(config, str(broker.address))
         return await _Host(ledger, broker.dial).run()
 
@@ -52,9 +52,7 @@ class _Host:
         self._ledger, self._coordinator, self._observer = ledger, ledger.coordinator, ledger.observer
         self._topics = topics = self._coordinator.topics
         self._bulletin = Bulletin(ledger, time.monotonic)
-        self._claims = Claims(
-            topics.run, "coordinator", f"Another coordinator is running {topics.run!r}. Choose another --run-id."
-        )
+        self._claims = coordinator_claims(topics.run)
         self._state = RunState.RUNNING
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = SteadyLink(
@@ -64,6 +62,7 @@ class _Host:
             self._received,
             will=self._bulletin.will,
             on_up=self._call_the_roll,
+            hang_ups_allowed=4,
             on_down=lambda error: self._observer.note(f"{error} Waiting for it."),
         )
 
@@ -80,13 +79,17 @@ class _Host:
             self._link.close()
 
     async def _conduct(self) -> Summary:
-        await self._claims.settle(self._link, lambda is_taken: None if is_taken(0) else [0])
+        await self._claims.settle(self._link, the_only_one)
+        self._ledger.begin()
         self._coordinator.state.opens_at = None  # it was a time on the clock of an earlier life
         self._call_the_roll()
         try:
             await alongside(self._rounds(), self._bulletin.keep_posting(self._link))
-        except RunError:
+        except Diverged:
             self._ledger.save_model()
+            self._state = RunState.FAILED
+            self._bulletin.announce(self._link, RunState.FAILED)
+            await self._link.flushed(5)
             raise
         self._ledger.save_model()
         summary = self._summary("target" if self._target_reached() else "rounds")

@@ -34,6 +34,7 @@ class Courier:
         self._dial, self._prefix = dial, client_prefix
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._expected: dict[tuple[str, str], list[Parcel]] = {}
+        self.said_goodbye = False
         self.links: dict[str, SteadyLink] = {}
 
     async def connect(
@@ -56,7 +57,9 @@ class Courier:
     def close(self) -> None:
         for keeper in self._keepers.values():
             keeper.cancel()
-        for link in self.links.values():
+        for party, link in self.links.items():
+            if party == COORDINATOR and not self.said_goodbye:
+                link.abort()  # its will tells watchers
             link.close()
 
     def post(self, sender: str, recipients: Iterable[str], topic: str, payload: bytes) -> list[Parcel]:

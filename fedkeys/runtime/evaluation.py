@@ -31,7 +31,7 @@ BASELINES = ("word_frequency", "trigram", "own_words")
 _PEOPLE_A_JOB = 40
 _LATENCY_CHARS = 1_500
 # Someone with less text than this says little about the spread across people.
-_LEAST_CHARS = 200
+LEAST_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _group_report(scores: list[Score], typed: list[Person], efforts: dict[str, l
 
 
 def _spread(people: list[tuple[int, float | None]]) -> dict[str, float]:
-    least = min(_LEAST_CHARS, max(chars for chars, _ in people))
+    least = min(LEAST_CHARS, max(chars for chars, _ in people))
     values = [value or 0.0 for chars, value in people if chars >= least]
     return {f"p{level}": float(np.percentile(values, level)) for level in (10, 50, 90)}
 

@@ -9,6 +9,7 @@ from fedkeys.broker.link import Dial
 from fedkeys.broker.messages import Message, Progress, RunState, Status
 from fedkeys.broker.steady import SteadyLink
 from fedkeys.broker.topics import Topics
+from fedkeys.models.errors import RunError
 from fedkeys.runtime.observer import Observer
 from fedkeys.runtime.tasks import alongside
 
@@ -20,10 +21,22 @@ class Follower:
         self.topics, self.observer = Topics(run_id), observer
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
+        self._failed = False
         client_id = f"fedkeys-{secrets.token_hex(6)}"
         self.link = SteadyLink(
-            dial, client_id, [self.topics.status, *topics], self.received, on_up=self.connected, on_down=self._lost
+            dial,
+            client_id,
+            [self.topics.status, *topics],
+            self.received,
+            on_up=self.connected,
+            on_down=self._lost,
+            hang_ups_allowed=4,
         )
+
+    async def ended(self) -> None:
+        await self.finished.wait()
+        if self._failed:
+            raise RunError(f"The coordinator of run {self.topics.run!r} has given up. Its own output says why.")
 
     def connected(self) -> None:
         if not self.started.is_set():
@@ -51,7 +64,8 @@ class Follower:
             self.running()
         elif stamp.instance != self.stamp.instance or not self.started.is_set():
             return
-        elif message == Status(RunState.FINISHED):
+        elif message in (Status(RunState.FINISHED), Status(RunState.FAILED)):
+            self._failed = message == Status(RunState.FAILED)
             self.finished.set()
         elif message == Status(RunState.PAUSED):
             self.observer.note("The coordinator has stopped. Waiting for it to resume.")
@@ -77,6 +91,6 @@ class Watcher(Follower):
 
     async def watch(self) -> None:
         try:
-            await alongside(self.finished.wait(), self.link.keep_connected())
+            await alongside(self.ended(), self.link.keep_connected())
         finally:
             self.link.close()

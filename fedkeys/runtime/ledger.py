@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,7 +16,7 @@ from fedkeys.coordinator.checkpoint import Checkpoint
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.models.errors import Diverged, InputError
 from fedkeys.models.weights import initial_weights, weights_sha256
 from fedkeys.run_folder.folder import RunFolder
 from fedkeys.run_folder.paths import SUMMARY
@@ -40,11 +41,21 @@ class Summary(dict[str, Any]):
 
 
 class Ledger:
-    def __init__(self, folder: RunFolder, config: Config, plan: Plan, observer: Observer, *, simulated: bool) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        config: Config,
+        plan: Plan,
+        observer: Observer,
+        *,
+        simulated: bool,
+        replaced: Iterable[str] = (),
+    ) -> None:
         self.folder, self.config, self.observer = folder, config, observer
+        self._replaced = sorted(replaced)
         checkpoint = folder.newest_checkpoint(observer.note) if config.resume else None
         if checkpoint:
-            _check_resumable(checkpoint, plan, simulated)
+            _check_resumable(checkpoint, plan, simulated, self._replaced)
             state = checkpoint.coordinator
             # By the clock too: a life that died before its first checkpoint has used the next number already.
             state.epoch = max(state.epoch + 1, time.time_ns() // 1_000_000)
@@ -52,11 +63,15 @@ class Ledger:
             weights = initial_weights(architecture_for(config), settled(config.seed))
             state = CoordinatorState(instance=secrets.token_hex(8), weights=weights)
         self.world = checkpoint.world if checkpoint else None
-        self.records = folder.rewind(state.rounds)
-        self.coordinator = Coordinator(settled(config.run_id), plan, state)
+        self.records = folder.read_records(state.rounds)
+        self.coordinator = Coordinator(config.run_id or secrets.token_hex(4), plan, state)
         self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
         self._warned_of_divergence = False
-        folder.write_config(config)
+
+    def begin(self) -> None:
+        """Only now that the broker has agreed does a resume change its folder."""
+        self.folder.rewind(len(self.records))
+        self.folder.write_config(self.config)
 
     @property
     def wall_seconds(self) -> float:
@@ -77,7 +92,7 @@ class Ledger:
         self._watch_for_divergence(record)
 
     def save(self, world: bytes | None = None) -> None:
-        self.folder.write_checkpoint(Checkpoint(self.coordinator.state, world))
+        self.folder.write_checkpoint(Checkpoint(self.coordinator.state, world, self._replaced))
         self.save_model()
 
     def save_model(self) -> None:
@@ -91,6 +106,7 @@ class Ledger:
         summary = Summary(
             format=SUMMARY_FORMAT,
             algorithm=self.config.algorithm,
+            replaced=self._replaced,
             stopped=stopped,
             rounds=state.rounds,
             short_rounds=sum(0 < record.reported < record.wanted for record in records),
@@ -115,7 +131,7 @@ class Ledger:
         recent = self.records[-_HOPELESS_ROUNDS:]
         hopeless = all(Refusal.DIVERGED in each.refusals and not each.reported for each in recent)
         if hopeless and len(recent) == min(_HOPELESS_ROUNDS, self.coordinator.plan.rounds):
-            raise RunError(f"{_DIVERGED.replace('some', 'all')} None of it reached the model.")
+            raise Diverged(f"{_DIVERGED.replace('some', 'all')} None of it reached the model.")
         if not self._warned_of_divergence:
             self._warned_of_divergence = True
             self.observer.note(f"{_DIVERGED} Their reports are left out.")
@@ -125,9 +141,11 @@ _SUMMED = ("invited", "reported", "dropped", "late", "rejected")
 _RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
 
 
-def _check_resumable(checkpoint: Checkpoint, plan: Plan, simulated: bool) -> None:
+def _check_resumable(checkpoint: Checkpoint, plan: Plan, simulated: bool, replaced: list[str]) -> None:
     if simulated != (checkpoint.world is not None):
         maker = "coordinator" if simulated else "run"
         raise InputError(f"This folder was made by `fedkeys {maker}`. Resume it with that command.")
+    if differing := sorted(set(replaced) ^ set(checkpoint.replaced)):
+        raise InputError(f"A resume must replace the same parts as its run did, and differs in {', '.join(differing)}.")
     if plan.rounds < checkpoint.coordinator.rounds:
         raise InputError(f"--rounds is {plan.rounds}, but the run has done {checkpoint.coordinator.rounds} already.")

@@ -29,9 +29,11 @@ from fedkeys.run_folder.opening import open_run
 from fedkeys.runtime import wiring
 from fedkeys.runtime.brokers import any_broker, check_broker
 from fedkeys.runtime.bulletin import Bulletin
+from fedkeys.runtime.claims import coordinating
 from fedkeys.runtime.courier import COORDINATOR, Courier
 from fedkeys.runtime.ledger import Ledger, Summary
 from fedkeys.runtime.observer import Observer
+from fedkeys.runtime.parts import checked_parts
 from fedkeys.runtime.scoring import score_everyone
 from fedkeys.runtime.simulation import Simulation
 from fedkeys.runtime.tasks import alongside, run_to_end
@@ -59,14 +61,13 @@ def simulate(
             if on_round:
                 on_round(record)
 
-    parts = {
-        "selection": selection,
-        "local_work": local_work,
-        "weighting": weighting,
-        "server_step": server_step,
-        "server_rate": server_rate,
-    }
-    given = {name: part for name, part in parts.items() if part is not None}
+    given = checked_parts(
+        selection=selection,
+        local_work=local_work,
+        weighting=weighting,
+        server_step=server_step,
+        server_rate=server_rate,
+    )
     summary = run_to_end(run_federation(config or Config(), Watcher(), availability, **given))
     if summary["stopped"] == "interrupted":
         raise KeyboardInterrupt
@@ -79,7 +80,7 @@ async def run_federation(
     check_broker(config)
     async with AsyncExitStack() as stack:
         folder, config = stack.enter_context(open_run(config, observer.note))
-        config = with_defaults(config, run_id=secrets.token_hex(4))
+        config = with_defaults(config)
         # Workers first: they import torch while this process reads the corpus.
         pool = await stack.enter_async_context(WorkerPool(settled(config.workers)))
         texts = wiring.texts_for(config)
@@ -97,7 +98,10 @@ async def run_federation(
         if config.broker != "memory":
             allow_connections(devices if config.availability == "always" else devices // 4)
         dial, url = stack.enter_context(any_broker(config))
-        ledger = Ledger(folder, config, plan, observer, simulated=True)
+        replaced = [*parts, *(["availability"] if availability else [])]
+        ledger = Ledger(folder, config, plan, observer, simulated=True, replaced=replaced)
+        if config.run_id and "://" in str(config.broker):  # a random id, or a broker of its own, is shared with nobody
+            await stack.enter_async_context(coordinating(dial, config.run_id))
         courier = Courier(dial, f"fedkeys-{secrets.token_hex(4)}")
         stack.callback(courier.close)
         return await _Run(ledger, wiring.fleet_for(config, texts, availability), courier, pool).run(url)
@@ -120,7 +124,8 @@ class _Run:
             on_up=lambda: bulletin.announce(links[COORDINATOR], RunState.RUNNING),
         )
         link = links[COORDINATOR]
-        ledger.observer.started(self._config, url)
+        ledger.begin()
+        ledger.observer.started(replace(self._config, run_id=self._coordinator.stamp.run), url)
         try:
             await alongside(self._rounds(), bulletin.keep_posting(link))
             stopped = "target" if self._target_reached() else "rounds"
@@ -130,11 +135,13 @@ class _Run:
             stopped = "interrupted"
             ledger.save_model()
         except RunError:
+            bulletin.announce(link, RunState.FAILED)
+            self._courier.said_goodbye = await link.flushed(2)
             ledger.save_model()
             raise
         summary = ledger.summarise(stopped, **await self._final_scores(with_fp32=stopped != "interrupted"))
         bulletin.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
-        await link.flushed(2)
+        self._courier.said_goodbye = await link.flushed(2)
         return summary
 
     async def _rounds(self) -> None:

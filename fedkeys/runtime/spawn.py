@@ -106,9 +106,7 @@ class _FleetHost(Follower):
 
     async def run(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
         try:
-            await alongside(
-                self.finished.wait(), self._serve(choose), self.link.keep_connected(), self._claims.defend()
-            )
+            await alongside(self.ended(), self._serve(choose), self.link.keep_connected(), self._claims.defend())
         finally:
             self.link.close()
 

@@ -5,7 +5,6 @@ import signal
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -42,11 +41,15 @@ def run_to_end(main: Coroutine[Any, Any, T]) -> T:
 
 
 async def _until_terminated(main: Coroutine[Any, Any, T]) -> T:
-    task = asyncio.current_task()
-    if task and threading.current_thread() is threading.main_thread():
-        with suppress(NotImplementedError):  # Windows
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await main
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+    in_charge = threading.current_thread() is threading.main_thread()
+    if not (task and in_charge and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
+        return await main
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    try:
+        return await main
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _in_a_thread(main: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from fedkeys.runtime.evaluation import BASELINES, KEYBOARDS
+from fedkeys.runtime.evaluation import BASELINES, KEYBOARDS, LEAST_CHARS
 from fedkeys.view.formats import amount, percent
 
 _GROUPS = {"fleet": "the fleet's people", "strangers": "strangers"}
@@ -37,6 +37,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 def show_scores(report: dict[str, Any]) -> None:
     groups = {label: report[name] for name, label in _GROUPS.items() if report[name]}
+    text = "the tuning slice of the training text" if report["tuning"] else "the held-out text"
+    print(f"Scored on {text} of {report['corpus']}. Percentiles are of people with {LEAST_CHARS}+ characters.")
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("")
     for label in groups:
@@ -51,8 +53,8 @@ def show_scores(report: dict[str, Any]) -> None:
     for label, group in groups.items():
         which = f"a sample (seed {report['seed']}) of" if group["typed_people"] < group["people"] else "all"
         print(
-            f"For {label}: accuracy on all {group['people']} people; "
-            f"keys on {which} {group['typed_people']} people, {group['typed_chars']:,} characters."
+            f"For {label}: accuracy on all {group['people']}; "
+            f"keys on {which} {group['typed_people']}, {group['typed_chars']:,} characters."
         )
     for label, group in groups.items():
         print(f"For {label}, {_verdict(group['keystroke_savings'])}")

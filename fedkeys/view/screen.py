@@ -106,7 +106,7 @@ def _settings(config: Config) -> list[str]:
     lines = [
         f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, "
         f"LSTM of {config.layers} x {config.hidden} ({config.preset})",
-        f"Round     {cohort}, inviting {config.over_select:g} times that, {close}",
+        f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause:g} s",
         f"Learning  E={config.epochs}, B={config.batch_size}, examples {config.max_examples}, "
         f"rate {config.client_lr:g}; server {config.server_optimizer}, rate {config.server_lr:g}",
     ]
