@@ -23,6 +23,7 @@ from fedkeys.runtime.world import (
     GoesOffline,
     IsMissed,
     OnlinePhone,
+    Route,
     World,
 )
 
@@ -142,25 +143,29 @@ class Simulation:
 
     def _schedule_arrival(self, phone: OnlinePhone, send: Send, parcel: Parcel, sent: float) -> None:
         name = phone.machine.name
-        event = Arrives(name, phone.machine.connection, parcel.sender == name, send.topic, send.message)
+        route: Route = "up" if parcel.sender == name else "model" if send.topic == self._topics.model else "down"
+        event = Arrives(name, phone.machine.connection, route, send.message)
         self._parcels[self.world.schedule(sent + self._hardware(name).latency, parcel.sender, event)] = parcel
 
     async def _hand_over(self, event: Arrives, parcel: Parcel | None) -> list[machine.Effect]:
         phone = self.world.still_connected(event)
-        if phone is None or (event.topic == self._topics.model and not phone.listens_for_model):
+        if phone is None or (event.route == "model" and not phone.listens_for_model):
             if parcel:
                 self._courier.forget(parcel)
             return []
-        if parcel is None:  # it was in flight when the checkpoint was written
-            sender, recipient = (event.phone, COORDINATOR) if event.upward else (COORDINATOR, event.phone)
-            [parcel] = self._courier.post(
-                sender, [recipient], event.topic, seal(self._coordinator.stamp, event.message)
-            )
+        parcel = parcel or self._post_again(event)
         payload = await self._courier.collect(parcel)
-        if event.upward:
-            return self._coordinator.receive(event.topic, payload, self.world.now)
+        if event.route == "up":
+            return self._coordinator.receive(parcel.topic, payload, self.world.now)
         await self._obey(phone, phone.machine.receive(payload, self.world.now))
         return []
+
+    def _post_again(self, event: Arrives) -> Parcel:
+        """A message that was in flight when the checkpoint was written."""
+        name, topics = event.phone, self._topics
+        sender, recipient = (name, COORDINATOR) if event.route == "up" else (COORDINATOR, name)
+        topic = {"up": topics.up(name), "down": topics.down(name), "model": topics.model}[event.route]
+        return self._courier.post(sender, [recipient], topic, seal(self._coordinator.stamp, event.message))[0]
 
     async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
         link = self._courier.links[phone.machine.name]

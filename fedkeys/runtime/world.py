@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from typing import Literal
 
 import msgspec
 
@@ -31,9 +32,12 @@ class FinishesTraining(_OfConnection, frozen=True):
     invite: Invite
 
 
+Route = Literal["up", "down", "model"]
+
+
 class Arrives(_OfConnection, frozen=True):
-    upward: bool
-    topic: str
+    route: Route
+    """Not the topic, since a resumed run may have another id."""
     message: Message
 
 
