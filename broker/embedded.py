@@ -4,12 +4,17 @@ amqtt ignores keepalives and has no access control worth the name, so it never l
 """
 
 import asyncio
+import gc
 import logging
 import os
 import sys
 from typing import Any
 
 from amqtt.broker import Broker
+from amqtt.mqtt.publish import PublishPacket
+
+# A subscriber that has stopped reading loses messages, as on any broker, and doesn't fill the memory.
+_BACKLOG_BYTES = 128 << 20
 
 
 class _Subscriptions(dict[str, list[tuple[Any, int]]]):
@@ -38,23 +43,27 @@ class _QuickBroker(Broker):  # type: ignore[misc]
         plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
         super().__init__({"listeners": {"default": listener}, "plugins": plugins, "session_expiry_interval": 5})
         self._subscriptions = _Subscriptions()
-        self._deliveries: set[asyncio.Task[Any]] = set()
 
     @property
     def port(self) -> int:
         server: Any = self._servers["default"].instance
         return int(server.sockets[0].getsockname()[1])
 
+    async def add_subscription(self, subscription: tuple[str, int], session: Any) -> int:
+        """Grants QoS 0. A clean session gets nothing twice, so acknowledging deliveries would only cost time."""
+        return int(await super().add_subscription((subscription[0], 0), session))
+
     async def _broadcast_message(self, session: Any, topic: Any, data: Any, force_qos: int | None = None) -> None:
         """The original scans every subscription, and formats every payload into a debug string."""
+        packet = PublishPacket.build(topic, data, None, False, 0, False).to_bytes()
         patterns = [pattern for pattern in self._subscriptions.wildcards if self._matches(topic, pattern)]
         for pattern in [topic, *patterns]:
-            for subscriber, qos in self._subscriptions.get(pattern, []):
+            for subscriber, _ in self._subscriptions.get(pattern, []):
                 handler = self._get_handler(subscriber)
-                if handler and subscriber.transitions.state == "connected":
-                    delivery = asyncio.ensure_future(handler.mqtt_publish(topic, data, qos, retain=False))
-                    self._deliveries.add(delivery)
-                    delivery.add_done_callback(self._deliveries.discard)
+                if handler and handler.writer and subscriber.transitions.state == "connected":
+                    transport = handler.writer._writer.transport
+                    if not transport.is_closing() and transport.get_write_buffer_size() < _BACKLOG_BYTES:
+                        transport.write(packet)
 
     async def _publish_retained_messages_for_subscription(self, subscription: tuple[str, int], session: Any) -> None:
         """The original sends a new client the retained messages of everyone's subscriptions."""
@@ -65,6 +74,7 @@ class _QuickBroker(Broker):  # type: ignore[misc]
 async def _serve(port: int) -> None:
     broker = _QuickBroker(port)
     await broker.start()
+    gc.freeze()
     print(broker.port, flush=True)
     await asyncio.to_thread(sys.stdin.read)
 

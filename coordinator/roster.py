@@ -73,5 +73,7 @@ class Roster(msgspec.Struct):
         return sorted(Candidate(name, member.invited, member.reported, member.passes) for name, member in present)
 
     def standing(self, phone: str) -> Standing:
-        member = self.members.get(phone, Member())
-        return Standing.OFFLINE if member.standing is Standing.IDLE and not member.present else member.standing
+        member = self.members.get(phone)
+        if member is None or (member.standing is Standing.IDLE and not member.present):
+            return Standing.OFFLINE
+        return member.standing

@@ -112,5 +112,7 @@ class WorkerPool:
     def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
         """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
         order = _Order(job, model_data, asyncio.get_running_loop().create_future())
+        if any(task.done() for task in self._tasks):
+            order.answer.cancel()  # the loop is shutting down, and nobody would ever answer
         self._orders.put_nowait(order)
         return order.answer

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import sys
 
 import numpy as np
 import psutil
@@ -123,6 +124,16 @@ def test_a_mistake_in_a_replaced_part_is_named():
         fedkeys.simulate(fedkeys.Config(**TINY, broker="memory"), local_work=lambda _: fedkeys.LocalWork(epochs=0))
     with pytest.raises(fedkeys.InputError, match="weighting gave -1"):
         checked_parts(weighting=lambda _examples, _steps: -1)["weighting"](5, 1)
+
+
+def test_a_script_may_exit_from_on_round_and_keeps_its_model(programs):
+    script = (
+        f"import fedkeys, sys; fedkeys.simulate(fedkeys.Config(**{TINY}, out='run'), on_round=lambda _: sys.exit(7))"
+    )
+    program = programs.start(sys.executable, "-c", script)
+    wait_until(lambda: program.poll() is not None)
+    assert program.returncode == 7
+    assert fedkeys.Keyboard.load("run").next_chars("")
 
 
 def test_500_phones_connect_at_once_and_no_text_is_on_the_wire(broker):

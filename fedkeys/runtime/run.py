@@ -39,7 +39,7 @@ from fedkeys.runtime.simulation import Simulation
 from fedkeys.runtime.tasks import alongside, run_to_end
 from fedkeys.runtime.world import World
 
-_SAVE_EVERY_SECONDS = 3.0
+_SAVE_EVERY_SECONDS = 5.0
 _NEAR_TARGET = 0.02
 
 
