@@ -10,7 +10,7 @@ run: .venv/installed
 	@$(BIN)/fedkeys run $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and import-linter need the packages where they are once installed, so they get a folder of links.
 lint: .venv/installed-dev
@@ -19,7 +19,7 @@ lint: .venv/installed-dev
 	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)/fedkeys
 	@ln -s "$(CURDIR)"/fedkeys/* $(foreach part,broker coordinator device_sim models,"$(CURDIR)/$(part)") $(SHAPE)/fedkeys
 	cd $(SHAPE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p fedkeys
-	cd $(SHAPE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd $(SHAPE) && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 # A CPU build of torch is far smaller than the usual one, so it goes first wherever pip can find it.
 .venv/torch:

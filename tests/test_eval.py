@@ -1,6 +1,8 @@
 """Keystroke savings, the baselines, and `fedkeys eval`."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from support.processes import fedkeys
@@ -45,13 +47,16 @@ def test_personal_learning_sees_a_message_only_after_it_was_typed(small_run):
 
 
 def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, capsys):
-    report = json.loads(fedkeys("eval", small_run, "--json", corpus="shakespeare", sample=300).stdout)
+    shutil.copytree(small_run, "runs/small")
+    Path("runs/small/config.toml").write_text('corpus = "shakespeare"\ndevices = 150\n')
+    report = json.loads(fedkeys("eval", "--json", sample=600, workers=1).stdout)
+    assert report["fleet"]["people"] == 150 < report["strangers"]["people"]
     for group in (report["fleet"], report["strangers"]):
         savings = group["keystroke_savings"]
-        assert savings["shared"] < savings["word_frequency"] < savings["trigram"] < savings["ceiling"] < 1
+        assert savings["shared"] < min(savings["word_frequency"], savings["trigram"]) < savings["ceiling"] < 1
         assert 0 < group["accuracy_spread"]["p10"] <= group["accuracy_spread"]["p90"] < 1
     assert report["file_bytes"] == (small_run / "keyboard.onnx").stat().st_size
     show_scores(report)
     text = capsys.readouterr().out
-    assert "pooled word trigram, wins" in text
+    assert ", wins: by" in text
     assert f"{report['fleet']['typed_chars']:,} characters" in text

@@ -22,7 +22,7 @@ from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.run_folder.folder import RunFolder
 
-LONGER = TINY | {"rounds": 40, "devices": 40, "availability": "always", "eval_every": 7}
+LONGER = TINY | {"rounds": 40, "devices": 20, "cohort": 4, "eval_every": 7}
 
 
 def without_wall_time(folder):

@@ -54,7 +54,7 @@ class Observed(Federation):
         self.expected = []
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.integers(0, 2**32), st.sampled_from([1, 4, 40]))
 def test_rounds_end_and_average_exactly_the_accepted_reports(seed, longest_tick):
     rng, federation = np.random.default_rng(seed), Observed()

@@ -121,7 +121,7 @@ def test_a_refused_subscription_says_so():
 
 def test_fifty_rounds_finish_while_every_part_is_killed_and_restarted(secured, programs):
     def coordinator(*arguments):
-        settings = NETWORK | COORDINATOR | {"rounds": 50, "pause": 0.1, "cohort": 14, "out": "run"}
+        settings = NETWORK | COORDINATOR | {"rounds": 50, "pause": 0.1, "cohort": 14, "max_examples": 4, "out": "run"}
         return programs.fedkeys("coordinator", *arguments, **settings, broker=secured.address)
 
     def fleet(shard):

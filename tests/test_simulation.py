@@ -25,7 +25,7 @@ from fedkeys.runtime import courier
 from fedkeys.runtime.parts import checked_parts
 from fedkeys.runtime.wiring import texts_for
 
-LIVELY = TINY | {"rounds": 6, "devices": 240, "dropout_rate": 0.2, "broker": "memory"}
+LIVELY = TINY | {"rounds": 6, "devices": 240, "max_examples": 10, "dropout_rate": 0.2, "broker": "memory"}
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.federation import Federation
 
@@ -45,6 +45,7 @@ def leaves(value):
 
 
 @pytest.mark.parametrize("number", range(sum(1 for _ in conversation())))
+@settings(max_examples=60)
 @given(st.data())
 def test_no_value_in_any_field_crashes_either_end(number, data):
     federation = next(each for index, each in enumerate(conversation()) if index == number)

@@ -17,7 +17,6 @@ from fedkeys.config import Config
 from fedkeys.config.file import config_toml
 from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.models.errors import InputError, RunError
-from fedkeys.models.export import export_onnx
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.weights import Weights
 from fedkeys.run_folder.paths import CHECKPOINTS, CONFIG, METRICS, RUNS, SUMMARY
@@ -60,6 +59,8 @@ class RunFolder:
         self._replace(CONFIG, config_toml(config))
 
     def write_model(self, weights: Weights) -> None:
+        from fedkeys.models.export import export_onnx  # slow to import, and only a writer of models needs it
+
         self._replace(WEIGHTS, safetensors.numpy.save(weights, metadata={"fedkeys_format": "1"}))
         self._replace(KEYBOARD, export_onnx(weights))
 

@@ -55,14 +55,20 @@ async def spawn(
     def dial_as(name: str) -> Dial:
         return replace(broker, login=logins.get(name, broker.login)).dial
 
-    async with WorkerPool(settled(config.workers)) as pool:
-        texts = wiring.texts_for(replace(config, devices=None))
-        devices = config.devices or (len(allowed) if logins else len(texts))
-        config = replace(config, availability=config.availability or wiring.usual_availability(devices, observer.note))
-        allow_connections(devices if config.availability == "always" else devices // 4)
-        host = _FleetHost(dial_as, settled(config.run_id), observer, wiring.fleet_for(config, texts), pool, time_scale)
-        await host.run(_chooser(allowed, devices, shard))
-        return host.averaged
+    texts = wiring.texts_for(replace(config, devices=None))
+    devices = config.devices or (len(allowed) if logins else len(texts))
+    config = replace(config, availability=config.availability or wiring.usual_availability(devices, observer.note))
+    allow_connections(devices if config.availability == "always" else devices // 4)
+    host = _FleetHost(
+        dial_as,
+        settled(config.run_id),
+        observer,
+        wiring.fleet_for(config, texts),
+        WorkerPool(settled(config.workers)),
+        time_scale,
+    )
+    await host.run(_chooser(allowed, devices, shard))
+    return host.averaged
 
 
 def _chooser(
@@ -134,7 +140,8 @@ class _FleetHost(Follower):
         await self.started.wait()
         self._began = time.monotonic()
         lives = (self._live(number, index / _CONNECTIONS_A_SECOND) for index, number in enumerate(numbers))
-        await alongside(self._keep_showing(numbers), *lives)
+        async with self._pool:  # only now: a waiting fleet needs no workers
+            await alongside(self._keep_showing(numbers), *lives)
 
     @property
     def _clock(self) -> float:
