@@ -8,6 +8,7 @@ from fedkeys.broker import limits
 from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.messages import Invite, Report
 from fedkeys.broker.tensors import encoded_size
+from fedkeys.broker.work import LocalWork
 
 _NORM_HEADROOM = 1.2
 _WEIGHT_HEADROOM = 2
@@ -34,6 +35,10 @@ class Bounds(msgspec.Struct, frozen=True):
             min(max(_NORM_HEADROOM * median(norms), _LEAST_NORM), limits.REPORT_NORM),
             min(max(round(_WEIGHT_HEADROOM * median(weights)), _LEAST_WEIGHT), limits.REPORT_WEIGHT),
         )
+
+    def for_work(self, work: LocalWork) -> "Bounds":
+        """No honest phone trained on more than it was asked to."""
+        return Bounds(self.norm, min(self.weight, work.max_examples * work.window)) if work.max_examples else self
 
 
 def check_report(report: Report, invite: Invite, length: int) -> None:

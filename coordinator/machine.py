@@ -190,8 +190,8 @@ class Coordinator:
         chosen = plan.algorithm.selection(candidates, count, generator(plan.seed, "selection", number))
         if not set(chosen) <= set(candidates):
             raise InputError("The selection rule returned something that wasn't among its candidates.")
-        bounds = (state.bounds or Bounds.cautious()) if plan.algorithm.defended else Bounds()
         work, deadline = plan.algorithm.local_work(number), plan.timing.deadline
+        bounds = (state.bounds or Bounds.cautious()).for_work(work) if plan.algorithm.defended else Bounds()
         assignments = {}
         for phone, *_ in dict.fromkeys(chosen):
             state.assignments += 1

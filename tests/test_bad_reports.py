@@ -9,6 +9,7 @@ from fedkeys.broker import limits
 from fedkeys.broker.chunks import announce
 from fedkeys.broker.envelope import Stamp, seal
 from fedkeys.broker.messages import CheckIn, Chunk, Encoding, Fetch, Transfer, Welcome
+from fedkeys.broker.work import LocalWork
 from fedkeys.coordinator.plan import Algorithm
 from fedkeys.device_sim.jobs import Trained
 
@@ -116,3 +117,11 @@ def test_the_defence_clips_to_the_last_rounds_medians():
     federation.report("c", -10.0, 1_000_000)
     # The liar counts as 1.2 times the median change, at twice the median weight.
     assert federation.model == pytest.approx(0.01 + (0.01 * 200 - 0.012 * 200) / 400, rel=1e-4)
+
+
+def test_the_defence_believes_no_more_weight_than_the_work_asked_for():
+    work = LocalWork(window=10, max_examples=5)
+    federation = Federation("ab", algorithm=Algorithm(local_work=lambda _: work, defended=True)).open_round()
+    federation.report("a", 0.01, 50)
+    federation.report("b", -0.01, 5_000)
+    assert federation.model == pytest.approx(0, abs=1e-7)
