@@ -3,13 +3,18 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --prefer-binary
 TORCH := 2.13.0
 SHAPE := build/installed-shape
+PARTS := broker coordinator device_sim models
+# pip compiles what it copies, but not an editable install.
+COMPILE := $(BIN)/python -m compileall -q fedkeys $(PARTS)
 
 .PHONY: run test lint
 
 run: .venv/installed
+	@$(COMPILE)
 	@$(BIN)/fedkeys run $(ARGS)
 
 test: .venv/installed-dev
+	@$(COMPILE)
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and import-linter need the packages where they are once installed, so they get a folder of links.
@@ -17,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)/fedkeys
-	@ln -s "$(CURDIR)"/fedkeys/* $(foreach part,broker coordinator device_sim models,"$(CURDIR)/$(part)") $(SHAPE)/fedkeys
+	@ln -s "$(CURDIR)"/fedkeys/* $(foreach part,$(PARTS),"$(CURDIR)/$(part)") $(SHAPE)/fedkeys
 	cd $(SHAPE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p fedkeys
 	cd $(SHAPE) && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 
