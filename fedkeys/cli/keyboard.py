@@ -19,7 +19,7 @@ _RUN_HELP = "A run's folder, or a keyboard.onnx."
 NewestRun = Annotated[Path | None, typer.Argument(metavar="[RUN]", help=f"{_RUN_HELP} Default: the newest run.")]
 NoFilter = Annotated[bool, typer.Option("--no-filter", help="Offer slurs and obscenities too.")]
 # The sample shrinks as the model grows, to keep the time about the same.
-_SAMPLE_TIMES_FILE_BYTES = 60_000 * 420_000
+_SAMPLE_TIMES_FILE_BYTES = 50_000 * 420_000
 
 
 def _named_or_newest(run: Path | None) -> Path:
