@@ -9,8 +9,10 @@ from fedkeys.broker import limits
 from fedkeys.broker.chunks import announce
 from fedkeys.broker.envelope import Stamp, seal
 from fedkeys.broker.messages import CheckIn, Chunk, Encoding, Fetch, Transfer, Welcome
+from fedkeys.broker.tensors import norm
 from fedkeys.broker.work import LocalWork
 from fedkeys.coordinator.plan import Algorithm
+from fedkeys.device_sim.faults import spoiled
 from fedkeys.device_sim.jobs import Trained
 
 
@@ -125,3 +127,14 @@ def test_the_defence_believes_no_more_weight_than_the_work_asked_for():
     federation.report("a", 0.01, 50)
     federation.report("b", -0.01, 5_000)
     assert federation.model == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize(("fault", "agreement"), [("flip", -1), ("noise", 0)])
+def test_a_faulty_phones_report_passes_every_check_and_moves_the_model_tenfold(fault, agreement):
+    federation = Federation("a").open_round()
+    honest = np.full(federation.size, 0.01, np.float32)
+    change, weight = spoiled(fault, honest, 7, np.random.default_rng(0))
+    federation.report("a", change, weight)
+    assert (federation.records[0].reported, weight) == (1, 70)
+    assert norm(federation.model) == pytest.approx(10 * norm(honest), rel=1e-3)
+    assert federation.model @ honest / (10 * norm(honest) ** 2) == pytest.approx(agreement, abs=0.1)

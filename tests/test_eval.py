@@ -53,10 +53,10 @@ def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, caps
     assert report["fleet"]["people"] == 150 < report["strangers"]["people"]
     for group in (report["fleet"], report["strangers"]):
         savings = group["keystroke_savings"]
-        assert savings["shared"] < min(savings["word_frequency"], savings["trigram"]) < savings["ceiling"] < 1
+        assert savings["shared"] < savings["word_frequency"] < savings["trigram"] < savings["ceiling"] < 1
         assert 0 < group["accuracy_spread"]["p10"] <= group["accuracy_spread"]["p90"] < 1
     assert report["file_bytes"] == (small_run / "keyboard.onnx").stat().st_size
     show_scores(report)
     text = capsys.readouterr().out
-    assert ", wins: by" in text
+    assert "pooled word trigram, wins" in text
     assert f"{report['fleet']['typed_chars']:,} characters" in text
