@@ -32,12 +32,15 @@ class Transfer(msgspec.Struct, frozen=True):
     crc32: Count
 
 
+class Tensor(msgspec.Struct, frozen=True):
+    name: ShortText
+    shape: Annotated[tuple[Annotated[int, Meta(ge=1, le=limits.MODEL_WEIGHTS)], ...], Meta(max_length=8)]
+
+
 class ModelRef(msgspec.Struct, frozen=True):
     version: Count
     """The number of rounds behind this model."""
-    embedding: Annotated[int, Meta(ge=1, le=4_096)]
-    hidden: Annotated[int, Meta(ge=1, le=4_096)]
-    layers: Annotated[int, Meta(ge=1, le=8)]
+    tensors: Annotated[tuple[Tensor, ...], Meta(min_length=1, max_length=limits.MODEL_TENSORS)]
     transfer: Transfer
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.errors import InputError
+from fedkeys.models.files import refuse_newer
 from fedkeys.models.weights import Weights
 
 FORMAT = 1
@@ -52,8 +52,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
 def decode_checkpoint(data: bytes) -> Checkpoint:
     header, _, body = data.partition(b"\n")
     format, _, checksum = header.removeprefix(_MAGIC).partition(b" ")
-    if not header.startswith(_MAGIC) or checksum != b"%08x" % zlib.crc32(format + body):
+    if not (header.startswith(_MAGIC) and format.isdigit() and checksum == b"%08x" % zlib.crc32(format + body)):
         raise DamagedCheckpoint
-    if format != b"%d" % FORMAT:
-        raise InputError("This run's checkpoint was made by a newer fedkeys. Please upgrade.")
+    refuse_newer("This run's checkpoint", int(format), FORMAT)
     return msgspec.msgpack.decode(body, type=Checkpoint, dec_hook=_unpack_array)

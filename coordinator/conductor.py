@@ -22,7 +22,7 @@ from fedkeys.coordinator.round import UNSETTLED, Assignment, InFlight, Round, St
 from fedkeys.coordinator.selection import Candidate
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.coordinator.uploads import Uploads
-from fedkeys.models.weights import Architecture
+from fedkeys.models.weights import shapes_of, size_of
 
 _EMPTY_PAUSE = 10.0
 _STANDINGS = {
@@ -38,7 +38,7 @@ class Conductor:
         self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
         self.offer = Offer.of(state.weights, state.rounds, plan.encoding)
         self.round: Round | None = None
-        self.harvest = Harvest(Architecture.of(state.weights).size, plan.algorithm.weighting)
+        self.harvest = Harvest(size_of(shapes_of(state.weights)), plan.algorithm.weighting)
 
     @property
     def masks(self) -> MaskedHarvest | None:

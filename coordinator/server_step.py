@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fedkeys.models.weights import Array, Weights
+from fedkeys.models.weights import Array, Weights, is_inner_matrix
 
 
 class ServerStep(Protocol):
@@ -63,14 +63,14 @@ class Yogi(Adam):
 
 @dataclass(frozen=True)
 class Muon:
-    """Orthogonalised momentum (Jordan et al. 2024) for the LSTM's matrices, and Adam for the rest."""
+    """Orthogonalised momentum (Jordan et al. 2024) for the inner matrices, and Adam for the rest."""
 
     beta: float = 0.8
     rest: Adam = Adam(beta1=0.8)
     rest_scale: float = 1.0
 
     def __call__(self, change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
-        matrices = [name for name in change if name.startswith("lstm.weight")]
+        matrices = [name for name, value in change.items() if is_inner_matrix(value)]
         others = {name: value for name, value in change.items() if name not in matrices}
         direction, new = self.rest(others, memory, step)
         direction = {name: self.rest_scale * value for name, value in direction.items()}
@@ -88,7 +88,7 @@ def _unit(matrix: Array) -> Array:
 
 
 def orthogonalised(matrix: Array) -> Array:
-    """Five Newton–Schulz steps, which bring every singular value of a tall matrix near 1."""
+    """Five Newton–Schulz steps, which bring every singular value of a matrix near 1."""
     matrix = _unit(matrix)
     for _ in range(5):
         gram = matrix.T @ matrix

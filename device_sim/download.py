@@ -4,18 +4,21 @@ from fedkeys.broker import limits
 from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.messages import ModelRef
 from fedkeys.broker.tensors import decode_vector, encoded_size
-from fedkeys.models.weights import Architecture, Weights
+from fedkeys.models.weights import Architecture, Shapes, Weights, size_of, unflatten
 
 
-def architecture_of(model: ModelRef) -> Architecture:
-    architecture = Architecture(model.embedding, model.hidden, model.layers)
-    if architecture.size > limits.MODEL_WEIGHTS:
+def announced_shapes(model: ModelRef) -> Shapes:
+    shapes = {tensor.name: tensor.shape for tensor in model.tensors}
+    if (size := size_of(shapes)) > limits.MODEL_WEIGHTS:
         raise ProtocolError(Refusal.OVERSIZED)
-    if model.transfer.size != encoded_size(architecture.size, model.transfer.encoding):
+    if len(shapes) < len(model.tensors) or model.transfer.size != encoded_size(size, model.transfer.encoding):
         raise ProtocolError(Refusal.WRONG_SHAPE)
-    return architecture
+    return shapes
 
 
-def decode_model(model: ModelRef, data: bytes) -> Weights:
-    architecture = architecture_of(model)
-    return architecture.unflatten(decode_vector(data, architecture.size, model.transfer.encoding))
+def decode_model(model: ModelRef, data: bytes, known: Shapes | None = None) -> Weights:
+    """Of the network that the phone knows. Without one, of the built-in LSTM at any size."""
+    shapes = announced_shapes(model)
+    if not (shapes == known if known else Architecture.fitting(shapes)):
+        raise ProtocolError(Refusal.WRONG_SHAPE)
+    return unflatten(decode_vector(data, size_of(shapes), model.transfer.encoding), shapes)

@@ -37,7 +37,7 @@ from fedkeys.broker.messages import (
     Welcome,
 )
 from fedkeys.broker.topics import Topics
-from fedkeys.device_sim.download import architecture_of
+from fedkeys.device_sim.download import announced_shapes
 from fedkeys.device_sim.jobs import Declined, Trained
 from fedkeys.device_sim.masking import Masker
 
@@ -184,7 +184,7 @@ class Phone(msgspec.Struct):
         effects = self._abandon(now)
         self.invite, self.newest_assignment, self.outcome = invite, invite.assignment, None
         try:
-            architecture_of(invite.model)
+            announced_shapes(invite.model)
         except ProtocolError as error:
             return effects + self._finish_with(Declined(error.reason), now)
         self.download = Assembly(invite.model.transfer)

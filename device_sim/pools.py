@@ -1,4 +1,4 @@
-"""Where jobs run: in processes on this machine, or on Ray."""
+"""Where jobs run: in processes on this machine, in threads, or on Ray."""
 
 import asyncio
 from importlib.util import find_spec
@@ -6,6 +6,7 @@ from typing import Protocol, Self
 
 from fedkeys.device_sim.jobs import Answer, Job
 from fedkeys.device_sim.pool import WorkerPool
+from fedkeys.device_sim.training.blueprint import Blueprint
 from fedkeys.models.errors import InputError
 
 
@@ -18,8 +19,12 @@ class Pool(Protocol):
         """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
 
 
-def open_pool(workers: int | str) -> Pool:
+def open_pool(workers: int | str, own: Blueprint | None = None) -> Pool:
     """A number of processes, `ray` for a Ray of its own, or `ray://HOST:PORT`. Nothing starts until it is entered."""
+    if own:
+        from fedkeys.device_sim.thread_pool import ThreadPool
+
+        return ThreadPool(int(workers), own)
     if isinstance(workers, int):
         return WorkerPool(workers)
     if not find_spec("ray") or (workers != "ray" and not find_spec("grpc")):

@@ -26,38 +26,40 @@ from fedkeys.device_sim.faults import spoiled
 from fedkeys.device_sim.jobs import Answer, Declined, Job, Request, Scored, Trained, TrainJob, Typed, TypeJob
 from fedkeys.device_sim.keyboard.typist import type_with_keyboard
 from fedkeys.device_sim.mailbox import Mailbox
+from fedkeys.device_sim.training.blueprint import Blueprint, LstmBlueprint
 from fedkeys.device_sim.training.descent import descend
-from fedkeys.device_sim.training.engine import gradient_for
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture, Weights, flatten
+from fedkeys.models.weights import Architecture, Weights
 
 # Guessing at random costs 5.6 nats.
 _HOPELESS_LOSS = 100.0
 
 
 class ReceivedModel:
-    def __init__(self, ref: ModelRef | str, data: bytes) -> None:
-        self._ref, self._data = ref, data
+    def __init__(self, ref: ModelRef | str, data: bytes, own: Blueprint | None = None) -> None:
+        self._ref, self._data, self._own = ref, data, own
 
     @cached_property
     def weights(self) -> Weights:
         assert isinstance(self._ref, ModelRef)
-        return decode_model(self._ref, self._data)
+        return decode_model(self._ref, self._data, self._own.shapes if self._own else None)
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        return self._own or LstmBlueprint(Architecture.of(self.weights))
 
     @cached_property
     def onnx(self) -> OnnxModel:
-        return OnnxModel(self._data) if isinstance(self._ref, str) else OnnxModel.from_weights(self.weights)
+        return OnnxModel(self._data if isinstance(self._ref, str) else self.blueprint.export(self.weights))
 
 
 def train(job: TrainJob, model: ReceivedModel) -> Trained:
     invite = job.invite
     score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
     batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
-    architecture = Architecture.of(model.weights)
-    gradient = gradient_for(architecture, job.engine)
-    change, loss = descend(gradient, architecture, flatten(model.weights), batches, invite.work)
+    change, loss = descend(model.blueprint.gradient(job.engine), model.weights, batches, invite.work)
     length = batches.weight
     if invite.usual_steps and batches.steps:  # as if it had been as fast as the others
         change, length = change * np.float32(invite.usual_steps / len(batches.steps)), batches.text
@@ -97,7 +99,7 @@ def answer(job: Job, model: ReceivedModel) -> Answer:
             return Typed([type_with_keyboard(model.onnx, person) for person in job.people])
         if isinstance(job, TypeJob):
             return Scored([score_messages(model.onnx, [m.encode() for m in each.messages]) for each in job.people])
-        onnx = model.onnx if job.int8 else OnnxModel.from_weights(model.weights, int8=False)
+        onnx = model.onnx if job.int8 else OnnxModel(model.blueprint.export(model.weights, int8=False))
         return Scored(score_texts(onnx, job.texts))
     except ProtocolError as error:
         return Declined(error.reason)

@@ -38,23 +38,19 @@ def encode(vector: Any, encoding: str) -> bytes:
 
 def train(vector: Any, model: dict[str, Any], tokens: list[int], rate: float) -> tuple[Any, float]:
     """The change of the flat weights, and the loss."""
-    hidden, used = model["hidden"], 0
-
-    def take(*shape: int) -> Any:
-        nonlocal used
-        used += int(np.prod(shape))
-        return vector[used - int(np.prod(shape)) : used].reshape(shape)
-
-    flow = take(SYMBOLS, model["embedding"])[tokens[:-1]]
-    for _ in range(model["layers"]):
-        from_input, from_hidden = take(4 * hidden, flow.shape[1]), take(4 * hidden, hidden)
+    shapes = [tensor["shape"] for tensor in model["tensors"]]
+    pieces = np.split(vector, np.cumsum([np.prod(shape) for shape in shapes]))[:-1]
+    embedding, *layers, output, bias = map(np.reshape, pieces, shapes)
+    flow, hidden = embedding[tokens[:-1]], output.shape[1]
+    for first in range(0, len(layers), 4):
+        from_input, from_hidden, *biases = layers[first : first + 4]
         outputs, cell = [np.zeros(hidden)], np.zeros(hidden)
-        for gates in flow @ from_input.T + take(4 * hidden) + take(4 * hidden):
+        for gates in flow @ from_input.T + sum(biases):
             i, f, g, o = np.split(gates + from_hidden @ outputs[-1], 4)
             cell = cell / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
             outputs.append(np.tanh(cell) / (1 + np.exp(-o)))
         flow = np.array(outputs[1:])
-    untouched, logits = np.zeros(used), flow @ take(SYMBOLS, hidden).T + take(SYMBOLS)
+    untouched, logits = np.zeros(sum(map(len, pieces[:-2]))), flow @ output.T + bias
     chances = np.exp(logits - logits.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)
     error = (chances - np.eye(SYMBOLS)[tokens[1:]]) / len(flow)

@@ -1,35 +1,63 @@
-"""A federated keyboard. The names below load on first use, so that the command line starts at once."""
+"""A federated keyboard. The names in `__all__` are the public ones, and the modules beneath are not.
+
+They load on first use, so that the command line starts at once.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedkeys.broker.work import LocalWork as LocalWork
-    from fedkeys.config import Config as Config
-    from fedkeys.device_sim.hardware import Hardware as Hardware
-    from fedkeys.device_sim.keyboard import Keyboard as Keyboard
-    from fedkeys.device_sim.text import PhoneText as PhoneText
-    from fedkeys.models.errors import InputError as InputError
-    from fedkeys.models.errors import RunError as RunError
-    from fedkeys.runtime.run import simulate as simulate
+    from fedkeys.broker.progress import RoundRecord
+    from fedkeys.broker.work import LocalWork
+    from fedkeys.config import Config
+    from fedkeys.coordinator.selection import Candidate
+    from fedkeys.device_sim.hardware import Hardware
+    from fedkeys.device_sim.keyboard import Keyboard
+    from fedkeys.models.errors import InputError, RunError
+    from fedkeys.models.symbols import SYMBOLS
+    from fedkeys.runtime.api import simulate
+    from fedkeys.runtime.ledger import Summary
 
+    __version__: str
+
+__all__ = [
+    "SYMBOLS",
+    "Candidate",
+    "Config",
+    "Hardware",
+    "InputError",
+    "Keyboard",
+    "LocalWork",
+    "RoundRecord",
+    "RunError",
+    "Summary",
+    "simulate",
+]
 _HOMES = {
+    "SYMBOLS": "models.symbols",
+    "Candidate": "coordinator.selection",
     "Config": "config",
     "Hardware": "device_sim.hardware",
     "InputError": "models.errors",
     "Keyboard": "device_sim.keyboard",
     "LocalWork": "broker.work",
-    "PhoneText": "device_sim.text",
+    "RoundRecord": "broker.progress",
     "RunError": "models.errors",
-    "simulate": "runtime.run",
+    "Summary": "runtime.ledger",
+    "simulate": "runtime.api",
 }
-__all__ = ["Config", "Hardware", "InputError", "Keyboard", "LocalWork", "PhoneText", "RunError", "simulate"]
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("fedkeys")
     if name not in _HOMES:
         raise AttributeError(f"module 'fedkeys' has no attribute {name!r}")
     return getattr(import_module(f"fedkeys.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # or a type checker would let any misspelt name pass
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

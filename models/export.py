@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from fedkeys.models.files import KEYBOARD_FORMAT
 from fedkeys.models.symbols import SYMBOLS
 from fedkeys.models.weights import Architecture, Array, Weights
 
-FORMAT = 1
 # Seven bits, because x86 CPUs without VNNI saturate when they multiply by eight-bit weights.
 _LEVELS = 63
 _CONTRIB = "com.microsoft"
@@ -64,7 +64,6 @@ def _lstm(graph: _Graph, weights: Weights, layer: int, inputs: str, state: list[
 
 
 def export_onnx(weights: Weights, *, int8: bool = True) -> bytes:
-    """`tokens` [time, batch] and `state` [batch, S] in; `logits` and `next_state` out."""
     architecture = Architecture.of(weights)
     graph = _Graph()
     parts, state_size = 2 * architecture.layers, 2 * architecture.layers * architecture.hidden
@@ -84,15 +83,19 @@ def export_onnx(weights: Weights, *, int8: bool = True) -> bytes:
         graph.add("DynamicQuantizeMatMul", [flow, *graph.quantised(output), bias], ["logits"], domain=_CONTRIB)
     else:
         graph.add("Add", [*graph.add("MatMul", [flow, graph.constant(output)]), bias], ["logits"])
+    return keyboard_model(graph.nodes, graph.constants, state_size)
 
+
+def keyboard_model(nodes: list[NodeProto], constants: list[TensorProto], state_size: int) -> bytes:
+    """`tokens` [time, batch] and `state` [batch, S] in; `logits` and `next_state` out."""
     value, real = helper.make_tensor_value_info, TensorProto.FLOAT
     inputs = [value("tokens", TensorProto.INT64, ["time", "batch"]), value("state", real, ["batch", state_size])]
     outputs = [value("logits", real, ["time", "batch", SYMBOLS]), value("next_state", real, ["batch", state_size])]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "keyboard", inputs, outputs, graph.constants),
+        helper.make_graph(nodes, "keyboard", inputs, outputs, constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIB, 1)],
         ir_version=8,
         producer_name="fedkeys",
-        model_version=FORMAT,
+        model_version=KEYBOARD_FORMAT,
     )
     return bytes(model.SerializeToString())

@@ -1,4 +1,4 @@
-"""The model's files in a run's folder."""
+"""The model's files in a run's folder, and the refusal of any stored file that is too new."""
 
 from pathlib import Path
 
@@ -6,6 +6,12 @@ from fedkeys.models.errors import InputError
 
 WEIGHTS = "model.safetensors"
 KEYBOARD = "keyboard.onnx"
+KEYBOARD_FORMAT = 1
+
+
+def refuse_newer(what: Path | str, format: int, newest: int) -> None:
+    if format > newest:
+        raise InputError(f"{what} was made by a newer fedkeys, in format {format}. Upgrade to open it.")
 
 
 def keyboard_file(run_or_onnx: Path) -> Path:

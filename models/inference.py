@@ -6,10 +6,9 @@ import numpy as np
 import onnxruntime
 
 from fedkeys.models.errors import InputError
+from fedkeys.models.files import KEYBOARD_FORMAT, refuse_newer
 from fedkeys.models.symbols import Tokens
 from fedkeys.models.weights import Array, Weights
-
-NEWEST_FORMAT = 1
 
 
 class OnnxModel:
@@ -37,8 +36,8 @@ class OnnxModel:
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise InputError(f"{path} is damaged, or isn't a fedkeys keyboard model.") from error
         made = model._session.get_modelmeta()
-        if made.producer_name == "fedkeys" and made.version > NEWEST_FORMAT:
-            raise InputError(f"{path} was made by a newer fedkeys (format {made.version}). Please upgrade.")
+        if made.producer_name == "fedkeys":
+            refuse_newer(path, made.version, KEYBOARD_FORMAT)
         return model
 
     def zero_state(self, batch: int) -> Array:

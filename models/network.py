@@ -1,5 +1,6 @@
-"""The next-character network, in torch."""
+"""The next-character network, in torch. A researcher's own has the same `state_size` and `forward`."""
 
+import torch
 from torch import Tensor, nn
 
 from fedkeys.models.symbols import SYMBOLS
@@ -12,9 +13,18 @@ class Network(nn.Module):
         self.embedding = nn.Embedding(SYMBOLS, architecture.embedding)
         self.lstm = nn.LSTM(architecture.embedding, architecture.hidden, architecture.layers)
         self.output = nn.Linear(architecture.hidden, SYMBOLS)
+        self.state_size = 2 * architecture.layers * architecture.hidden
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Logits [time, batch, symbols] for tokens [time, batch], from a zero state."""
-        hidden, _ = self.lstm(self.embedding(tokens))
-        logits: Tensor = self.output(hidden)
-        return logits
+    def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """From tokens [time, batch] and a state [batch, S], logits [time, batch, symbols] and the next state."""
+        outputs, cells = state.reshape(-1, self.lstm.num_layers, 2, self.lstm.hidden_size).permute(2, 1, 0, 3)
+        flow, last = self.lstm(self.embedding(tokens), (outputs.contiguous(), cells.contiguous()))
+        return self.output(flow), torch.stack(last).permute(2, 1, 0, 3).flatten(1)
+
+
+def from_zero_state(network: nn.Module, tokens: Tensor) -> Tensor:
+    """The logits."""
+    size = network.state_size
+    assert isinstance(size, int)
+    logits: Tensor = network(tokens, torch.zeros(tokens.shape[1], size, device=tokens.device))[0]
+    return logits

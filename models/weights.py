@@ -10,22 +10,30 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from fedkeys.models.errors import InputError
+from fedkeys.models.files import refuse_newer
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import SYMBOLS
 
 Array = NDArray[np.float32]
 Weights = dict[str, Array]
+"""In the order of the wire."""
+Shapes = dict[str, tuple[int, ...]]
+
+FORMAT = 1
+_FORMAT_KEY = "fedkeys_format"
 
 
 class Architecture(msgspec.Struct, frozen=True):
+    """The sizes of the built-in LSTM."""
+
     embedding: int = 32
     hidden: int = 256
     layers: int = 1
 
     @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every tensor, in the order of the wire. Gates are stacked as in torch: i, f, g, o."""
-        shapes: dict[str, tuple[int, ...]] = {"embedding.weight": (SYMBOLS, self.embedding)}
+    def shapes(self) -> Shapes:
+        """Gates are stacked as in torch: i, f, g, o."""
+        shapes: Shapes = {"embedding.weight": (SYMBOLS, self.embedding)}
         for layer in range(self.layers):
             inputs = self.hidden if layer else self.embedding
             shapes[f"lstm.weight_ih_l{layer}"] = (4 * self.hidden, inputs)
@@ -36,25 +44,46 @@ class Architecture(msgspec.Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes.values()))
+        return size_of(self.shapes)
+
+    @classmethod
+    def fitting(cls, shapes: Shapes) -> "Architecture | None":
+        """None for another network's."""
+        embedding, hidden = ((shapes.get(name) or (0,))[-1] for name in ("embedding.weight", "output.weight"))
+        guess = cls(embedding, hidden, layers=sum(name.startswith("lstm.weight_hh") for name in shapes))
+        return guess if guess.layers and guess.shapes == shapes else None
 
     @classmethod
     def of(cls, weights: Weights) -> "Architecture":
-        return cls(
-            embedding=weights["embedding.weight"].shape[1],
-            hidden=weights["output.weight"].shape[1],
-            layers=sum(name.startswith("lstm.weight_hh") for name in weights),
-        )
+        architecture = cls.fitting(shapes_of(weights))
+        assert architecture, "whatever reads a model has checked it"
+        return architecture
 
     def unflatten(self, vector: Array) -> Weights:
-        """Named views of a flat vector."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
-        pieces = zip(self.shapes.items(), np.split(vector, ends[:-1]), strict=True)
-        return {name: piece.reshape(shape) for (name, shape), piece in pieces}
+        return unflatten(vector, self.shapes)
+
+
+def shapes_of(weights: Weights) -> Shapes:
+    return {name: tensor.shape for name, tensor in weights.items()}
+
+
+def size_of(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
 
 
 def flatten(weights: Weights) -> Array:
-    return np.concatenate([weights[name].ravel() for name in Architecture.of(weights).shapes], dtype=np.float32)
+    return np.concatenate([tensor.ravel() for tensor in weights.values()], dtype=np.float32)
+
+
+def unflatten(vector: Array, shapes: Shapes) -> Weights:
+    """Named views of a flat vector."""
+    pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
+
+
+def is_inner_matrix(tensor: Array) -> bool:
+    """Not a bias, nor a table with a row for each symbol."""
+    return tensor.ndim == 2 and len(tensor) != SYMBOLS
 
 
 def initial_weights(architecture: Architecture, seed: int, forget_bias: float = 0.0, gain: float = 1.0) -> Weights:
@@ -87,14 +116,23 @@ def weights_sha256(weights: Weights) -> str:
     return hashlib.sha256(flatten(weights).astype("<f4").tobytes()).hexdigest()
 
 
-def load_weights(path: Path) -> Weights:
+def weights_file(weights: Weights) -> bytes:
+    return safetensors.numpy.save(weights, metadata={_FORMAT_KEY: str(FORMAT)})
+
+
+def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
+    """Of a network of these shapes. Without them, of the built-in LSTM at any size."""
     try:
-        weights = safetensors.numpy.load(path.read_bytes())
-        shapes = Architecture.of(weights).shapes
+        with path.open("rb"), safetensors.safe_open(path, "numpy") as file:  # the first gives the plainer error
+            format = int((file.metadata() or {}).get(_FORMAT_KEY, FORMAT))
+            weights = {name: file.get_tensor(name) for name in file.keys() if format <= FORMAT}  # noqa: SIM118
     except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from error
-    except (safetensors.SafetensorError, KeyError, IndexError) as error:
+        raise InputError(f"Can't read {path}: {error.strerror or error}.") from error
+    except (safetensors.SafetensorError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged, or doesn't hold a fedkeys model.") from error
-    if {name: tensor.shape for name, tensor in weights.items()} != shapes:
-        raise InputError(f"The tensors in {path} don't fit together as a fedkeys model.")
+    refuse_newer(path, format, FORMAT)
+    if shapes is None and (lstm := Architecture.fitting(shapes_of(weights))):
+        shapes = lstm.shapes
+    if shapes is None or shapes_of(weights) != shapes:
+        raise InputError(f"The tensors in {path} aren't those of {'this network' if shapes else 'the built-in LSTM'}.")
     return {name: weights[name].astype(np.float32) for name in shapes}

@@ -8,7 +8,7 @@ from support.federation import Federation, trained
 from fedkeys.broker import limits
 from fedkeys.broker.chunks import announce
 from fedkeys.broker.envelope import Stamp, seal
-from fedkeys.broker.messages import CheckIn, Chunk, Encoding, Fetch, Transfer, Welcome
+from fedkeys.broker.messages import CheckIn, Chunk, Encoding, Fetch, Tensor, Transfer, Welcome
 from fedkeys.broker.tensors import norm
 from fedkeys.broker.work import LocalWork
 from fedkeys.coordinator.plan import Algorithm
@@ -96,7 +96,8 @@ def test_a_flood_of_fetches_gets_a_bounded_answer():
 @pytest.mark.parametrize(
     ("reason", "fields"),
     [
-        ("oversized", {"hidden": 4_096, "layers": 8}),
+        ("oversized", {"tensors": (Tensor("vast", (4_096, 4_096)),)}),
+        ("wrong_shape", {"tensors": (Tensor("twice", (1,)),) * 2, "transfer": announce(b"four", Encoding.FP32)}),
         ("wrong_shape", {"transfer": announce(b"tiny", Encoding.FP32)}),
     ],
 )

@@ -96,7 +96,7 @@ def test_the_phone_applies_both_corrections():
 
 
 def test_in_timed_rounds_fast_phones_train_more_and_the_summary_says_who_took_part():
-    texts = [PhoneText([b"some words"] * 10, [b"more words " * 10])] * 2
+    texts = [["some words"] * 10 + ["more words " * 10] * 2] * 2
     config = fedkeys.Config(
         **TINY | {"devices": 2}, close="timed", deadline=30, rounds=2, dropout_rate=0, broker="memory"
     )

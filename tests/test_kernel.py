@@ -18,6 +18,7 @@ from fedkeys.device_sim.training.descent import descend
 from fedkeys.device_sim.training.kernel import Kernel
 from fedkeys.device_sim.training.native import NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
+from fedkeys.models.network import Network
 from fedkeys.models.weights import Architecture
 
 torch.set_num_threads(1)
@@ -30,7 +31,9 @@ def assert_agrees_with_torch(kernel, architecture, lengths, tolerance):
     examples = [rng.integers(257, size=length + 1) for length in lengths]
     native, plain = (architecture.unflatten(np.ones(architecture.size, np.float32)) for _ in range(2))
     nats = NativeGradient(architecture, kernel)(weights, examples, 30.0, native)
-    assert nats == pytest.approx(TorchGradient(architecture, bf16=False)(weights, examples, 30.0, plain), rel=tolerance)
+    assert nats == pytest.approx(
+        TorchGradient(Network(architecture), bf16=False)(weights, examples, 30.0, plain), rel=tolerance
+    )
     for name in weights:
         np.testing.assert_allclose(native[name], plain[name], atol=tolerance * np.abs(plain[name]).max(), err_msg=name)
 
@@ -79,7 +82,7 @@ def test_two_steps_down_a_steady_slope(work, expected):
 
     architecture, batches = Architecture(1, 1), Batches([[np.array([1, 2])]] * 2, 1, 2, 1)
     start = np.ones(architecture.size, np.float32)
-    change, loss = descend(slope, architecture, start, batches, LocalWork(learning_rate=0.5, **work))
+    change, loss = descend(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
     assert change == pytest.approx(expected or -1e-3 / architecture.size**0.5, rel=1e-2)
     assert loss == 3
 

@@ -13,7 +13,7 @@ from support.small_model import SENTENCES
 from fedkeys.coordinator.server_step import SERVER_STEPS, orthogonalised, rate_schedule
 from fedkeys.models.export import export_onnx
 from fedkeys.models.inference import OnnxModel
-from fedkeys.models.network import Network
+from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.scores import score_messages
 from fedkeys.models.symbols import stream, to_bytes
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
@@ -22,7 +22,7 @@ from fedkeys.models.weights import Architecture, initial_weights, load_weights
 def in_torch(weights, tokens):
     network = Network(Architecture.of(weights))
     network.load_state_dict({name: torch.tensor(each) for name, each in weights.items()})
-    return network(torch.tensor(tokens)).detach().numpy()
+    return from_zero_state(network, torch.tensor(tokens)).detach().numpy()
 
 
 @pytest.mark.parametrize("layers", [1, 2])

@@ -156,7 +156,7 @@ def test_a_full_disk_loses_nothing_that_was_saved(undisturbed):
             with pytest.raises(RunError, match="--resume"):
                 folder.write_checkpoint(checkpoint)
             with pytest.raises(RunError, match="--resume"):
-                folder.write_model(checkpoint.coordinator.weights)
+                folder.write_model(checkpoint.coordinator.weights, b"")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()} == saved

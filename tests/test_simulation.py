@@ -19,10 +19,9 @@ from fedkeys.broker.memory import MemoryLink
 from fedkeys.broker.messages import Gone, RunState, Status
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
-from fedkeys.models.network import Network
+from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
 from fedkeys.runtime import courier
-from fedkeys.runtime.parts import checked_parts
 from fedkeys.runtime.wiring import texts_for
 
 LIVELY = TINY | {"rounds": 6, "devices": 240, "max_examples": 10, "dropout_rate": 0.2, "broker": "memory"}
@@ -45,7 +44,8 @@ def test_one_round_with_everyone_is_one_central_full_batch_step(settings):
         tokens = torch.tensor([256, *itertools.chain.from_iterable([*message, 256] for message in text.training)])
         for start in range(0, len(tokens) - 1, 80):
             window = tokens[start : start + 81]
-            nats += torch.nn.functional.cross_entropy(network(window[:-1, None])[:, 0], window[1:], reduction="sum")
+            logits = from_zero_state(network, window[:-1, None])[:, 0]
+            nats += torch.nn.functional.cross_entropy(logits, window[1:], reduction="sum")
             count += len(window) - 1
     (nats / count).backward()
     federated = load_weights(summary.folder / "model.safetensors")
@@ -100,30 +100,6 @@ def test_another_seed_in_a_notebook_gives_another_model_and_stops_at_its_target(
     assert summary["rounds"] == len(seen) < 50
     assert summary["accuracy"] >= 0.1
     assert seen[0].train_loss != metrics(reference.folder)[0]["train_loss"]
-
-
-def test_parts_are_replaced_by_keyword():
-    class OnlyTheFirstTwo:
-        def next_session(self, phone, after):
-            return (0, 1e9) if phone < 2 else None
-
-    summary = fedkeys.simulate(
-        fedkeys.Config(**TINY, rounds=2, broker="memory", dropout_rate=0, weight_decay=0),
-        availability=OnlyTheFirstTwo(),
-        local_work=lambda number: fedkeys.LocalWork(learning_rate=np.cos(number / 10), max_examples=5),
-        selection=lambda candidates, _count, _rng: candidates[-1:],
-        server_step=lambda change, memory, _step: ({name: 0 * each for name, each in change.items()}, memory),
-    )
-    assert (summary["phones_heard_of"], summary["invited"]) == (2, 2)
-    for name, tensor in load_weights(summary.folder / "model.safetensors").items():
-        np.testing.assert_array_equal(tensor, initial_weights(Architecture(4, 8), 0, gain=2)[name])
-
-
-def test_a_mistake_in_a_replaced_part_is_named():
-    with pytest.raises(fedkeys.InputError, match=r"local_work.*epochs"):
-        fedkeys.simulate(fedkeys.Config(**TINY, broker="memory"), local_work=lambda _: fedkeys.LocalWork(epochs=0))
-    with pytest.raises(fedkeys.InputError, match="weighting gave -1"):
-        checked_parts(weighting=lambda _examples, _steps: -1)["weighting"](5, 1)
 
 
 def test_a_script_may_exit_from_on_round_and_keeps_its_model(programs):

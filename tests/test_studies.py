@@ -64,7 +64,7 @@ def test_rounds_to_a_target_are_interpolated():
 
 
 def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
-    texts = [fedkeys.PhoneText([b"my code is 40713"] * 20, [b"x"])]
+    texts = [["my code is 40713"] * 25]
     settings = TINY | {"devices": 1, "hidden": 24, "rounds": 40, "dropout_rate": 0, "broker": "memory", "close": "all"}
     keyboard = fedkeys.simulate(fedkeys.Config(**settings), texts=texts).folder / "keyboard.onnx"
     assert canaries.exposure(keyboard, 40713) == pytest.approx(16.61, abs=0.01)

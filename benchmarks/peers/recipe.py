@@ -18,6 +18,7 @@ from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import PADDING
 from fedkeys.models.weights import initial_weights
 from fedkeys.runtime import wiring
+from fedkeys.runtime.starting import lstm_for
 from peers.adapters.workload import EXAMPLES, PLAN, START, Task, Workload
 
 TARGET = 0.54
@@ -63,7 +64,7 @@ def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
         cohorts.append(sorted(tasks, key=lambda task: -task.cost))
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / EXAMPLES, _padded(rows, work))
-    np.savez(folder / START, **initial_weights(wiring.architecture_for(config), seed))
+    np.savez(folder / START, **initial_weights(lstm_for(config).architecture, seed))
     plan = {"batch_size": work.batch_size, "learning_rate": work.learning_rate, "clip": work.clip, "padding": PADDING}
     (folder / PLAN).write_text(json.dumps(plan | {"rounds": cohorts}))
     return Workload(folder)

@@ -35,9 +35,9 @@ def fine_tune(keyboard: Keyboard, shared: Weights) -> FineTuning:
         raise InputError(f"Training takes {_LEAST_MESSAGES} lines of yours at least, and there are {len(messages)}.")
     text = PhoneText.split([message.encode() for message in messages])
     batches = plan_batches(text.training, _WORK, generator(0, "fine-tuning", len(messages)))
-    architecture, start = Architecture.of(shared), flatten(shared)
-    change, _ = descend(gradient_for(architecture, Engine()), architecture, start, batches, _WORK)
-    tuned = OnnxModel.from_weights(architecture.unflatten(start + change))
+    architecture = Architecture.of(shared)
+    change, _ = descend(gradient_for(architecture, Engine()), shared, batches, _WORK)
+    tuned = OnnxModel.from_weights(architecture.unflatten(flatten(shared) + change))
     result = FineTuning(*(score_messages(model, text.held_out) for model in (keyboard.search.reader.model, tuned)))
     if result.kept:
         keyboard.keep_fine_tuned(tuned)

@@ -9,7 +9,7 @@ from fedkeys.broker.tensors import norm
 from fedkeys.broker.work import LocalWork
 from fedkeys.device_sim.batches import Batches
 from fedkeys.models.symbols import Tokens
-from fedkeys.models.weights import Architecture, Array, Weights
+from fedkeys.models.weights import Array, Weights, flatten, shapes_of, unflatten
 
 # A larger batch is worked through in pieces, so that B = all needs no more memory than B = 64.
 _EXAMPLES_AT_ONCE = 64
@@ -21,12 +21,11 @@ class Gradient(Protocol):
 
 
 @np.errstate(all="ignore")  # the caller looks for divergence in the result
-def descend(
-    add_gradient: Gradient, architecture: Architecture, start: Array, batches: Batches, work: LocalWork
-) -> tuple[Array, float]:
+def descend(add_gradient: Gradient, model: Weights, batches: Batches, work: LocalWork) -> tuple[Array, float]:
     """The change of the weights, and the mean loss in nats."""
+    start, shapes = flatten(model), shapes_of(model)
     weights, gradient, nats = start.copy(), np.empty_like(start), 0.0
-    named_weights, named_gradient = architecture.unflatten(weights), architecture.unflatten(gradient)
+    named_weights, named_gradient = unflatten(weights, shapes), unflatten(gradient, shapes)
     for examples in batches.steps:
         gradient.fill(0)
         scale = 1 / sum(len(example) - 1 for example in examples)

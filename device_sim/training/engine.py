@@ -27,11 +27,8 @@ def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
             if engine.kernel == "native":
                 raise
 
-    import torch  # takes seconds
+    from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable  # torch takes seconds to load
+    from fedkeys.models.network import Network
 
-    from fedkeys.device_sim.training.plain import TorchGradient
-
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
-    return TorchGradient(architecture, bf16=engine.bf16, device=engine.device)
+    make_repeatable()
+    return TorchGradient(Network(architecture), bf16=engine.bf16, device=engine.device)

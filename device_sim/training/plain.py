@@ -5,22 +5,29 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import cross_entropy
 
-from fedkeys.models.network import Network
+from fedkeys.models.network import from_zero_state
 from fedkeys.models.symbols import PADDING, Tokens, padded
-from fedkeys.models.weights import Architecture, Weights
+from fedkeys.models.weights import Weights
+
+
+def make_repeatable() -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
 
 
 class TorchGradient:
-    def __init__(self, architecture: Architecture, *, bf16: bool, device: str = "cpu") -> None:
-        self._network = Network(architecture).to(device)
+    def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu") -> None:
+        self._network = network.to(device)
         self._bf16, self._device = bf16, device
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
-        self._network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
+        for name, parameter in self._network.named_parameters():
+            parameter.detach().copy_(torch.from_numpy(weights[name]))
         self._network.zero_grad()
         tokens = torch.from_numpy(padded(examples)).to(self._device)
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):
-            logits = self._network(tokens[:-1]).flatten(0, 1)
+            logits = from_zero_state(self._network, tokens[:-1]).flatten(0, 1)
         loss = cross_entropy(logits.float(), tokens[1:].flatten(), ignore_index=PADDING, reduction="sum")
         torch.autograd.backward(scale * loss)
         for name, parameter in self._network.named_parameters():

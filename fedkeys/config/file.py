@@ -1,6 +1,7 @@
 """Settings as TOML: flat keys, named as the flags are."""
 
 import codecs
+import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,7 +10,11 @@ import tomli_w
 
 from fedkeys.config.settings import SETTINGS, Config
 from fedkeys.models.errors import InputError
+from fedkeys.models.files import refuse_newer
 
+FOLDER_FORMAT = 1
+# A comment, so that every key is a setting.
+_HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
 _NOT_STORED = ("out", "resume")
 
@@ -25,9 +30,16 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from error
 
 
+def check_heading(path: Path, text: str) -> None:
+    if found := re.match(_HEADING + r"([0-9]{1,9})", text):
+        refuse_newer(path, int(found[1]), FOLDER_FORMAT)
+
+
 def read_config(path: Path) -> Config:
+    text = read_text(path)
+    check_heading(path, text)
     try:
-        table = tomllib.loads("\n".join(read_text(path).replace("\r\n", "\n").split("\r")))
+        table = tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r")))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} isn't valid TOML: {error}.") from error
     values = {}
@@ -50,4 +62,4 @@ def read_config(path: Path) -> Config:
 def config_toml(config: Config) -> bytes:
     stored = {name: value for name, value in config.given().items() if name not in _NOT_STORED}
     plain = {name: str(value.absolute()) if isinstance(value, Path) else value for name, value in stored.items()}
-    return tomli_w.dumps(plain).encode()
+    return f"{_HEADING}{FOLDER_FORMAT}\n{tomli_w.dumps(plain)}".encode()

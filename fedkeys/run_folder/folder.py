@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import safetensors.numpy
 from filelock import FileLock, Timeout
 
 from fedkeys.broker.progress import RoundRecord
@@ -20,7 +19,8 @@ from fedkeys.config.file import config_toml
 from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.models.errors import InputError, RunError
 from fedkeys.models.files import KEYBOARD, WEIGHTS
-from fedkeys.models.weights import Weights
+from fedkeys.models.weights import Weights, weights_file
+from fedkeys.run_folder.formats import check_format
 from fedkeys.run_folder.paths import CHECKPOINTS, CONFIG, METRICS, PHONES, RUNS, SUMMARY
 
 _LOCK = ".lock"
@@ -60,11 +60,9 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         self._replace(CONFIG, config_toml(config))
 
-    def write_model(self, weights: Weights) -> None:
-        from fedkeys.models.export import export_onnx  # slow to import, and only a writer of models needs it
-
-        self._replace(WEIGHTS, safetensors.numpy.save(weights, metadata={"fedkeys_format": "1"}))
-        self._replace(KEYBOARD, export_onnx(weights))
+    def write_model(self, weights: Weights, keyboard: bytes) -> None:
+        self._replace(WEIGHTS, weights_file(weights))
+        self._replace(KEYBOARD, keyboard)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
@@ -133,6 +131,7 @@ class RunFolder:
 
     def read_records(self, rounds: int | None = None) -> list[RoundRecord]:
         """None: all there are, but for a last line that is still being written."""
+        check_format(self.path)
         path, lines = self.path / METRICS, self._metrics_lines()[:rounds]
         if rounds is None:
             lines = [line for line in lines if line.strip() and (line.endswith((b"\n", b"\r", b"}")))]

@@ -11,6 +11,7 @@ from fedkeys.config.file import read_config
 from fedkeys.config.settings import flag, in_groups
 from fedkeys.models.errors import InputError
 from fedkeys.run_folder.folder import RunFolder
+from fedkeys.run_folder.formats import check_format
 from fedkeys.run_folder.paths import CONFIG, newest_run
 
 _MAY_CHANGE = {
@@ -28,6 +29,7 @@ def open_run(config: Config, note: Callable[[str], None]) -> Iterator[tuple[RunF
             yield folder, config
         return
     with RunFolder.reopen(out or newest_run(holding=CONFIG)) as folder:
+        check_format(folder.path)
         resumed = _resumed(read_config(folder.path / CONFIG), config)
         note(f"Resuming {folder.path}.")
         yield folder, resumed

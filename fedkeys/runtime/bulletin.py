@@ -107,7 +107,7 @@ class Bulletin:
     def _sample_completions(self, final: bool) -> dict[str, list[str]]:
         state, (steps, when) = self._coordinator.state, self._completed
         if state.steps != steps and (final or time.monotonic() - when > _COMPLETE_EVERY_SECONDS):
-            keyboard = Keyboard(OnnxModel.from_weights(self._ledger.model))
+            keyboard = Keyboard(OnnxModel(self._ledger.keyboard()))
             self._completions = {prompt: keyboard.suggest(prompt) for prompt in PROMPTS}
             self._completed = (state.steps, time.monotonic())
         return self._completions

@@ -13,21 +13,22 @@ from msgspec.structs import replace
 from fedkeys.broker.errors import Refusal
 from fedkeys.broker.progress import RoundRecord
 from fedkeys.config import Config
+from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.coordinator.checkpoint import Best, Checkpoint
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.device_sim.training.blueprint import Blueprint
 from fedkeys.models.errors import Diverged, InputError, RunError
 from fedkeys.models.scores import Score
-from fedkeys.models.weights import Weights, weights_sha256
+from fedkeys.models.weights import Weights, shapes_of, weights_sha256
 from fedkeys.run_folder.folder import RunFolder
 from fedkeys.run_folder.paths import SUMMARY
 from fedkeys.runtime.fairness import accuracy_spread, participation, phone_rows
 from fedkeys.runtime.observer import Observer
 from fedkeys.runtime.privacy import privacy_summary, private_average, with_limits
-from fedkeys.runtime.starting import first_weights
+from fedkeys.runtime.starting import first_weights, lstm_for
 
-SUMMARY_FORMAT = 1
 _HOPELESS_ROUNDS = 3
 _DIVERGED = "Training turned the loss NaN or huge on some phones. The likely cause is too high a --client-lr."
 
@@ -53,21 +54,24 @@ class Ledger:
         observer: Observer,
         *,
         simulated: bool,
+        blueprint: Blueprint | None = None,
         replaced: Iterable[str] = (),
     ) -> None:
         self.folder, self.config, self.observer = folder, with_limits(config, plan), observer
-        self._simulated = simulated
+        self._simulated, self._blueprint = simulated, blueprint or lstm_for(config)
         self._replaced = sorted(replaced)
         checkpoint = folder.newest_checkpoint(observer.note, fall_back=not config.is_private) if config.resume else None
         if checkpoint:
             _check_resumable(checkpoint, plan, simulated, self._replaced)
             state = checkpoint.coordinator
+            if list(shapes_of(state.weights).items()) != list(self._blueprint.shapes.items()):
+                raise InputError("A resume must have the network that its run had, and this one's tensors differ.")
             # By the clock too: a life that died before its first checkpoint has used the next number already.
             state.epoch = max(state.epoch + 1, time.time_ns() // 1_000_000)
             if not simulated:
                 state.in_flight = None  # real phones drop their work when the epoch changes
         else:
-            state = CoordinatorState(instance=secrets.token_hex(8), weights=first_weights(config))
+            state = CoordinatorState(instance=secrets.token_hex(8), weights=first_weights(config, self._blueprint))
         self.best = checkpoint.best if checkpoint else None
         self.world = checkpoint.world if checkpoint else None
         self.records = [replace(record, fleet="") for record in folder.read_records(state.rounds)]
@@ -89,6 +93,9 @@ class Ledger:
     def model(self) -> Weights:
         """The one that the folder holds."""
         return self.best.weights if self.best else self.coordinator.state.model
+
+    def keyboard(self) -> bytes:
+        return self._blueprint.export(self.model)
 
     def recent_cohort_accuracy(self, *newer: RoundRecord) -> float | None:
         """Over five rounds, since one cohort's score is noisy."""
@@ -114,7 +121,7 @@ class Ledger:
 
     def save_model(self) -> None:
         if self.coordinator.state.rounds:
-            self.folder.write_model(self.model)
+            self.folder.write_model(self.model, self.keyboard())
 
     def summarise(
         self, stopped: str, names: Sequence[str] = (), scores: Sequence[Score] = (), fp32: Score | None = None
@@ -124,7 +131,7 @@ class Ledger:
         last, total = records[-1], sum(scores, Score())
         phones = phone_rows(state.roster, names or sorted(state.roster.members), scores)
         summary = Summary(
-            format=SUMMARY_FORMAT,
+            format=FOLDER_FORMAT,
             algorithm=self.config.algorithm,
             replaced=self._replaced,
             stopped=stopped,

@@ -14,7 +14,7 @@ from fedkeys.coordinator.privacy.participation import Limits, Participation
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.errors import InputError
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture
+from fedkeys.models.weights import shapes_of, size_of
 from fedkeys.run_folder.folder import RunFolder
 
 # Covers float32's error in a report's norm.
@@ -60,6 +60,8 @@ def check_privacy(config: Config, plan: Plan, parts: Collection[str] = (), peopl
         raise InputError("--target-accuracy stops by unnoised scores, so it can't go with differential privacy.")
     if "weighting" in parts:
         raise InputError("A replaced weighting has no known bound, so it can't go with differential privacy.")
+    if "selection" in parts:
+        raise InputError("A replaced selection sees unnoised figures, so it can't go with differential privacy.")
     if people and (config.devices or 0) > people:
         raise InputError(
             f"--devices {config.devices} copies the text of {people} people onto several phones each, "
@@ -95,7 +97,7 @@ def private_average(config: Config, plan: Plan, state: CoordinatorState, folder:
         state.guarantee,
         state.participation,
         _key(config, state, folder),
-        length=Architecture.of(state.weights).size,
+        length=size_of(shapes_of(state.weights)),
         max_norm=_CLIPPING_MARGIN * settled(config.clip_norm),
         cohort=plan.wanted(0),
     )

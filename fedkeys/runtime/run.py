@@ -1,4 +1,4 @@
-"""`fedkeys run` and `fedkeys.simulate`: a whole federation in one process, from its settings to its summary."""
+"""`fedkeys run`: a whole federation in one process, from its settings to its summary."""
 
 import asyncio
 import math
@@ -14,19 +14,16 @@ import msgspec
 from fedkeys.broker.launch import allow_connections
 from fedkeys.broker.messages import RunState
 from fedkeys.broker.progress import RoundRecord
-from fedkeys.broker.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.settings import settled
-from fedkeys.coordinator.average import Weighting
 from fedkeys.coordinator.plan import Timing
-from fedkeys.coordinator.selection import Selection
-from fedkeys.coordinator.server_step import ServerStep
 from fedkeys.device_sim.availability import Availability
 from fedkeys.device_sim.fleet import Fleet, phone_name
 from fedkeys.device_sim.hardware import Hardware
 from fedkeys.device_sim.pools import Pool, open_pool
 from fedkeys.device_sim.text import PhoneText
+from fedkeys.device_sim.training.blueprint import Blueprint
 from fedkeys.models.errors import RunError
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import Weights
@@ -40,12 +37,12 @@ from fedkeys.runtime.engines import with_kernel
 from fedkeys.runtime.fleet_setup import check_fleet, connections_needed, fleet_for, suited_defaults, usual_availability
 from fedkeys.runtime.ledger import Ledger, Summary
 from fedkeys.runtime.observer import Observer
-from fedkeys.runtime.parts import checked_parts
 from fedkeys.runtime.privacy import check_privacy
+from fedkeys.runtime.replacing import suited_to_parts, without_unused
 from fedkeys.runtime.scoring import Scorer
 from fedkeys.runtime.simulation import Simulation
-from fedkeys.runtime.starting import shaped_like_init
-from fedkeys.runtime.tasks import alongside, run_to_end
+from fedkeys.runtime.starting import lstm_for
+from fedkeys.runtime.tasks import alongside
 from fedkeys.runtime.world import World
 
 _SAVE_EVERY_SECONDS = 5.0
@@ -58,42 +55,7 @@ class Phones(NamedTuple):
     texts: list[PhoneText] | None = None
     availability: Availability | None = None
     hardware: Callable[[int], Hardware] | None = None
-
-
-def simulate(
-    config: Config | None = None,
-    *,
-    selection: Selection | None = None,
-    local_work: Callable[[int], LocalWork] | None = None,
-    weighting: Weighting | None = None,
-    server_step: ServerStep | None = None,
-    server_rate: Callable[[int], float] | None = None,
-    availability: Availability | None = None,
-    hardware: Callable[[int], Hardware] | None = None,
-    texts: list[PhoneText] | None = None,
-    on_round: Callable[[RoundRecord], object] | None = None,
-    stop_when: Callable[[RoundRecord], bool] | None = None,
-) -> Summary:
-    """Run a federation, write its folder, and return its summary. Keywords replace the parts of that name."""
-
-    class Watcher(Observer):
-        def round_closed(self, record: RoundRecord) -> None:
-            if on_round:
-                on_round(record)
-
-    given = checked_parts(
-        selection=selection,
-        local_work=local_work,
-        weighting=weighting,
-        server_step=server_step,
-        server_rate=server_rate,
-    )
-    summary = run_to_end(
-        run_federation(config or Config(), Watcher(), Phones(texts, availability, hardware), None, stop_when, **given)
-    )
-    if summary["stopped"] == "interrupted":
-        raise KeyboardInterrupt
-    return summary
+    network: Blueprint | None = None
 
 
 async def run_federation(
@@ -108,17 +70,18 @@ async def run_federation(
     phones = phones or Phones()
     async with AsyncExitStack() as stack:
         folder, given = stack.enter_context(open_run(config, observer.note))
-        given = shaped_like_init(given)
+        replaced = [*parts, *(name for name, part in phones._asdict().items() if part)]
+        given = suited_to_parts(given, replaced)
         usual = with_kernel(with_defaults(given), observer.note)
         # Workers first: they start up while this process reads the corpus.
-        pool = pool or await stack.enter_async_context(open_pool(settled(usual.workers)))
+        pool = pool or await stack.enter_async_context(open_pool(settled(usual.workers), phones.network))
         texts = phones.texts or wiring.texts_for(usual)
         config = with_defaults(replace(given, kernel=usual.kernel), **suited_defaults(usual, texts, observer.note))
-        devices = settled(config.devices)
+        devices, blueprint = settled(config.devices), phones.network or lstm_for(config)
         config = replace(
             config,
             availability=config.availability or usual_availability(devices, observer.note),
-            deadline=config.deadline or wiring.usual_deadline(config, texts),
+            deadline=config.deadline or wiring.usual_deadline(config, texts, blueprint.shapes),
         )
         plan = wiring.plan_for(config, Timing(settled(config.deadline), settled(config.pause)), devices, **parts)
         fleet = fleet_for(config, texts, phones.availability, phones.hardware)
@@ -127,8 +90,8 @@ async def run_federation(
         if config.broker != "memory":
             allow_connections(connections_needed(fleet, devices))
         dial, url = stack.enter_context(any_broker(config))
-        replaced = [*parts, *(name for name, part in phones._asdict().items() if part)]
-        ledger = Ledger(folder, config, plan, observer, simulated=True, replaced=replaced)
+        config = without_unused(config, replaced)
+        ledger = Ledger(folder, config, plan, observer, simulated=True, blueprint=blueprint, replaced=replaced)
         if config.run_id and "://" in str(config.broker):  # a random id, or a broker of its own, is shared with nobody
             await stack.enter_async_context(coordinating(dial, config.run_id))
         courier = Courier(dial, f"fedkeys-{secrets.token_hex(4)}")

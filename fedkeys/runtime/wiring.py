@@ -19,20 +19,10 @@ from fedkeys.device_sim.corpora import load_corpus
 from fedkeys.device_sim.hardware import MEDIAN_PHONE
 from fedkeys.device_sim.text import PhoneText, Population, phone_texts
 from fedkeys.models.errors import InputError
-from fedkeys.models.weights import Architecture
+from fedkeys.models.weights import Shapes, size_of
 
 # Of the deadline. The rest is for the download and the upload.
 _TIMED_SHARE = 2 / 3
-
-
-def architecture_for(config: Config) -> Architecture:
-    architecture = Architecture(settled(config.embedding), settled(config.hidden), settled(config.layers))
-    if architecture.size > limits.MODEL_WEIGHTS:
-        raise InputError(
-            f"This network has {architecture.size:,} weights, and phones take {limits.MODEL_WEIGHTS:,} at most. "
-            "Lower --hidden, --layers or --embedding."
-        )
-    return architecture
 
 
 def local_work(config: Config) -> LocalWork:
@@ -85,11 +75,11 @@ def plan_for(config: Config, timing: Timing, fleet_size: int | None = None, **pa
     )
 
 
-def usual_deadline(config: Config, texts: list[PhoneText]) -> float:
+def usual_deadline(config: Config, texts: list[PhoneText], shapes: Shapes) -> float:
     """In simulated seconds. Capped work gets a deadline that slow phones miss; the textbook's waits for them."""
     work, longest = local_work(config), max(text.training_chars for text in texts)
     chars = min(longest, work.max_examples * work.window) if work.max_examples else longest
-    size = encoded_size(architecture_for(config).size, Encoding(settled(config.wire_precision)))
+    size = encoded_size(size_of(shapes), Encoding(settled(config.wire_precision)))
     transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
     typical = work.epochs * chars / MEDIAN_PHONE.chars_per_second + transfer
     if config.close == "timed":

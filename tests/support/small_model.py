@@ -2,7 +2,7 @@ import safetensors.numpy
 import torch
 
 from fedkeys.models.export import export_onnx
-from fedkeys.models.network import Network
+from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.symbols import PADDING, padded, stream
 from fedkeys.models.weights import Architecture, initial_weights
 
@@ -36,7 +36,7 @@ def train_small_model(folder):
     optimiser = torch.optim.Adam(network.parameters(), 0.02)
     for _ in range(200):
         optimiser.zero_grad()
-        logits = network(tokens[:-1]).flatten(0, 1)
+        logits = from_zero_state(network, tokens[:-1]).flatten(0, 1)
         torch.nn.functional.cross_entropy(logits, tokens[1:].flatten(), ignore_index=PADDING).backward()
         optimiser.step()
     weights = {name: each.numpy() for name, each in network.state_dict().items()}

@@ -1,0 +1,80 @@
+"""`fedkeys.simulate`: a federation from a script or a notebook, with any of its parts replaced."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from fedkeys.broker.errors import BrokerError
+from fedkeys.broker.progress import RoundRecord
+from fedkeys.broker.work import LocalWork
+from fedkeys.config import Config
+from fedkeys.coordinator.average import Weighting
+from fedkeys.coordinator.selection import Selection
+from fedkeys.coordinator.server_step import ServerStep
+from fedkeys.device_sim.hardware import Hardware
+from fedkeys.models.errors import InputError
+from fedkeys.runtime import parts
+from fedkeys.runtime.ledger import Summary
+from fedkeys.runtime.observer import Observer
+from fedkeys.runtime.run import Phones, run_federation
+from fedkeys.runtime.tasks import run_to_end
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def simulate(
+    config: Config | None = None,
+    *,
+    selection: Selection | None = None,
+    local_work: Callable[[int], LocalWork] | None = None,
+    weighting: Weighting | None = None,
+    server_step: ServerStep | None = None,
+    server_rate: Callable[[int], float] | None = None,
+    network: "Callable[[], nn.Module] | None" = None,
+    texts: Iterable[Iterable[str]] | None = None,
+    availability: parts.NextSession | None = None,
+    hardware: Callable[[int], Hardware] | None = None,
+    on_round: Callable[[RoundRecord], object] | None = None,
+    stop_when: Callable[[RoundRecord], bool] | None = None,
+) -> Summary:
+    """Run a federation, write its folder, and return its summary.
+
+    selection(candidates, count, rng) gives the candidates to invite.
+    local_work(round) gives the LocalWork that they are asked for.
+    weighting(contribution) gives a report's weight in the average.
+    server_step(change, memory, step) gives the direction to move the model in, and its new memory.
+    server_rate(round) gives what that direction is multiplied by.
+    network() makes a torch module with a state_size, and a forward(tokens, state) that gives (logits, next_state).
+    texts holds each phone's messages, oldest first.
+    availability(phone, after) gives the (start, end) of the first session that ends after that second, or None.
+    hardware(phone) gives its Hardware.
+    on_round(record) is told of every round, and stop_when(record) may end the run there.
+    """
+    if not isinstance(config, Config | None):
+        raise InputError(f"simulate takes a fedkeys.Config, not a {type(config).__name__}.")
+
+    class Watcher(Observer):
+        def round_closed(self, record: RoundRecord) -> None:
+            if on_round:
+                on_round(record)
+
+    algorithm = parts.checked_algorithm(
+        selection=selection,
+        local_work=local_work,
+        weighting=weighting,
+        server_step=server_step,
+        server_rate=server_rate,
+    )
+    phones = Phones(
+        None if texts is None else parts.checked_texts(texts),
+        None if availability is None else parts.OwnAvailability(availability),
+        None if hardware is None else parts.checked_hardware(hardware),
+        None if network is None else parts.checked_network(network),
+    )
+    try:
+        summary = run_to_end(run_federation(config or Config(), Watcher(), phones, None, stop_when, **algorithm))
+    except BrokerError as error:
+        raise InputError(str(error)) from error
+    if summary["stopped"] == "interrupted":
+        raise KeyboardInterrupt
+    return summary

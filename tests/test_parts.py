@@ -1,0 +1,65 @@
+"""`simulate`'s keywords."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.processes import NETWORK, free_port
+
+import fedkeys
+from fedkeys.models.weights import Architecture, initial_weights, load_weights
+
+TEXTS = [["good morning", "see you soon", "thank you"] * 5] * 4
+SMALL = fedkeys.Config(**NETWORK, workers=1, rounds=2, broker="memory", dropout_rate=0)
+
+
+def test_parts_are_replaced_by_keyword():
+    summary = fedkeys.simulate(
+        SMALL,
+        texts=TEXTS,
+        availability=lambda phone, _after: (0, math.inf) if phone < 2 else None,
+        local_work=lambda number: fedkeys.LocalWork(learning_rate=np.cos(number / 10), max_examples=5),
+        selection=lambda candidates, _count, _rng: candidates[-1:],
+        server_step=lambda change, memory, _step: ({name: 0 * each for name, each in change.items()}, memory),
+    )
+    assert (summary["phones_heard_of"], summary["invited"]) == (2, 2)
+    assert summary.replaced == ["availability", "local_work", "selection", "server_step", "texts"]
+    for name, tensor in load_weights(summary.folder / "model.safetensors").items():
+        np.testing.assert_array_equal(tensor, initial_weights(Architecture(4, 8), 0, gain=2)[name])
+
+
+def test_a_replaced_step_starts_from_the_plain_averages_rate_and_not_from_muons():
+    own = fedkeys.simulate(SMALL, texts=TEXTS, server_step=lambda change, memory, _step: (change, memory))
+    assert own.weights_sha256 == fedkeys.simulate(replace(SMALL, server_optimizer="sgd"), texts=TEXTS).weights_sha256
+
+
+@pytest.mark.parametrize(
+    ("part", "cause"),
+    [
+        ({"local_work": lambda _: fedkeys.LocalWork(epochs=0)}, "local_work.*epochs"),
+        ({"weighting": lambda *_: -1}, "weighting gave -1"),
+        ({"selection": "random"}, "selection takes a function"),
+        ({"selection": lambda *_: ["phone-0000"]}, "selection.*candidates"),
+        ({"server_step": lambda change, *_: change}, "two dictionaries"),
+        ({"server_step": lambda *_: ({}, {})}, r"no direction of shape \(258, 4\) for embedding.weight"),
+        ({"server_step": lambda change, *_: (change, {"past": [change]})}, "memory"),
+        ({"availability": lambda *_: (0, 1)}, r"availability\(\d, 1.0\) gave \(0, 1\)"),
+        ({"availability": lambda *_: True}, "availability.*gave True"),
+        ({"hardware": lambda _: fedkeys.Hardware(0, 1, 1, 0)}, "speeds above 0"),
+        ({"texts": ["one string", "for each phone"]}, "list of two strings"),
+        ({"texts": []}, "empty"),
+    ],
+)
+def test_a_mistake_in_a_replaced_part_is_named(part, cause):
+    with pytest.raises(fedkeys.InputError, match=cause):
+        fedkeys.simulate(SMALL, **{"texts": TEXTS} | part)
+
+
+def test_only_public_errors_come_out():
+    with pytest.raises(fedkeys.InputError, match="takes a fedkeys"):
+        fedkeys.simulate({"rounds": 1})
+    with pytest.raises(fedkeys.InputError, match="127"):
+        fedkeys.simulate(replace(SMALL, broker=f"mqtt://127.0.0.1:{free_port()}"), texts=TEXTS)
+    with pytest.raises(fedkeys.InputError, match="replaced selection"):
+        fedkeys.simulate(replace(SMALL, dp_noise=1), texts=TEXTS, selection=lambda phones, *_: phones)
