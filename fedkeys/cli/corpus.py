@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
+from fedkeys.cli.flags import switch
+from fedkeys.config.settings import SETTINGS
+
 app = typer.Typer()
-PersonColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table, the column of who wrote.")]
-TextColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table, the column of what they wrote.")]
+PersonColumn = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["person_column"].help)]
+TextColumn = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["text_column"].help)]
 
 
 @app.command()
@@ -15,7 +18,7 @@ def corpus(
     name: Annotated[str, typer.Argument(metavar="CORPUS", help="chat, shakespeare, or a file, a folder or a zip.")],
     person_column: PersonColumn = None,
     text_column: TextColumn = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Everyone, as JSON.")] = False,
+    as_json: Annotated[bool, switch("--json", "Everyone, as JSON.")] = False,
 ) -> None:
     """Show what a corpus holds, and what was skipped.
 

@@ -6,14 +6,16 @@ from typing import Annotated
 
 import typer
 
-from fedkeys.cli.flags import INTERRUPTED, SHARED_BROKER_HELP, with_settings
+from fedkeys.cli.flags import INTERRUPTED, with_settings
 from fedkeys.config import Config
+from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
 from fedkeys.config.settings import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, checked
 from fedkeys.models.errors import InputError, RunError
 
 app = typer.Typer()
 _PARTS = "The parts on their own"
+_SHARED = {"broker": ("URL", "mqtt[s]://HOST:PORT. Default: where `fedkeys broker` listens.")}
 
 
 @app.command(rich_help_panel=_PARTS)
@@ -41,7 +43,11 @@ def broker(
 
 @app.command(rich_help_panel=_PARTS)
 @with_settings(
-    COORDINATOR_SETTINGS, everyday=("broker", "run_id", "rounds", "out", "resume"), from_file=True, **SHARED_BROKER_HELP
+    COORDINATOR_SETTINGS,
+    everyday=("broker", "run_id", "rounds", "out", "resume"),
+    from_file=True,
+    reworded=_SHARED,
+    defaults=FOR_COORDINATOR,
 )
 def coordinator(config: Config) -> None:
     """Run the rounds for whichever phones check in. It holds no text, and its seconds are real ones."""
@@ -56,7 +62,7 @@ def coordinator(config: Config) -> None:
 
 
 @app.command(rich_help_panel=_PARTS)
-@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, **SHARED_BROKER_HELP)
+@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, reworded=_SHARED)
 def spawn(
     config: Config,
     shard: Annotated[str | None, typer.Option(metavar="K/N", help="Be the Kth of N equal parts of --devices.")] = None,
@@ -80,7 +86,7 @@ def spawn(
 
 
 @app.command(rich_help_panel=_PARTS)
-@with_settings(CONNECTION_SETTINGS, **SHARED_BROKER_HELP)
+@with_settings(CONNECTION_SETTINGS, reworded=_SHARED)
 def watch(config: Config) -> None:
     """Show the live view of a run, from any machine."""
     from fedkeys.runtime.brokers import DEFAULT_RUN_ID, running_broker
@@ -95,7 +101,7 @@ def watch(config: Config) -> None:
 
 @app.command(rich_help_panel=_PARTS)
 def mosquitto_config(
-    folder: Annotated[Path, typer.Argument(help="A new folder for the configuration and the logins.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the configuration and the logins.")],
     devices: Annotated[int, typer.Option(metavar="N", help="How many phones get a login.")] = 100,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback needs TLS.")

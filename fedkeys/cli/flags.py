@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,37 +10,61 @@ from typing import Annotated, Any
 import typer
 
 from fedkeys.config import Config
-from fedkeys.config.settings import SETTINGS, flag
+from fedkeys.config.defaults import is_resolved, overridden, usual_values
+from fedkeys.config.settings import SELDOM_NEEDED, SETTINGS, flag
 from fedkeys.models.files import KEYBOARD
 from fedkeys.run_folder.paths import newest_run
 
 Command = Callable[..., None]
 INTERRUPTED = 130
-SHARED_BROKER_HELP: dict[str, Any] = {"broker": "mqtt[s]://HOST:PORT. Default: where `fedkeys broker` listens."}
 _EVERYDAY = "Everyday"
 _LONGEST_METAVAR = 9
 
 
+def switch(name: str, help: str, **more: Any) -> Any:
+    return typer.Option(name, metavar="", help=help, **more)
+
+
 def with_settings(
-    names: Sequence[str], *, everyday: Sequence[str] = (), from_file: bool = False, **help_here: str
+    names: Sequence[str],
+    *,
+    everyday: Sequence[str] = (),
+    seldom: Sequence[str] = (),
+    from_file: bool = False,
+    reworded: Mapping[str, tuple[str, str]] = {},
+    defaults: Mapping[str, Any] = {},
 ) -> Callable[[Command], Command]:
-    """The command's first parameter receives them as one Config. Its other parameters stay its own."""
+    """The command's first parameter receives them as one Config. Its other parameters stay its own.
+
+    `reworded` and `defaults` change only the help: a flag's metavar and text, and the default that it names.
+    """
+    hidden, usual = SELDOM_NEEDED.union(seldom).intersection(names), usual_values() | dict(defaults)
+
+    def option(name: str) -> inspect.Parameter:
+        metavar, help = reworded.get(name) or _described(name, usual.get(name))
+        panel = _EVERYDAY if name in everyday else SETTINGS[name].group if everyday else None
+        help = help.replace("[", "\\[")
+        info = typer.Option(flag(name), metavar=metavar, help=help, hidden=name in hidden, rich_help_panel=panel)
+        return _parameter(name, str | None, info, None) if metavar else _parameter(name, bool, info, False)
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def with_config(**values: Any) -> None:
-            given = {name: value for name in names if (value := values.pop(name)) is not False}
-            file = values.pop("config_file", None)
-            command(_over_file(file, Config(**given), names) if file else Config(**given), **values)
+        def with_config(config_file: Path | None = None, help_all: bool = False, **values: Any) -> None:
+            flags = Config(**{name: value for name in names if (value := values.pop(name)) is not False})
+            command(_over_file(config_file, flags, names) if config_file else flags, **values)
 
         _, *own = inspect.signature(command).parameters.values()
-        ordered = [*everyday, *(name for name in names if name not in everyday)]
         parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in own]
-        parameters += [_option(name, name in everyday, help_here.get(name)) for name in ordered]
+        parameters += map(option, dict.fromkeys([*everyday, *names]))
         if from_file:
             help = "Read settings from TOML, such as a run's config.toml. Flags win."
-            option = typer.Option("--config", metavar="FILE", help=help, rich_help_panel="Run")
-            parameters.append(_parameter("config_file", Annotated[Path | None, option], None))
+            info = typer.Option("--config", metavar="FILE", help=help, rich_help_panel="Run")
+            parameters.append(_parameter("config_file", Path | None, info, None))
+        if hidden:
+            info = switch(
+                "--help-all", "Show the flags that are seldom needed, too.", is_eager=True, callback=_help_all
+            )
+            parameters.append(_parameter("help_all", bool, info, False))
         with_config.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_config.__annotations__ = {each.name: each.annotation for each in parameters}
         return with_config
@@ -56,7 +80,6 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
 
 
 def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
-    from fedkeys.config.defaults import is_resolved, overridden
     from fedkeys.config.file import read_config
 
     stored, unused = read_config(file), SETTINGS.keys() - set(names)
@@ -66,16 +89,22 @@ def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
     return overridden(Config(**{name: value for name, value in stored.given().items() if name not in unused}), flags)
 
 
-def _option(name: str, everyday: bool, help: str | None) -> inspect.Parameter:
-    group, kind, usual_help = SETTINGS[name]
-    help, metavar = (help or usual_help).replace("[", "\\["), kind.metavar
-    if "|" in metavar and len(metavar) > _LONGEST_METAVAR and name != "broker":
-        help, metavar = f"{metavar.replace('|', ', ')}. {help}", "NAME"
-    option = typer.Option(flag(name), metavar=metavar, help=help, rich_help_panel=_EVERYDAY if everyday else group)
-    if not metavar:
-        return _parameter(name, Annotated[bool, option], False)
-    return _parameter(name, Annotated[str | None, option], None)
+def _described(name: str, default: Any) -> tuple[str, str]:
+    metavar, help = SETTINGS[name].kind.metavar, SETTINGS[name].help
+    if "|" in metavar and len(metavar) > _LONGEST_METAVAR:
+        metavar, help = "NAME", f"{help.removesuffix('.')}: {metavar.replace('|', ', ')}."
+    if metavar and default is not None:
+        help += f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
+    return metavar, help
 
 
-def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+def _help_all(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
+        for parameter in context.command.params:
+            setattr(parameter, "hidden", False)  # noqa: B010 - only options declare it
+        print(context.get_help())
+        raise typer.Exit
+
+
+def _parameter(name: str, kind: Any, info: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])

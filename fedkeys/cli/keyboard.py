@@ -8,30 +8,34 @@ from typing import Annotated
 import typer
 
 from fedkeys.cli.corpus import PersonColumn, TextColumn
-from fedkeys.cli.flags import named_or_newest, with_settings
+from fedkeys.cli.flags import named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
-from fedkeys.config.settings import CONNECTION_SETTINGS, checked, settled
+from fedkeys.config.settings import CONNECTION_SETTINGS, checked, in_groups, settled
 from fedkeys.models.errors import InputError
 from fedkeys.run_folder.paths import CONFIG
 
 app = typer.Typer()
 _RUN_HELP = "A run's folder, or a keyboard.onnx."
-NewestRun = Annotated[Path | None, typer.Argument(metavar="[RUN]", help=f"{_RUN_HELP} Default: the newest run.")]
-NoFilter = Annotated[bool, typer.Option("--no-filter", help="Offer slurs and obscenities too.")]
+NewestRun = Annotated[Path | None, typer.Argument(metavar="RUN", help=f"{_RUN_HELP} Default: the newest run.")]
+NoFilter = Annotated[bool, switch("--no-filter", "Offer slurs and obscenities too.")]
 # The sample shrinks as the model grows, to keep the time about the same.
 _SAMPLE_TIMES_FILE_BYTES = 50_000 * 420_000
 
 
 @app.command("type")
-@with_settings(CONNECTION_SETTINGS, broker="Be one of the phones of the run at this URL, and take its models.")
+@with_settings(
+    CONNECTION_SETTINGS,
+    seldom=in_groups("Login"),
+    reworded={"broker": ("URL", "Be one of the phones of the run there, and take its models.")},
+)
 def type_(
     config: Config,
     run: NewestRun = None,
     profile: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: in your data directory.")] = None,
-    shared_only: Annotated[bool, typer.Option("--shared-only", help="Neither read nor write a profile.")] = False,
+    shared_only: Annotated[bool, switch("--shared-only", "Neither read nor write a profile.")] = False,
     no_filter: NoFilter = False,
-    contribute: Annotated[bool, typer.Option("--contribute", help="With --broker: train on what you type.")] = False,
+    contribute: Annotated[bool, switch("--contribute", "With --broker: train on what you type.")] = False,
     learn_from: Annotated[
         Path | None, typer.Option(metavar="PATH", help="First teach your profile your messages in this export.")
     ] = None,
@@ -92,9 +96,11 @@ def suggest(
 @app.command("eval")
 @with_settings(
     ["corpus", "person_column", "text_column", "seed", "tuning", "workers"],
-    corpus="The text to score on. Default: the run's.",
-    seed="Chooses the sample.",
-    workers="Processes. Default: one for each core.",
+    reworded={
+        "corpus": ("NAME|PATH", "The text to score on. Default: the run's."),
+        "seed": ("N", "Chooses the sample. Default: 0."),
+        "workers": ("N", "Processes. Default: one a core, up to 8."),
+    },
 )
 def eval_(
     config: Config,
@@ -102,13 +108,14 @@ def eval_(
     sample: Annotated[
         str | None, typer.Option(metavar="N|all", help="Characters to type. Default: as many as take under a minute.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="The same figures, as JSON.")] = False,
+    as_json: Annotated[bool, switch("--json", "The same figures, as JSON.")] = False,
 ) -> None:
     """Measure accuracy and keys saved, beside baselines."""
     from fedkeys.config.defaults import with_defaults
     from fedkeys.config.file import read_config
     from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
+    from fedkeys.run_folder.formats import check_format
     from fedkeys.runtime.evaluation import Evaluation
     from fedkeys.runtime.tasks import run_to_end
     from fedkeys.runtime.wiring import population_for
@@ -116,6 +123,7 @@ def eval_(
     from fedkeys.view.scores import show_scores
 
     onnx = keyboard_file(named_or_newest(run))
+    check_format(onnx.parent)
     model, stored = OnnxModel.load(onnx), onnx.with_name(CONFIG)
     size = checked("sample", whole_or_all(), sample or min(80_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
     trained_on = read_config(stored).given() if stored.exists() else {}

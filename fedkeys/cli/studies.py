@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedkeys.cli.flags import named_or_newest
+from fedkeys.cli.flags import named_or_newest, switch
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.models.errors import InputError
 from fedkeys.run_folder.paths import METRICS
@@ -17,10 +17,10 @@ _STUDIES = "Studies"
 
 @app.command(rich_help_panel=_STUDIES)
 def experiment(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without one, list them.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Without one, list them.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: experiments/NAME.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="Longer runs, and three seeds.")] = False,
-    search: Annotated[bool, typer.Option("--search", help="First search for each arm's learning rate again.")] = False,
+    full: Annotated[bool, switch("--full", "Longer runs, and three seeds.")] = False,
+    search: Annotated[bool, switch("--search", "First search for each arm's learning rate again.")] = False,
 ) -> None:
     """Answer a question about federated learning with a table and a plot. If stopped, it picks up where it was."""
     if name is None:
@@ -42,7 +42,7 @@ def experiment(
 
 @app.command(rich_help_panel=_STUDIES)
 def report(
-    runs: Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="Default: the newest run.")] = None,
+    runs: Annotated[list[Path] | None, typer.Argument(metavar="RUN", help="Default: the newest run.")] = None,
     out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="Where to write the page.")] = Path("report.html"),
 ) -> None:
     """Write one HTML page that compares runs. It needs no network."""

@@ -4,16 +4,18 @@ import typer
 
 from fedkeys.cli.flags import INTERRUPTED, with_settings
 from fedkeys.config import Config
-from fedkeys.config.settings import SETTINGS
+from fedkeys.config.settings import SETTINGS, in_groups
 
 app = typer.Typer()
 _EVERYDAY = ("rounds", "algorithm", "preset", "corpus", "devices", "dropout_rate", "seed", "out", "resume")
 
 
 @app.command()
-@with_settings(list(SETTINGS), everyday=_EVERYDAY, from_file=True)
+@with_settings(list(SETTINGS), everyday=_EVERYDAY, seldom=["run_id", *in_groups("Login")], from_file=True)
 def run(config: Config) -> None:
     """Train a keyboard: the whole federation, on this machine.
+
+    The defaults shown are those of --algorithm tuned.
 
     \b
     fedkeys run

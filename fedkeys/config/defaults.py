@@ -99,6 +99,15 @@ _FOLLOWS_FROM = {
 
 _SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.055}
 
+# A coordinator on its own counts real seconds.
+FOR_COORDINATOR: Values = {"rounds": 100, "deadline": 30.0, "pause": 0.0}
+
+
+def usual_values() -> Values:
+    """What a run with no flags has, as far as that is the same on every machine."""
+    named = {"preset": "standard", "algorithm": "tuned", "train_precision": "auto", "server_lr": _SERVER_RATES["muon"]}
+    return _COMMON | _ALGORITHMS["tuned"] | named
+
 
 def with_defaults(config: Config, **for_this_command: Any) -> Config:
     """Leaves open only what depends on the fleet or the clock."""

@@ -16,7 +16,7 @@ from fedkeys.broker.link import Dial
 from fedkeys.broker.messages import RunState
 from fedkeys.broker.steady import SteadyLink
 from fedkeys.config import Config
-from fedkeys.config.defaults import with_defaults
+from fedkeys.config.defaults import FOR_COORDINATOR, with_defaults
 from fedkeys.config.settings import COORDINATOR_SETTINGS, SETTINGS, settled
 from fedkeys.coordinator.machine import Effect
 from fedkeys.coordinator.plan import Timing
@@ -32,7 +32,7 @@ from fedkeys.runtime.starting import shaped_like_init
 from fedkeys.runtime.tasks import alongside
 from fedkeys.runtime.wiring import plan_for
 
-_DEFAULTS = {"broker": DEFAULT_URL, "run_id": DEFAULT_RUN_ID, "rounds": 100, "deadline": 30.0, "pause": 0.0}
+_DEFAULTS = {"broker": DEFAULT_URL, "run_id": DEFAULT_RUN_ID, **FOR_COORDINATOR}
 _RETRY_SECONDS = 2.0
 _FAREWELL_SECONDS = 120
 _BACKLOG_BYTES = 2 << 20
