@@ -17,7 +17,6 @@ from support.processes import TINY, all_gone, fedkeys, free_port, metrics, summa
 from support.screen import Screen
 
 from fedkeys import Config, InputError, Keyboard, RunError, simulate
-from fedkeys.broker.errors import BrokerAbsent
 from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.run_folder.folder import RunFolder
@@ -130,7 +129,7 @@ def test_resuming_refuses_changes_allows_more_rounds_and_survives_damage(undistu
         simulate(Config(resume=True, rounds=3))
     with pytest.raises(InputError, match="differs in server_rate"):
         simulate(Config(resume=True), server_rate=float)
-    with pytest.raises(BrokerAbsent):
+    with pytest.raises(InputError, match="No broker answers"):
         simulate(Config(resume=True, rounds=99, broker=f"mqtt://127.0.0.1:{free_port()}"))
     assert read_config(Path("runs/copy/config.toml")).rounds == 40
     assert "made by `fedkeys run`" in fedkeys("coordinator", "--resume").stderr

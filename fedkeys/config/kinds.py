@@ -19,6 +19,8 @@ class Kind:
     expected: str
     read: Callable[[Any], Any]
     """Raises ValueError or TypeError."""
+    words: tuple[str, ...] = ()
+    """The values that have names."""
 
 
 def _require(condition: object) -> None:
@@ -36,7 +38,9 @@ def whole(least: int, most: int = 1_000_000_000) -> Kind:
 
 def whole_or_all() -> Kind:
     number = whole(1, 1_000_000)
-    return Kind("N|all", f"{number.expected}, or all", lambda value: value if value == "all" else number.read(value))
+    return Kind(
+        "N|all", f"{number.expected}, or all", lambda value: value if value == "all" else number.read(value), ("all",)
+    )
 
 
 def whole_or_ray(most: int) -> Kind:
@@ -49,7 +53,7 @@ def whole_or_ray(most: int) -> Kind:
         _require(urlsplit(found[0]).port != 0)  # it raises on a port or an IPv6 address that can't be
         return found[0]
 
-    return Kind("N|ray|URL", f"{number.expected}, ray, or ray://HOST:PORT", read)
+    return Kind("N|ray|URL", f"{number.expected}, ray, or ray://HOST:PORT", read, ("ray",))
 
 
 def real(least: float = 0, most: float = math.inf, *, above: bool = False, metavar: str = "X") -> Kind:
@@ -68,7 +72,7 @@ def choice(*options: str) -> Kind:
         _require(value in options)
         return str(value)
 
-    return Kind("|".join(options), f"{', '.join(options[:-1])} or {options[-1]}", read)
+    return Kind("|".join(options), f"{', '.join(options[:-1])} or {options[-1]}", read, options)
 
 
 def text(metavar: str, pattern: str = r"[^\0]+", expected: str = "some text") -> Kind:
@@ -97,4 +101,4 @@ def name_or_path(metavar: str, *names: str) -> Kind:
     def read(value: Any) -> str:
         return str(value) if value in names else os.path.abspath(os.path.expanduser(text("").read(value)))  # noqa: PTH100, PTH111
 
-    return Kind(metavar, ", ".join([*names, "a path"]), read)
+    return Kind(metavar, ", ".join([*names, "a path"]), read, names)
