@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 LONGEST_WORD = 32
 
@@ -9,7 +10,7 @@ LONGEST_WORD = 32
 _MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark) in ("Mn", "Mc"))
 _LETTERS = rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*"
 WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*")
-TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
+_TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
 _OPENERS = "\"'([{<“‘«¿¡-–—/@#*_"
 _UNFINISHED = re.compile(rf"{WORD.pattern}['’]?")
 
@@ -25,8 +26,14 @@ def split_last_word(text: str) -> tuple[str, str]:
 
 def last_tokens(context: str) -> tuple[str, str]:
     """The two words or marks that end a text. `^` stands before a message's first."""
-    *_, before_last, last = ["^", "^", *TOKEN.findall(context[-3 * LONGEST_WORD :])]
+    *_, before_last, last = ["^", "^", *_TOKEN.findall(context[-3 * LONGEST_WORD :])]
     return before_last, last
+
+
+def words_in_context(message: str) -> Iterator[tuple[str, str, str]]:
+    """Each word, after the two tokens that `last_tokens` gives for the text before it."""
+    tokens = ["^", "^", *_TOKEN.findall(message)]
+    return (triple for triple in zip(tokens, tokens[1:], tokens[2:], strict=False) if triple[2][0].isalpha())
 
 
 def folded(word: str) -> str:

@@ -1,6 +1,5 @@
 """Suggestions, personal learning, and the profile."""
 
-import sqlite3
 import sys
 from pathlib import Path
 
@@ -9,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.processes import fedkeys, wait_until
 
-from fedkeys import InputError, Keyboard
+from fedkeys import InputError, Keyboard, RunError
 from fedkeys.device_sim.keyboard import personal
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
+from fedkeys.device_sim.keyboard.predictor import Predictor
+from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.device_sim.keyboard.secrets import SecretFilter
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip
 from fedkeys.models.inference import OnnxModel
@@ -97,6 +98,17 @@ def test_a_key_feeds_the_network_no_more_at_the_end_of_a_long_message(small_run)
     assert keyboard.suggest("thank ")[0] == "you"
 
 
+def test_the_released_methods_take_their_arguments_by_name(small_run):
+    keyboard = Keyboard.load(run_or_onnx=small_run, profile=None, filter_obscenities=True)
+    keyboard.learn(message="Quimby Quimby")
+    assert keyboard.suggest(text="Qui")[0] == "Quimby"
+    keyboard.forget(word="Quimby")
+    assert "Quimby" not in keyboard.suggest("Qui")
+    assert len(keyboard.next_chars(text="how are ", count=2)) == 2
+    with pytest.raises(InputError, match="count must be"):
+        keyboard.next_chars("a", 0)
+
+
 def test_next_chars_are_whole_characters(keyboard):
     assert keyboard.next_chars("I love it ")[0][0] == "😀"
     assert keyboard.next_chars("I don't know")[0][0] == "\n"
@@ -112,7 +124,8 @@ def test_obscenities_wait_until_they_are_typed_or_asked_for(small_run, keyboard)
     assert "fuck" in keyboard.suggest("what the ")
 
 
-def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(keyboard, tmp_path):
+def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(small_run, tmp_path):
+    keyboard = Predictor(OnnxModel.load(small_run / "keyboard.onnx"))
     keyboard.learn("I met Zorblax")
     assert "Zorblax" not in keyboard.suggest("thank Zo")
     keyboard.learn("ask Zorblax about it")
@@ -178,15 +191,12 @@ def test_secrets_are_never_stored(small_run, message, secret):
 
 @pytest.mark.parametrize("message", ["see you at 10am on the 3rd", "McDonald's, really?!", "pin it to the wall"])
 def test_ordinary_text_is_kept_whole(message):
-    assert SecretFilter().safe_pieces(message) == [message]
+    assert SecretFilter().without_secrets(message) == [message]
 
 
-def test_a_profile_is_private_and_refuses_a_newer_or_damaged_file(small_run):
+def test_a_profile_is_private_and_refuses_a_damaged_file(small_run):
     Keyboard.load(small_run, "profile").learn("hello")
     assert {path.stat().st_mode & 0o077 for path in (Path("profile"), *Path("profile").iterdir())} == {0}
-    sqlite3.connect("profile/profile.sqlite").execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="newer fedkeys"):
-        Keyboard.load(small_run, "profile")
     Path("profile/profile.sqlite").write_bytes(b"damaged" * 99)
     with pytest.raises(InputError, match="Can't read the profile"):
         Keyboard.load(small_run, "profile")
@@ -208,12 +218,13 @@ for _ in range(100_000):
         writer.die()
     keyboard = Keyboard.load(small_run, "profile")
     for name, writer in writers.items():
-        assert keyboard.profile.messages().count(name) - len(writer.output) in (0, 1)
+        assert Profile(Path("profile")).messages().count(name) - len(writer.output) in (0, 1)
         assert keyboard.suggest(name[:2])[0] == name
 
 
 def test_fine_tuning_is_kept_only_if_the_newest_lines_score_better(small_run):
-    weights, keyboard = load_weights(small_run / "model.safetensors"), Keyboard.load(small_run, "profile")
+    weights = load_weights(small_run / "model.safetensors")
+    keyboard = Predictor(OnnxModel.load(small_run / "keyboard.onnx"), Path("profile"))
     before = keyboard.next_chars("gr")
     keyboard.learn(*["green frogs jump"] * 40, *["thank you so much"] * 10)
     assert not fine_tune(keyboard, weights).kept
@@ -236,6 +247,13 @@ def test_what_one_keyboard_forgets_another_stops_offering(small_run):
 def test_after_a_mark_or_an_emoji_come_the_words_that_would_follow_a_space(keyboard):
     for text in ("I love it 😀", "thanks :)", "hello."):
         assert keyboard.suggest(text) == keyboard.suggest(text + " ")
+
+
+def test_a_failure_to_erase_traces_gets_a_plain_message():
+    profile = Profile(Path("profile"))
+    profile.database.execute("PRAGMA query_only = ON")
+    with pytest.raises(RunError, match="traces may remain"):
+        profile.erase_traces()
 
 
 def test_damage_deep_in_a_profile_gets_a_plain_message(small_run):

@@ -8,6 +8,7 @@ from support.processes import fedkeys
 
 from fedkeys import Keyboard
 from fedkeys.device_sim.corpora import Corpus
+from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.models.errors import InputError
 from fedkeys.repl.learning import learn_as
 
@@ -19,7 +20,7 @@ def test_only_your_own_words_are_learned_and_only_once(small_run):
     assert ("Zorblax" in first.stdout, "Quimby" in first.stdout) == (True, False)
     again = fedkeys("type", small_run, "--as", "Ann", learn_from="chat.txt", profile="me")
     assert ("Learned 2 new" in first.stderr, "Learned 0 new" in again.stderr) == (True, True)
-    assert Keyboard.load(small_run, "me").profile.messages() == ["ask Zorblax"] * 2
+    assert Profile(Path("me")).messages() == ["ask Zorblax"] * 2
 
 
 def test_a_later_export_adds_what_is_new_even_after_a_word_was_forgotten(small_run):
@@ -27,7 +28,7 @@ def test_a_later_export_adds_what_is_new_even_after_a_word_was_forgotten(small_r
     keyboard = Keyboard.load(small_run, "me")
     keyboard.forget("Quimby")
     learn_as(None, Corpus({"Ann": ["tell Quimby to come", "ok", "ok", "Quimby came"]}), Path("me"))
-    assert keyboard.profile.messages() == ["tell to come", "ok", "ok", "came"]
+    assert Profile(Path("me")).messages() == ["tell to come", "ok", "ok", "came"]
 
 
 @pytest.mark.parametrize("name", [None, "Cy"])

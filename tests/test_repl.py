@@ -34,6 +34,7 @@ def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
         screen.shows("Tab")
         screen.type("Zo").shows("Tab Zorblax*")
         screen.type(CLEAR + "/help\r").shows("/train", "/forget", "/incognito", "/reset")
+        screen.type("/reset Quimby\r").shows("nothing was done")
         screen.type("/train\r").shows("Training takes 10 lines")
         zorblax, quimby, xanadu, _ = fedkeys("type", small_run, stdin="Zo\nQui\nXan\n").stdout.split("\n")
         assert ("Zorblax" in zorblax, "Quimby" in quimby, "Xanadu" in xanadu) == (True, False, False)

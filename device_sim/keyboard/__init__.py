@@ -1,6 +1,5 @@
 """The keyboard on a phone: the shared model's words, mixed with its owner's."""
 
 from fedkeys.device_sim.keyboard.keyboard import Keyboard
-from fedkeys.device_sim.keyboard.strip import Suggestion
 
-__all__ = ["Keyboard", "Suggestion"]
+__all__ = ["Keyboard"]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip
-from fedkeys.models.words import TOKEN, last_tokens
+from fedkeys.models.words import last_tokens, words_in_context
 
 _DISCOUNT = 0.85
 _WORDS_A_CONTEXT = 12
@@ -57,13 +57,11 @@ class WordNgram:
             self.learn(message)
 
     def learn(self, message: str) -> None:
-        tokens = ["^", "^", *TOKEN.findall(message)]
-        for before_last, last, word in zip(tokens, tokens[1:], tokens[2:], strict=False):
-            if word[0].isalpha():
-                # A shorter context counts the different longer ones that a word followed.
-                for context in self._contexts(before_last, last):
-                    if not self._counts[context].add(word):
-                        break
+        for before_last, last, word in words_in_context(message):
+            # A shorter context counts the different longer ones that a word followed.
+            for context in self._contexts(before_last, last):
+                if not self._counts[context].add(word):
+                    break
         self._strip.source_changed()
 
     def suggest(self, text: str) -> list[str]:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from fedkeys.device_sim.keyboard.profile import Profile
-from fedkeys.models.words import LONGEST_WORD, TOKEN, WORD, folded, last_tokens
+from fedkeys.models.words import LONGEST_WORD, WORD, folded, last_tokens, words_in_context
 
 HALF_LIFE_MESSAGES = 500
 _LARGEST_UNIT = 1e100
@@ -98,9 +98,9 @@ class PersonalModel:
             for form in [form for (form,) in known.fetchall() if self.is_forgotten(form)]:
                 database.execute("DELETE FROM words WHERE folded = ? OR instr(context, ?)", [form, f" {form} "])
                 database.execute("DELETE FROM contexts WHERE instr(context, ?)", [f" {form} "])
-            for row, text in database.execute("SELECT rowid, text FROM messages").fetchall():
+            for row, text in database.execute("SELECT id, text FROM messages").fetchall():
                 if key in folded(text) and (rest := _without(text, self.is_forgotten)) != [text]:
-                    database.execute("UPDATE messages SET text = ? WHERE rowid = ?", [" ".join(rest), row])
+                    database.execute("UPDATE messages SET text = ? WHERE id = ?", [" ".join(rest), row])
                     database.execute("DELETE FROM networks")  # they may have learned it
             database.execute("DELETE FROM messages WHERE text = ''")
         self._profile.erase_traces()
@@ -145,15 +145,14 @@ def _count(database: sqlite3.Connection, text: str) -> None:
         for table in ("words", "contexts"):
             database.execute(f"UPDATE {table} SET weight = weight / ?", [unit])
         unit = 1.0
-    tokens = ["^", "^", *TOKEN.findall(text)]
     seen = [
         (context, word)
-        for before_last, last, word in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if word[0].isalpha() and len(word) <= LONGEST_WORD
+        for before_last, last, word in words_in_context(text)
+        if len(word) <= LONGEST_WORD
         for context in _contexts(before_last, last)
     ]
     database.execute("UPDATE clock SET unit = ?", [unit])
-    database.execute("INSERT INTO messages VALUES (?)", [text])
+    database.execute("INSERT INTO messages (text) VALUES (?)", [text])
     database.executemany(
         "INSERT INTO words VALUES (?, ?, ?, 1, ?) "
         "ON CONFLICT DO UPDATE SET count = count + 1, weight = weight + excluded.weight",

@@ -4,9 +4,11 @@ SQLite gives what a profile needs: a kill in mid-write loses nothing, two keyboa
 opens at once however large it is.
 """
 
+import hashlib
 import sqlite3
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -24,7 +26,7 @@ _TABLES = (
     "CREATE TABLE contexts (context TEXT PRIMARY KEY, weight REAL) WITHOUT ROWID",
     "CREATE TABLE clock (unit REAL)",
     "INSERT INTO clock VALUES (1.0)",
-    "CREATE TABLE messages (text TEXT)",
+    "CREATE TABLE messages (id INTEGER PRIMARY KEY, text TEXT)",  # VACUUM may renumber a bare rowid
     "CREATE TABLE forgotten (sha256 BLOB PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE networks (base_sha256 BLOB PRIMARY KEY, onnx BLOB)",
     f"PRAGMA user_version = {FORMAT}",
@@ -45,17 +47,23 @@ class Profile:
             raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
         with self.reading():
             self.database = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
+            weakref.finalize(self, self.database.close)
             self.database.execute("PRAGMA secure_delete = ON")
-            if self._format() == 0:
+            if self._checked_format() == 0:
                 self._create()
-            if self._format() > FORMAT:
-                raise InputError(f"The profile in {folder} was made by a newer fedkeys. Please upgrade.")
             self._seen = self.database.execute("PRAGMA data_version").fetchone()
+        if folder:
+            with suppress(OSError):  # a read-only copy can still be typed on
+                (folder / DATABASE).chmod(0o600)
 
     def changed_elsewhere(self) -> bool:
         """Whether another keyboard has written since this was last asked."""
-        seen, self._seen = self._seen, self.database.execute("PRAGMA data_version").fetchone()
-        return bool(seen != self._seen)
+        now = self.database.execute("PRAGMA data_version").fetchone()
+        if now == self._seen:
+            return False
+        self._checked_format()
+        self._seen = now
+        return True
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -72,39 +80,51 @@ class Profile:
         try:
             with self.database:
                 self.database.execute("BEGIN IMMEDIATE")
+                self._checked_format()
                 yield self.database
         except sqlite3.DatabaseError as error:
             raise RunError(f"Can't write to the profile in {self.folder}: {error}. It is as it was.") from error
 
     def erase_traces(self) -> None:
         """Rebuild the file, since an index can keep a deleted key as a signpost."""
-        self.database.execute("VACUUM")
+        try:
+            self.database.execute("VACUUM")
+        except sqlite3.DatabaseError as error:
+            raise RunError(f"It is deleted, but traces may remain in {self.folder}: {error}. Try again.") from error
 
     def wipe(self) -> None:
         with self.changing() as database:
             for table in ("words", "contexts", "messages", "forgotten", "networks"):
                 database.execute(f"DELETE FROM {table}")
+            database.execute("UPDATE clock SET unit = 1.0")
         self.erase_traces()
 
     def messages(self) -> list[str]:
         with self.reading():
-            return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY rowid")]
+            return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY id")]
 
-    def network(self, base_sha256: bytes) -> bytes | None:
+    def network(self, base: bytes) -> bytes | None:
         """The owner's fine-tuned copy of a shared model."""
-        row = self.database.execute("SELECT onnx FROM networks WHERE base_sha256 = ?", [base_sha256]).fetchone()
+        digest = hashlib.sha256(base).digest()
+        row = self.database.execute("SELECT onnx FROM networks WHERE base_sha256 = ?", [digest]).fetchone()
         return row[0] if row else None
 
-    def keep_network(self, base_sha256: bytes, onnx: bytes) -> None:
+    def keep_network(self, base: bytes, onnx: bytes) -> None:
         with self.changing() as database:
-            database.execute("REPLACE INTO networks VALUES (?, ?)", [base_sha256, onnx])
+            database.execute("REPLACE INTO networks VALUES (?, ?)", [hashlib.sha256(base).digest(), onnx])
 
-    def _format(self) -> int:
-        return int(self.database.execute("PRAGMA user_version").fetchone()[0])
+    def _checked_format(self) -> int:
+        """Refuses a newer one. It is asked again at each use, since a newer fedkeys may upgrade an open profile."""
+        format: int = self.database.execute("PRAGMA user_version").fetchone()[0]
+        if format > FORMAT:
+            raise InputError(
+                f"The profile in {self.folder} was made by a newer fedkeys (format {format}). Please upgrade."
+            )
+        return format
 
     def _create(self) -> None:
         with self.changing() as database:
-            if self._format() == 0:  # another keyboard may have been quicker
+            if self._checked_format() == 0:  # another keyboard may have been quicker
                 for statement in _TABLES:
                     database.execute(statement)
 
@@ -113,6 +133,6 @@ def _private_file(folder: Path) -> Path:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if not any(folder.iterdir()):  # a folder that holds other things isn't ours to lock up
         folder.chmod(0o700)
-    (folder / DATABASE).touch(0o600)
-    (folder / DATABASE).chmod(0o600)
+    with suppress(FileExistsError):
+        (folder / DATABASE).touch(0o600, exist_ok=False)
     return folder / DATABASE

@@ -2,6 +2,7 @@
 
 import re
 
+from fedkeys.models.symbols import normalise
 from fedkeys.models.words import WORD
 
 _SURE_LABEL = r"pass(?:words?|wd|codes?|phrases?|wort)|cvv|cvc|(?:api|secret|access|private)[ _-]?keys?"
@@ -27,7 +28,11 @@ class SecretFilter:
     def __init__(self) -> None:
         self._secret_is_next = False
 
-    def safe_pieces(self, line: str) -> list[str]:
+    def without_secrets(self, message: str) -> list[str]:
+        """The pieces that are left."""
+        return [piece for line in normalise(message).splitlines() for piece in self._safe_pieces(line)]
+
+    def _safe_pieces(self, line: str) -> list[str]:
         if not line.strip():
             return []
         announced, mentioned = self._secret_is_next, _MENTIONED.search(line)

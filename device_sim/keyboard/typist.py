@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from fedkeys.device_sim.keyboard.keyboard import Keyboard
+from fedkeys.device_sim.keyboard.predictor import Predictor
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.words import WORD
 
@@ -51,7 +51,7 @@ def type_all(messages: Iterable[str], suggest: Suggest | None, learn: Callable[[
 
 def type_with_keyboard(model: OnnxModel, person: Person) -> tuple[Effort, Effort]:
     """Without and with personal learning, which sees each message only after it was typed."""
-    shared, personal = Keyboard(model), Keyboard(model)
+    shared, personal = Predictor(model), Predictor(model)
     personal.search = shared.search  # the same searches, done once
     personal.learn(*person.history)
     without, with_learning = Effort(), Effort()

@@ -9,7 +9,6 @@ from fedkeys.device_sim.keyboard.personal import PersonalModel
 from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.device_sim.keyboard.secrets import SecretFilter
 from fedkeys.models.errors import InputError
-from fedkeys.models.symbols import normalise
 from fedkeys.view.formats import printable
 
 _NAMES_SHOWN = 12
@@ -18,10 +17,10 @@ _NAMES_SHOWN = 12
 def learn_as(name: str | None, corpus: Corpus, folder: Path) -> str:
     """Returns what to tell the owner. Secrets and forgotten words are left out, as when typing."""
     person, secrets = _person(name, corpus), SecretFilter()
-    lines = (line for message in corpus.people[person] for line in normalise(message).splitlines())
+    pieces = (piece for message in corpus.people[person] for piece in secrets.without_secrets(message))
     profile = Profile(folder)
     with closing(profile.database):
-        new, held = PersonalModel(profile).catch_up(piece for line in lines for piece in secrets.safe_pieces(line))
+        new, held = PersonalModel(profile).catch_up(pieces)
     already = f" The profile already had {held:,}." if held else ""
     return f"Learned {new:,} new lines from {printable(person)}'s {len(corpus.people[person]):,} messages.{already}"
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from fedkeys.device_sim.keyboard import Keyboard
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
+from fedkeys.device_sim.keyboard.predictor import Predictor
 from fedkeys.models.errors import InputError, RunError
 from fedkeys.models.weights import Weights
 
@@ -20,11 +20,13 @@ Enter                end the message, and learn from it; * marks your own words
 /incognito           stop learning, or start again
 /filter              offer obscenities, or stop again
 /reset               wipe the profile
+/help                show this
+Ctrl-C               clear the line; on an empty one, leave
 /quit, Ctrl-D        leave"""
 
 
 class Session:
-    def __init__(self, keyboard: Keyboard, weights: Callable[[], Weights], *, shared_only: bool) -> None:
+    def __init__(self, keyboard: Predictor, weights: Callable[[], Weights], *, shared_only: bool) -> None:
         """`weights` gives the shared model's, which only /train needs."""
         self.keyboard, self.weights, self.shared_only = keyboard, weights, shared_only
         self.incognito = False
@@ -47,6 +49,8 @@ class Session:
             name, *words = line.split()
             if name not in commands:
                 return f"There is no command {name}. /help lists them."
+            if words and name != "/forget":  # "/reset WORD" mustn't wipe everything
+                return f"{name} takes nothing after it, so nothing was done."
             if self.shared_only and name in ("/train", "/forget", "/reset"):
                 return f"With --shared-only there is no profile to {name[1:]}."
             return await commands[name](words)

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedkeys.device_sim.keyboard import Keyboard
+from fedkeys.device_sim.keyboard.predictor import Predictor
 from fedkeys.device_sim.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS, keyboard_file
 from fedkeys.models.inference import OnnxModel
@@ -20,17 +20,17 @@ class Preferences:
     """None: the shared model only."""
     filter_obscenities: bool
 
-    def keyboard(self, model: OnnxModel) -> Keyboard:
+    def keyboard(self, model: OnnxModel) -> Predictor:
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
         usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())
-        return Keyboard(model, self.profile if usable else None, filter_obscenities=self.filter_obscenities)
+        return Predictor(model, self.profile if usable else None, filter_obscenities=self.filter_obscenities)
 
 
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def answer_piped_lines(keyboard: Keyboard) -> None:
+def answer_piped_lines(keyboard: Predictor) -> None:
     for line in sys.stdin:
         print(" ".join(keyboard.suggest(line.rstrip("\r\n").removeprefix("\ufeff"))), flush=True)
 

@@ -16,10 +16,11 @@ from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, L
 from prompt_toolkit.layout.processors import AfterInput, BeforeInput
 from prompt_toolkit.styles import Style
 
-from fedkeys.device_sim.keyboard import Suggestion
+from fedkeys.device_sim.keyboard.strip import Suggestion
 from fedkeys.models.errors import InputError
 from fedkeys.repl.editing import HUGS_ITS_WORD, Line
 from fedkeys.repl.session import Session
+from fedkeys.runtime.tasks import alongside
 from fedkeys.view.formats import printable
 
 _SLOT_KEYS = {"tab": "Tab", "c-n": "Ctrl-N", "c-t": "Ctrl-T"}
@@ -31,9 +32,8 @@ _STYLE = Style.from_dict(
 
 class Terminal:
     def __init__(self, session: Session) -> None:
-        os.environ.setdefault(
-            "PROMPT_TOOLKIT_NO_CPR", "1"
-        )  # the layout doesn't need it, and some terminals never answer
+        # The layout doesn't need the cursor's position, and some terminals never answer.
+        os.environ.setdefault("PROMPT_TOOLKIT_NO_CPR", "1")
         self._session = session
         self._buffer = Buffer(multiline=False, on_text_changed=self._count_key)
         self._transcript: list[tuple[str, str]] = []
@@ -56,12 +56,11 @@ class Terminal:
         self._app: Application[None] = Application(Layout(HSplit(windows), line), _STYLE, key_bindings=self._bindings())
 
     async def run(self) -> None:
-        obeying = asyncio.create_task(self._obey_lines())
-        try:
-            await self._app.run_async(handle_sigint=True)
-            await self._entered.join()  # lines typed just before leaving are still learned
-        finally:
-            obeying.cancel()
+        await alongside(self._until_left(), self._obey_lines())
+
+    async def _until_left(self) -> None:
+        await self._app.run_async(handle_sigint=True)
+        await self._entered.join()  # lines typed just before leaving are still learned
 
     def tell(self, text: str, style: str = "class:reply") -> None:
         self._transcript += [(style, printable(line)) for line in text.splitlines()]
