@@ -1,71 +1,109 @@
-"""A report's plots. Runs appear in them by their numbers in the page's first table."""
+"""A report's plots, each a figure of its own so that the page can stack them. Runs appear in them by number."""
+
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from fedkeys.broker.progress import Standing
+from fedkeys.broker.progress import RoundRecord, Standing
 from fedkeys.experiments.plots import panels, style
 from fedkeys.report.runs import StoredRun
 from fedkeys.runtime.fairness import LEAST_SYMBOLS
 
-_PHONES_SHOWN, _ROUNDS_SHOWN = 250, 900
+Figures = dict[str, Figure]
+"""By description. One that would be empty is left out."""
+
+_NARROW, _WIDE = (3.7, 3.5), (5.2, 3.8)
+_PHONES_SHOWN, _ROUNDS_SHOWN = 200, 300
+_PROGRESS: dict[str, Callable[[RoundRecord], float]] = {
+    "rounds": lambda record: record.round,
+    "simulated hours": lambda record: record.simulated_seconds / 3600,
+    "megabytes up and down": lambda record: (record.bytes_up + record.bytes_down) / 1e6,
+}
 # From light to dark, so that it reads without colour.
 _SHADES = {"offline": "#ffffff", "online": "#cfe0ee", "invited, not heard": "#e8853d", "heard": "#10233a"}
 _SHADE_OF = {Standing.OFFLINE: 0, Standing.IDLE: 1, Standing.REPORTED: 3}
 
 
-def learning_curves(runs: list[StoredRun]) -> Figure:
-    figure, up = Figure((11, 3.8), layout="constrained"), "accuracy (%)"
-    made = panels(figure, ("", "rounds", up), ("", "simulated hours", up), ("", "megabytes up and down", up))
-    for index, run in enumerate(runs):
-        records = run.records
-        across = np.array([(r.round, r.simulated_seconds / 3600, (r.bytes_up + r.bytes_down) / 1e6) for r in records])
-        everyone, cohort = (
-            100 * np.array([getattr(record, key) for record in records], float)
-            for key in ("accuracy", "cohort_accuracy")
-        )
-        scored = ~np.isnan(everyone)
-        look = style(index, int(scored.sum()))
-        for axes, x in zip(made, across.T, strict=True):
-            if x.any():  # a coordinator on its own has no simulated time
-                axes.plot(x, cohort, color=look["color"], linestyle=look["linestyle"], linewidth=0.7, alpha=0.45)
-                axes.plot(x[scored], everyone[scored], label=f"run {index + 1}", **look)
-    made[0].legend(handlelength=3.2)
-    return figure
+def learning_curves(runs: list[StoredRun]) -> Figures:
+    made = {}
+    for label, progress in _PROGRESS.items():
+        figure, axes = _plot(_NARROW, label, "accuracy (%)")
+        for index, run in enumerate(runs):
+            across = np.array([progress(record) for record in run.records])
+            if not across.any():  # a coordinator on its own has no simulated time
+                continue
+            everyone, cohort = 100 * np.array([(each.accuracy, each.cohort_accuracy) for each in run.records], float).T
+            scored = ~np.isnan(everyone)
+            look = style(index, int(scored.sum()))
+            axes.plot(across, cohort, color=look["color"], linestyle=look["linestyle"], linewidth=0.8, alpha=0.55)
+            axes.plot(across[scored], everyone[scored], label=f"run {index + 1}", **look)
+        if axes.lines:
+            made[f"Accuracy against {label}"] = _with_legend(figure)
+    return made
 
 
-def timeline(run: StoredRun) -> Figure:
-    records = run.records[:: -(-len(run.records) // _ROUNDS_SHOWN)]
+def spread(runs: list[StoredRun]) -> Figures:
+    accuracies = [
+        [
+            100 * each.accuracy
+            for each in run.phones
+            if each.accuracy is not None and each.held_out_symbols >= LEAST_SYMBOLS
+        ]
+        for run in runs
+    ]
+    reports: list[list[float]] = [[each.reported for each in run.phones] for run in runs]
+    made = {}
+    for label, by_run in {"accuracy on its own text (%)": accuracies, "reports averaged": reports}.items():
+        figure, axes = _plot(_NARROW, f"a phone's {label}", "phones at or below (%)")
+        shares = np.linspace(0, 100, 201)
+        for index, values in enumerate(by_run):
+            if values:
+                ranked = np.percentile(values, shares, method="inverted_cdf")
+                axes.plot(ranked, shares, label=f"run {index + 1}", **style(index, len(shares)))
+        if axes.lines:
+            made[f"How a phone's {label} is spread"] = _with_legend(figure)
+    return made
+
+
+def timelines(runs: list[StoredRun]) -> Figures:
+    return {
+        f"Run {number}'s phones, round by round": _timeline(run, f"Run {number}")
+        for number, run in enumerate(runs, 1)
+        if any(record.fleet for record in run.records)
+    }
+
+
+def _timeline(run: StoredRun, title: str) -> Figure:
+    step = -(-len(run.records) // _ROUNDS_SHOWN)
+    records = run.records[::step]
     cells = np.zeros((min(_PHONES_SHOWN, max(1, *(len(record.fleet) for record in records))), len(records)), np.uint8)
     for column, record in enumerate(records):
         shown = record.fleet[: len(cells)]
         cells[: len(shown), column] = [_SHADE_OF.get(Standing(letter), 2) for letter in shown]
-    figure = Figure((11, 3.8), layout="constrained")
-    [axes] = panels(figure, ("", "rounds", "phones, in the order first heard of"))
-    extent = (0.5, run.records[-1].round + 0.5, len(cells), 0)
+    figure, axes = _plot(_WIDE, "rounds" if step == 1 else f"rounds (one in {step})", "phones, as first heard of")
+    extent = (records[0].round - 0.5, records[-1].round + step - 0.5, len(cells) + 0.5, 0.5)
     shades = ListedColormap(list(_SHADES.values()))
     axes.imshow(cells, shades, vmin=0, vmax=3, aspect="auto", interpolation="none", extent=extent)
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.set_title(title, fontweight="bold", loc="left")
     axes.grid(False)
     handles = [Patch(facecolor=shade, edgecolor="grey", label=label) for label, shade in _SHADES.items()]
-    figure.legend(handles=handles, ncols=4, loc="outside upper center", frameon=False)
+    figure.legend(handles=handles, ncols=4, loc="outside lower center", frameon=False, columnspacing=1, handlelength=1)
     return figure
 
 
-def spread(runs: list[StoredRun]) -> Figure:
-    figure, up = Figure((11, 3.8), layout="constrained"), "share of phones at or below (%)"
-    accuracy, reports = panels(figure, ("", "accuracy on a phone's own text (%)", up), ("", "reports averaged", up))
-    for index, run in enumerate(runs):
-        scored = (phone.accuracy for phone in run.phones if phone.held_out_symbols >= LEAST_SYMBOLS)
-        _cumulative(accuracy, index, [100 * each for each in scored if each is not None])
-        _cumulative(reports, index, [phone.reported for phone in run.phones])
-    reports.legend(handlelength=3.2)
+def _plot(inches: tuple[float, float], across: str, up: str) -> tuple[Figure, Axes]:
+    figure = Figure(inches, layout="constrained")
+    [axes] = panels(figure, ("", across, up))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    return figure, axes
+
+
+def _with_legend(figure: Figure) -> Figure:
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, handlelength=2.8, columnspacing=1, fontsize=9)
     return figure
-
-
-def _cumulative(axes: Axes, index: int, values: list[float]) -> None:
-    shares = np.linspace(0, 100, 201)
-    ranked = np.percentile(values, shares, method="inverted_cdf") if values else shares * np.nan
-    axes.plot(ranked, shares, label=f"run {index + 1}", **style(index, len(shares)))
