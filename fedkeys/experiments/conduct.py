@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
-from fedkeys.experiments.lab import Lab
+from fedkeys.experiments.lab import NETWORK, Lab
 from fedkeys.experiments.plots import new_figure
 from fedkeys.experiments.rates import search_rate, store_rates, stored_rates
 from fedkeys.experiments.studies import QUESTIONS
-from fedkeys.experiments.study import QUICK, Measures, Results, Size, Study, Trial, mean
-from fedkeys.models.errors import InputError
+from fedkeys.experiments.study import QUICK, Results, Size, Study, Table, Trial, mean
+from fedkeys.models.errors import InputError, RunError
 
 T = TypeVar("T")
 ProgressBar = Callable[[str], AbstractContextManager[Callable[[float], None]]]
@@ -23,8 +23,7 @@ _TRIES_EXPECTED = 3.5
 
 
 class Finding(NamedTuple):
-    measures: dict[str, list[Measures]]
-    """By arm, for each seed."""
+    table: Table
     conclusion: str
     files: list[Path]
 
@@ -80,22 +79,23 @@ async def _all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 def _write_up(name: str, study: Study, size: Size, results: Results, folder: Path) -> Finding:
-    measures: dict[str, list[Measures]] = {
-        arm: [{"rate": run.rate, **study.measure(arm, run, results)} for run in runs] for arm, runs in results.items()
-    }
+    table = study.table(results)
     rows = [
-        {"arm": arm, "seed": seed, **row}
-        for arm in results
-        for seed, row in zip(size.seeds, measures[arm], strict=True)
+        {"arm": arm, "seed": seed, **row} for arm in table for seed, row in zip(size.seeds, table[arm], strict=True)
     ]
-    table, plot = folder / f"{name}.csv", folder / f"{name}.png"
-    with table.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
     seeds = "one seed" if len(size.seeds) == 1 else f"mean and range of {len(size.seeds)} seeds"
-    figure = new_figure(QUESTIONS[name], f"{study.setting}; {study.network}; {seeds}")
-    study.draw(figure, results)
-    figure.savefig(plot, dpi=100)
-    means = {arm: {key: mean(row[key] for row in rows) for key in rows[0]} for arm, rows in measures.items()}
-    return Finding(measures, study.conclude(means), [table, plot])
+    figure = new_figure(QUESTIONS[name], f"{study.setting}; {NETWORK}; {seeds}")
+    study.draw(figure, results, table)
+    files = [folder / f"{name}.csv", folder / f"{name}.png"]
+    try:
+        with files[0].open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, ["arm", "seed", "learning_rate", *study.columns])
+            writer.writeheader()
+            writer.writerows(rows)
+        figure.savefig(files[1], dpi=100)
+    except OSError as error:
+        raise RunError(f"Can't write {error.filename or folder}: {error.strerror}. The runs are kept.") from error
+    means = {arm: {key: mean(row[key] for row in rows) for key in rows[0]} for arm, rows in table.items()}
+    diverged = [arm for arm, runs in results.items() if any(run.diverged for run in runs)]
+    warning = f" Training diverged in {'; '.join(diverged)}: try --search." if diverged else ""
+    return Finding(table, study.conclude(means) + warning, files)

@@ -11,15 +11,16 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from fedkeys.broker.progress import RoundRecord
+from fedkeys.broker.progress import Count, RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.settings import settled
 from fedkeys.device_sim.pool import WorkerPool
 from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.models.errors import Diverged
+from fedkeys.models.errors import Diverged, InputError
 from fedkeys.models.scores import Score
 from fedkeys.run_folder.folder import RunFolder
+from fedkeys.run_folder.paths import METRICS
 from fedkeys.runtime.observer import Observer
 from fedkeys.runtime.run import run_federation
 from fedkeys.runtime.wiring import local_work
@@ -37,20 +38,21 @@ _SMALL: dict[str, Any] = {
     "broker": "memory",
     "workers": 1,
 }
+NETWORK = f"an LSTM of {_SMALL['hidden']} units"
 _DONE = "arm.json"
 
 
 class _Notes(msgspec.Struct):
     """What a run's own files lack. Written last, so it also says that the run is complete."""
 
-    rounds: int = 0
-    halves: dict[int, tuple[float, float]] = {}
-    diverged: bool = False
+    rounds: Count
+    halves: dict[int, tuple[float, float]]
+    diverged: bool
 
 
 class _NoteTaker(Observer):
     def __init__(self, on_round: Callable[[RoundRecord], None]) -> None:
-        self.notes, self._on_round = _Notes(), on_round
+        self.notes, self._on_round = _Notes(0, {}, diverged=False), on_round
 
     def scored(self, record: RoundRecord, scores: list[Score]) -> None:
         first, second = (sum(half, Score()) for half in (scores[: len(scores) // 2], scores[len(scores) // 2 :]))
@@ -82,16 +84,19 @@ class Lab:
     async def run(self, arm: Arm, trial: Trial, rate: float, group: str) -> Run:
         label = re.sub(r"[^\w.]+", "-", f"{arm.name} rate {rate:g} seed {trial.seed}")
         folder = self._folder / group / label
-        try:
-            notes = msgspec.json.decode((folder / _DONE).read_bytes(), type=_Notes)
-        except (OSError, msgspec.DecodeError):
+        notes = _notes_of_complete_run(folder)
+        if notes is None:
             pool = await self._free.get()
             try:
                 notes = await self._conduct(arm, trial, rate, folder, pool)
             finally:
                 self._free.put_nowait(pool)
         self._advance(folder, 1)
-        return Run(trial, rate, folder, RunFolder(folder).read_records(notes.rounds), notes.halves, notes.diverged)
+        try:
+            records = RunFolder(folder).read_records(notes.rounds)
+        except InputError as error:
+            raise InputError(f"{error} Delete {folder}, to run it again.") from error
+        return Run(trial, rate, folder, records, notes.halves, notes.diverged)
 
     async def _conduct(self, arm: Arm, trial: Trial, rate: float, folder: Path, pool: WorkerPool) -> _Notes:
         shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left: it takes seconds to do again
@@ -122,6 +127,14 @@ class Lab:
     def _advance(self, folder: Path, share: float) -> None:
         self._shares[folder] = min(share, 1)
         self._on_progress(sum(self._shares.values()))
+
+
+def _notes_of_complete_run(folder: Path) -> _Notes | None:
+    try:
+        notes = msgspec.json.decode((folder / _DONE).read_bytes(), type=_Notes)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return notes if notes.diverged or (notes.rounds in notes.halves and (folder / METRICS).exists()) else None
 
 
 def rate_setting(arm: Arm) -> str:

@@ -3,30 +3,50 @@
 import json
 import math
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
+
+from fedkeys.config.file import read_text
 from fedkeys.experiments.lab import Lab, rate_setting
+from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.models.errors import InputError
+from fedkeys.models.errors import InputError, RunError
 
 RATES = "rates.json"
 _FIRST_GUESS = {"client_lr": 8.0, "server_lr": 0.05}
 _MOST_TRIES = 8
+_Rates = dict[str, dict[str, Annotated[float, msgspec.Meta(gt=0, le=1e9)]]]
+"""By experiment and arm."""
 
 
 def stored_rates(name: str, folder: Path) -> dict[str, float]:
     """Those of a search in this folder, or else those that fedkeys ships."""
-    shipped = json.loads(Path(__file__).with_name(RATES).read_bytes()).get(name, {})
-    try:
-        own = json.loads((folder / RATES).read_bytes()).get(name, {}) if (folder / RATES).exists() else {}
-        return {arm: float(rate) for arm, rate in (shipped | own).items()}
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"{folder / RATES} is damaged. Delete it, to use the rates that fedkeys ships.") from error
+    shipped, own = _read(Path(__file__).with_name(RATES)).get(name, {}), _read(folder / RATES).get(name, {})
+    if unknown := [arm for arm in own if shipped and arm not in shipped]:
+        raise InputError(f"{folder / RATES}: {name} has no arm {unknown[0]!r}. Choose {', '.join(map(repr, shipped))}.")
+    return shipped | own
 
 
 def store_rates(name: str, folder: Path, rates: dict[str, float]) -> None:
     """Beside those of other experiments in the same folder."""
-    others = json.loads((folder / RATES).read_bytes()) if (folder / RATES).exists() else {}
-    (folder / RATES).write_text(json.dumps(others | {name: rates}, indent=2) + "\n")
+    text = json.dumps(_read(folder / RATES) | {name: rates}, indent=2) + "\n"
+    unfinished = folder / ".unfinished"
+    try:
+        unfinished.write_text(text)
+        unfinished.replace(folder / RATES)
+    except OSError as error:
+        raise RunError(f"Can't write {folder / RATES}: {error.strerror}.") from error
+
+
+def _read(path: Path) -> _Rates:
+    try:
+        rates = msgspec.json.decode(read_text(path), type=_Rates, strict=False) if path.exists() else {}
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}. Delete it, to use the rates that fedkeys ships.") from error
+    if unknown := [name for name in rates if name not in QUESTIONS]:
+        raise InputError(f"{path}: there is no experiment {unknown[0]!r}. Choose {', '.join(QUESTIONS)}.")
+    return rates
 
 
 async def search_rate(lab: Lab, arm: Arm, target: float | None) -> float:

@@ -78,6 +78,8 @@ class Run:
 Results = dict[str, list[Run]]
 """By arm, a run for each seed."""
 Measures = Mapping[str, float | None]
+Table = dict[str, list[Measures]]
+"""By arm, a row for each seed."""
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,31 @@ class Study:
     setting: str
     """The text and the phones, for the plot."""
     arms: Callable[[Size], list[Arm]]
+    columns: tuple[str, ...]
+    """Of its table. Accuracies and shares run from 0 to 1, and a column named for bits is in bits a character."""
     measure: Callable[[str, Run, Results], Measures]
-    draw: Callable[[Figure, Results], None]
+    """For a run that didn't diverge. A column that doesn't apply is left out."""
+    draw: Callable[[Figure, Results, Table], None]
     conclude: Callable[[Mapping[str, Measures]], str]
     """From each arm's means over the seeds."""
     target: float | None = None
     """The best rate is the one that reaches this first, or else the one that ends with the least loss."""
-    network: str = "an LSTM of 48 units"
+
+    def table(self, results: Results) -> Table:
+        def row(arm: str, run: Run) -> Measures:
+            measures = {} if run.diverged else self.measure(arm, run, results)
+            return {"learning_rate": run.rate, **dict.fromkeys(self.columns), **measures}
+
+        return {arm: [row(arm, run) for run in runs] for arm, runs in results.items()}
+
+
+def twin(run: Run, others: list[Run]) -> Run:
+    """Another arm's run with the same seed."""
+    return next(other for other in others if other.trial == run.trial)
+
+
+def column(rows: list[Measures], key: str, unit: float = 1) -> list[float | None]:
+    return [None if (value := row[key]) is None else value / unit for row in rows]
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -1,5 +1,6 @@
 """What the slow and the seldom online lose against a fleet of equals that does the same total work."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -9,7 +10,7 @@ from fedkeys.device_sim.availability import HOUR
 from fedkeys.device_sim.hardware import MEDIAN_PHONE
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import SecondHalfSeldom, two_kinds
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of, twin
 from fedkeys.runtime.run import Phones
 
 _PHONES, _EQUAL = 40, "equal"
@@ -49,33 +50,35 @@ def _arms(size: Size) -> list[Arm]:
     return [arm(_EQUAL, _EQUAL, {}), *cured]
 
 
+_COLUMNS = ("disfavoured_bits_rise", "favoured_bits_rise", "won_back_share", "favoured_bits_cost")
+
+
 def _measure(arm: str, run: Run, results: Results) -> Measures:
     def final(name: str) -> tuple[float, float]:
-        [twin] = (other for other in results[name] if other.trial == run.trial)
-        return twin.halves[max(twin.halves)]
+        """The favoured half's loss, and the other's. NaN where that arm diverged."""
+        other = twin(run, results[name])
+        return (math.nan, math.nan) if other.diverged else other.halves[max(other.halves)]
 
-    bias = arm.partition(":")[0]
-    favoured, disfavoured = (own - equal for own, equal in zip(final(arm), final(_EQUAL), strict=True))
-    harm = final(f"{bias}: uncorrected") if bias in _CURES else None
-    return {
-        "disfavoured_rise": disfavoured,
-        "favoured_rise": favoured,
-        "share_won_back": harm and 1 - disfavoured / (harm[1] - final(_EQUAL)[1]),
-        "cost_to_favoured": harm and final(arm)[0] - harm[0],
-    }
+    own, equal, bias = final(arm), final(_EQUAL), arm.partition(":")[0]
+    measures = {"disfavoured_bits_rise": own[1] - equal[1], "favoured_bits_rise": own[0] - equal[0]}
+    if bias in _CURES:
+        uncorrected = final(f"{bias}: uncorrected")
+        measures["won_back_share"] = 1 - (own[1] - equal[1]) / (uncorrected[1] - equal[1] or math.nan)
+        measures["favoured_bits_cost"] = own[0] - uncorrected[0]
+    return {key: value for key, value in measures.items() if not math.isnan(value)}
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, _: Results, table: Table) -> None:
     up = "loss above a fleet of equals (bits a character)"
     made = plots.panels(
         figure,
         ("Timed rounds: Shakespeare's phones are four times slower", "correction", up),
         ("Shakespeare's phones are online a quarter as often", "correction", up),
     )
-    groups = {"disfavoured (Shakespeare)": "disfavoured_rise", "favoured (chat)": "favoured_rise"}
+    groups = {"disfavoured (Shakespeare)": "disfavoured_bits_rise", "favoured (chat)": "favoured_bits_rise"}
     for axes, (bias, cures) in zip(made, _CURES.items(), strict=True):
-        rows = {c: [_measure(f"{bias}: {c}", run, results) for run in results[f"{bias}: {c}"]] for c in cures}
-        plots.bars(axes, {label: {c: [row[key] for row in rows[c]] for c in cures} for label, key in groups.items()})
+        rows = {cure: table[f"{bias}: {cure}"] for cure in cures}
+        plots.bars(axes, {label: {c: column(rows[c], key) for c in cures} for label, key in groups.items()})
         axes.axhline(0, color="black", linewidth=0.8)
 
 
@@ -83,10 +86,10 @@ def _conclude(means: Mapping[str, Measures]) -> str:
     sentences = []
     for bias, label in (("slow", "Slow phones"), ("seldom", "Seldom online phones")):
         rows = {cure: means[f"{bias}: {cure}"] for cure in _CURES[bias]}
-        harm = figure_of(rows.pop("uncorrected")["disfavoured_rise"], "{:+.3f}")
+        harm = figure_of(rows.pop("uncorrected")["disfavoured_bits_rise"], "{:+.3f}")
         cures = (
-            f"{cure!r} won back {figure_of(row['share_won_back'], '{:.0%}')} "
-            f"({figure_of(row['cost_to_favoured'], '{:+.3f}')} for the others)"
+            f"{cure!r} won back {figure_of(row['won_back_share'], '{:.0%}')} "
+            f"({figure_of(row['favoured_bits_cost'], '{:+.3f}')} for the others)"
             for cure, row in rows.items()
         )
         sentences.append(f"{label}' loss changed by {harm} bits a character: {' and '.join(cures)}.")
@@ -94,5 +97,10 @@ def _conclude(means: Mapping[str, Measures]) -> str:
 
 
 STUDY = Study(
-    "20 phones of chat and 20 of Shakespeare, 6 a round, the same total work", _arms, _measure, _draw, _conclude
+    "20 phones of chat and 20 of Shakespeare, 6 a round, the same total work",
+    _arms,
+    _COLUMNS,
+    _measure,
+    _draw,
+    _conclude,
 )

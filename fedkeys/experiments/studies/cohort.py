@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, figure_of
 from fedkeys.runtime.run import Phones
 
 _TARGET = 0.33
@@ -27,11 +27,14 @@ def _arms(size: Size) -> list[Arm]:
     ]
 
 
+_COLUMNS = ("rounds_to_target", "accuracy", "bits_per_char")
+
+
 def _measure(_arm: str, run: Run, _: Results) -> Measures:
     return {"rounds_to_target": run.reaches(_TARGET), "accuracy": run.accuracy, "bits_per_char": run.bits}
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, _: Table) -> None:
     made = plots.panels(figure, *((work, "rounds", "held-out accuracy (%)") for work in _WORK))
     for axes, work in zip(made, _WORK, strict=True):
         arms = {f"C={c} ({50 * c:.0f} of 50)": results[_name(work, c)] for c in _FRACTIONS}
@@ -48,4 +51,6 @@ def _conclude(means: Mapping[str, Measures]) -> str:
     return f"In the same rounds, 15 phones a round instead of one changed accuracy by {'; '.join(gains)}."
 
 
-STUDY = Study("50 phones with 2,000 characters of chat each, all available", _arms, _measure, _draw, _conclude)
+STUDY = Study(
+    "50 phones with 2,000 characters of chat each, all available", _arms, _COLUMNS, _measure, _draw, _conclude
+)

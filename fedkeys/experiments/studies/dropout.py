@@ -8,7 +8,18 @@ from matplotlib.figure import Figure
 from fedkeys.device_sim.availability import HOUR
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import Nightly, two_kinds
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of, mean
+from fedkeys.experiments.study import (
+    Arm,
+    Measures,
+    Results,
+    Run,
+    Size,
+    Study,
+    Table,
+    Trial,
+    figure_of,
+    mean,
+)
 from fedkeys.runtime.run import Phones
 
 _PHONES = 20
@@ -32,16 +43,15 @@ def _arms(size: Size) -> list[Arm]:
     ]
 
 
-def _last_day(run: Run) -> float | None:
-    """The mean over 24 rounds, so that the hour at which a run ends doesn't decide."""
-    return None if run.diverged else mean(record.bits_per_char for record in run.scored[-24:])
+_COLUMNS = ("reported_share", "empty_rounds", "last_day_bits")
 
 
 def _measure(_arm: str, run: Run, _: Results) -> Measures:
     return {
-        "share_that_reported": sum(record.reported for record in run.records) / len(run.records) / _PHONES,
+        "reported_share": sum(record.reported for record in run.records) / len(run.records) / _PHONES,
         "empty_rounds": sum(not record.reported for record in run.records),
-        "bits_on_last_day": _last_day(run),
+        # The mean over 24 rounds, so that the hour at which a run ends doesn't decide.
+        "last_day_bits": mean(record.bits_per_char for record in run.scored[-24:]),
     }
 
 
@@ -50,7 +60,7 @@ def _chat_loss(run: Run) -> plots.Points:
     return rounds, [run.halves[number][0] for number in rounds]
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, table: Table) -> None:
     ends, course = plots.panels(
         figure,
         (
@@ -64,19 +74,24 @@ def _draw(figure: Figure, results: Results) -> None:
     percents = [100 * share for share in shares]
     plots.lines(
         ends,
-        {way: [(percents, [_last_day(results[_name(way, s)][n]) for s in shares]) for n in seeds] for way in _WAYS},
+        {way: [(percents, [table[_name(way, s)][n]["last_day_bits"] for s in shares]) for n in seeds] for way in _WAYS},
     )
     plots.curves(course, {arm: results[arm][:1] for arm in (*(_name(way, 0.25) for way in _WAYS), "100%")}, _chat_loss)
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:
     def bits(way: str, share: float) -> str:
-        return figure_of(means[_name(way, share)]["bits_on_last_day"], "{:.2f}")
+        return figure_of(means[_name(way, share)]["last_day_bits"], "{:.2f}")
 
     parts = (f"with {s:.0%}, {bits(_WAYS[0], s)} at random and {bits(_WAYS[1], s)} by time of day" for s in _SHARES[1:])
     return f"With every phone reporting, the last day's loss was {bits('', 1)} bits a character; {'; '.join(parts)}."
 
 
 STUDY = Study(
-    "10 phones of chat and 10 of Shakespeare, twelve hours apart, E=1, B=10", _arms, _measure, _draw, _conclude
+    "10 phones of chat and 10 of Shakespeare, twelve hours apart, E=1, B=10",
+    _arms,
+    _COLUMNS,
+    _measure,
+    _draw,
+    _conclude,
 )

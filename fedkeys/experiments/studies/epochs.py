@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, figure_of
 from fedkeys.runtime.run import Phones
 
 _MANY, _PROXIMAL = "E=40", "E=40, FedProx μ=0.01"
@@ -25,11 +25,14 @@ def _arms(size: Size) -> list[Arm]:
     return [*arms, Arm(f"{_MANY} at the rate of E=1", arms[0].phones, arms[0].settings, rate_of="E=1")]
 
 
+_COLUMNS = ("accuracy", "bits_per_char", "train_loss")
+
+
 def _measure(_arm: str, run: Run, _: Results) -> Measures:
-    return {"accuracy": run.accuracy, "bits_per_char": run.bits, "last_training_nats": run.records[-1].train_loss}
+    return {"accuracy": run.accuracy, "bits_per_char": run.bits, "train_loss": run.records[-1].train_loss}
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, _: Table) -> None:
     held_out, training = plots.panels(
         figure,
         ("The shared model", "rounds", "held-out loss (bits a character)"),
@@ -52,4 +55,6 @@ def _conclude(means: Mapping[str, Measures]) -> str:
     return f"The held-out bits a character ended at {ends}. FedProx changed the loss at {_MANY} by {change}."
 
 
-STUDY = Study("50 phones with 2,000 characters of chat each, 3 a round, B=10", _arms, _measure, _draw, _conclude)
+STUDY = Study(
+    "50 phones with 2,000 characters of chat each, 3 a round, B=10", _arms, _COLUMNS, _measure, _draw, _conclude
+)

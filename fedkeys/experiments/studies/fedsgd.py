@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people, pooled
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
 from fedkeys.runtime.run import Phones
 
 _TARGET = 0.35
@@ -35,23 +35,26 @@ def _arms(size: Size) -> list[Arm]:
     return [*federated, arm(_POOLED, slice(0, None), 40, cohort=1, max_examples=250), *alone]
 
 
+_COLUMNS = ("rounds_to_target", "bytes_up_to_target", "chars_trained_to_target", "best_accuracy")
+
+
 def _measure(arm: str, run: Run, _: Results) -> Measures:
-    sent = run.reaches(_TARGET, "bytes_up") if arm.startswith("Fed") else None
-    chars = run.reaches(_TARGET, "chars_trained")
     return {
         "rounds_to_target": run.reaches(_TARGET),
-        "megabytes_up_to_target": sent and sent / 1e6,
-        "thousand_chars_to_target": chars and chars / 1e3,
+        "bytes_up_to_target": run.reaches(_TARGET, "bytes_up") if arm.startswith("Fed") else None,
+        "chars_trained_to_target": run.reaches(_TARGET, "chars_trained"),
         "best_accuracy": max((record.accuracy or 0 for record in run.scored), default=None),
     }
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, _: Table) -> None:
     by_round, by_bytes = plots.panels(
         figure,
         ("A round of pooled or lone training has the characters of one at E=1", "rounds", "held-out accuracy (%)"),
         ("The federated arms", "megabytes uploaded (as many go down)", "held-out accuracy (%)"),
     )
+    for axes in (by_round, by_bytes):
+        axes.set_xscale("log")
     shown = {arm: runs for arm, runs in results.items() if arm not in _ALONE}
     shown["three phones, each alone"] = [run for arm in _ALONE for run in results[arm]]
     plots.curves(by_round, shown, plots.accuracy_by("round"))
@@ -59,7 +62,6 @@ def _draw(figure: Figure, results: Results) -> None:
     plots.curves(by_bytes, federated, plots.accuracy_by("bytes_up", 1e6), legend=False)
     by_round.set_xlim(0.8, 1_500)  # room for the legend
     for axes in (by_round, by_bytes):
-        axes.set_xscale("log")
         plots.mark_target(axes, _TARGET)
 
 
@@ -76,4 +78,6 @@ def _conclude(means: Mapping[str, Measures]) -> str:
     )
 
 
-STUDY = Study("50 phones with 2,000 characters of chat each, 5 a round", _arms, _measure, _draw, _conclude, _TARGET)
+STUDY = Study(
+    "50 phones with 2,000 characters of chat each, 5 a round", _arms, _COLUMNS, _measure, _draw, _conclude, _TARGET
+)

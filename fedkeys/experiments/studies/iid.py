@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
 from fedkeys.runtime.run import Phones
 
 _SPLITS = {"IID": "iid", "by person": "person", "skewed": "skewed"}
@@ -23,15 +23,16 @@ def _arms(size: Size) -> list[Arm]:
     return [Arm(name, partial(_phones, split), settings | {"split": split}) for name, split in _SPLITS.items()]
 
 
+_COLUMNS = ("late_accuracy", "best_accuracy", "accuracy_swing")
+
+
 def _measure(_arm: str, run: Run, _: Results) -> Measures:
     accuracies = np.array([record.accuracy for record in run.scored])
     late = accuracies[len(accuracies) // 2 :]
-    if run.diverged:
-        return dict.fromkeys(("late_accuracy", "best_accuracy", "swing_in_points"))
     return {
         "late_accuracy": float(late.mean()),
         "best_accuracy": float(accuracies.max()),
-        "swing_in_points": 100 * float(np.abs(np.diff(late)).mean()),
+        "accuracy_swing": float(np.abs(np.diff(late)).mean()),
     }
 
 
@@ -40,7 +41,7 @@ def _best_so_far(run: Run) -> plots.Points:
     return rounds, np.maximum.accumulate(np.array(accuracies)).tolist()
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, _: Table) -> None:
     axes = plots.panels(
         figure,
         ("Every round, of the first seed alone", "rounds", "held-out accuracy (%)"),
@@ -54,9 +55,11 @@ def _draw(figure: Figure, results: Results) -> None:
 def _conclude(means: Mapping[str, Measures]) -> str:
     accuracy, swing = (
         ", ".join(f"{figure_of(row[key], pattern)} {arm}" for arm, row in means.items())
-        for key, pattern in (("late_accuracy", "{:.1%}"), ("swing_in_points", "{:.2f}"))
+        for key, pattern in (("late_accuracy", "{:.1%}"), ("accuracy_swing", "{:.2%}"))
     )
-    return f"Over the second half, accuracy averaged {accuracy}. From round to round it moved by {swing} (points)."
+    return f"Over the second half, accuracy averaged {accuracy}. From round to round it moved by {swing}."
 
 
-STUDY = Study("50 phones share 100,000 characters of chat, 5 a round, E=2, B=10", _arms, _measure, _draw, _conclude)
+STUDY = Study(
+    "50 phones share 100,000 characters of chat, 5 a round, E=2, B=10", _arms, _COLUMNS, _measure, _draw, _conclude
+)

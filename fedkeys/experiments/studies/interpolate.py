@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people, pooled
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of, twin
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages
@@ -43,19 +43,22 @@ def _bits_at(first: Path, second: Path, trial: Trial, share: float) -> float | N
 
 
 def _line(run: Run, results: Results) -> list[float | None]:
-    [first] = (other for other in results[_FIRST] if other.trial == run.trial)
+    first = twin(run, results[_FIRST])
     diverged = first.diverged or run.diverged
     return [None if diverged else _bits_at(first.folder, run.folder, run.trial, share) for share in _SHARES]
+
+
+_COLUMNS = ("bits_per_char", "average_bits", "average_bits_rise")
 
 
 def _measure(arm: str, run: Run, results: Results) -> Measures:
     line = dict(zip(_SHARES, _line(run, results), strict=True)) if arm != _FIRST else {}
     ends = [bits for bits in (line.get(0), line.get(1)) if bits]
     middle = line.get(0.5)
-    return {"bits_per_char": run.bits, "bits_of_average": middle, "above_better_end": middle and middle - min(ends)}
+    return {"bits_per_char": run.bits, "average_bits": middle, "average_bits_rise": middle and middle - min(ends)}
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, _: Table) -> None:
     across, up = "share of the second model in the mix", "held-out loss (bits a character)"
     made = plots.panels(figure, ("From one shared initialisation", across, up), ("From two different ones", across, up))
     for axes, arm in zip(made, (_SHARED, _APART), strict=True):
@@ -68,11 +71,13 @@ def _draw(figure: Figure, results: Results) -> None:
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:
-    shared, apart = (figure_of(means[arm]["above_better_end"], "{:+.2f}") for arm in (_SHARED, _APART))
+    shared, apart = (figure_of(means[arm]["average_bits_rise"], "{:+.2f}") for arm in (_SHARED, _APART))
     return (
         f"Against the better of the two models, their average's loss was {shared} bits a character from a shared "
         f"start, and {apart} from different ones."
     )
 
 
-STUDY = Study("Each model trains on 20,000 characters of chat, by ten other people", _arms, _measure, _draw, _conclude)
+STUDY = Study(
+    "Each model trains on 20,000 characters of chat, by ten other people", _arms, _COLUMNS, _measure, _draw, _conclude
+)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from fedkeys.experiments import canaries, plots
 from fedkeys.experiments.eavesdropping import PRINTABLE, Overheard, overhear
 from fedkeys.experiments.fleets import people
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.weights import load_weights
 from fedkeys.runtime.run import Phones
@@ -22,6 +22,7 @@ _AUDITED: dict[str, dict[str, Any]] = {
     _NOISED: {"dp_epsilon": 8, "dp_repeatable": True},
 }
 _COHORTS, _EPSILONS, _FLEET = (60, 20, 6), (2, 16, 128, None), 360
+_EXPOSURES = [f"exposure_{times}x" for times in canaries.REPEATS]
 
 
 def _name(cohort: int, epsilon: float | None) -> str:
@@ -43,11 +44,9 @@ def _arms(size: Size) -> list[Arm]:
     return arms
 
 
-def _exposures(run: Run) -> list[float | None]:
-    return [
-        None if run.diverged else fmean(canaries.exposure(run.folder / KEYBOARD, code) for code in codes)
-        for codes in canaries.secrets(run.trial.seed).values()
-    ]
+def _exposures(run: Run) -> list[float]:
+    secrets = canaries.secrets(run.trial.seed).values()
+    return [fmean(canaries.exposure(run.folder / KEYBOARD, code) for code in codes) for codes in secrets]
 
 
 def _overheard(run: Run, *, masked: bool) -> Overheard:
@@ -59,17 +58,19 @@ def _telling(run: Run, *, masked: bool) -> float:
     return fmean(_overheard(run, masked=masked).telling for _ in range(30 if masked else 1))
 
 
+_COLUMNS = ("accuracy", *_EXPOSURES, "open_report_auc", "masked_report_auc")
+
+
 def _measure(arm: str, run: Run, _: Results) -> Measures:
-    exposures = _exposures(run) if arm in _AUDITED else [None] * len(canaries.REPEATS)
-    telling = [_telling(run, masked=masked) if arm == "plain" else None for masked in (False, True)]
-    return {
-        "accuracy": run.accuracy,
-        **{f"exposure_{times}x": bits for times, bits in zip(canaries.REPEATS, exposures, strict=True)},
-        **dict(zip(("open_report_AUC", "masked_report_AUC"), telling, strict=True)),
-    }
+    measures = {"accuracy": run.accuracy}
+    if arm in _AUDITED:
+        measures |= zip(_EXPOSURES, _exposures(run), strict=True)
+    if arm == "plain":
+        measures |= {"open_report_auc": _telling(run, masked=False), "masked_report_auc": _telling(run, masked=True)}
+    return measures
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, table: Table) -> None:
     figure.set_figheight(8)
     movement = "how far its embedding moves"
     memorised, cost, *reports = plots.panels(
@@ -85,15 +86,19 @@ def _draw(figure: Figure, results: Results) -> None:
         rows=2,
     )
     places = range(len(canaries.REPEATS))
-    plots.lines(memorised, {arm: [(places, _exposures(run)) for run in results[arm]] for arm in _AUDITED})
+    plots.lines(
+        memorised, {arm: [(places, [row[key] for key in _EXPOSURES]) for row in table[arm]] for arm in _AUDITED}
+    )
     memorised.set_xticks(places, list(map(str, canaries.REPEATS)))
     places, seeds = range(len(_EPSILONS)), range(len(results["plain"]))
     accuracies = {
-        f"cohort {c}": [(places, [100 * (results[_name(c, e)][n].accuracy or 0) for e in _EPSILONS]) for n in seeds]
+        f"cohort {c}": [(places, column([table[_name(c, e)][n] for e in _EPSILONS], "accuracy", 0.01)) for n in seeds]
         for c in _COHORTS
     }
     plots.lines(cost, accuracies)
     cost.set_xticks(places, [str(epsilon or "no noise") for epsilon in _EPSILONS])
+    if results["plain"][0].diverged:
+        return
     for axes, masked in zip(reports, (False, True), strict=True):
         typed, moved = _overheard(results["plain"][0], masked=masked)
         axes.plot(PRINTABLE[typed], moved[typed], "o", color="#0072b2", markersize=4, label="typed on this phone")
@@ -106,11 +111,11 @@ def _conclude(means: Mapping[str, Measures]) -> str:
     most, largest = canaries.REPEATS[-1], _COHORTS[0]
     exposed = ", ".join(f"{figure_of(means[arm][f'exposure_{most}x'], '{:.1f}')} ({arm})" for arm in _AUDITED)
     cost = ", ".join(f"{figure_of(means[_name(largest, e)]['accuracy'], '{:.1%}')} at ε={e or '∞'}" for e in _EPSILONS)
-    open_, masked = (figure_of(means["plain"][f"{kind}_report_AUC"], "{:.0%}") for kind in ("open", "masked"))
+    open_, masked = (figure_of(means["plain"][f"{kind}_report_auc"], "{:.0%}") for kind in ("open", "masked"))
     return (
         f"A secret typed {most} times was exposed by this many bits: {exposed}. With a cohort of {largest}, accuracy "
         f"was {cost}. One report told a typed character from another {open_} of the time, and {masked} when masked."
     )
 
 
-STUDY = Study("Phones with 2,000 characters of chat each, under tuned", _arms, _measure, _draw, _conclude)
+STUDY = Study("Phones with 2,000 characters of chat each, under tuned", _arms, _COLUMNS, _measure, _draw, _conclude)

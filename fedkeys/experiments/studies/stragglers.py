@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from fedkeys.device_sim.hardware import MEDIAN_PHONE, Hardware
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import two_kinds
-from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Trial, figure_of
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.seeds import generator
 from fedkeys.runtime.run import Phones
 
@@ -19,7 +19,7 @@ _CLOSINGS: dict[str, dict[str, object]] = {
     "timed": {"close": "timed", "cohort": _AT_ONCE, "deadline": 18, "eval_every": 4},
     "buffered": {"close": "buffered", "cohort": _AT_ONCE // 2, "over_select": 2, "deadline": 90, "eval_every": 8},
 }
-_LOSSES = ("fast_bits_early", "slow_bits_early", "fast_bits_late", "slow_bits_late")
+_LOSSES = ("fast_early_bits", "slow_early_bits", "fast_late_bits", "slow_late_bits")
 
 
 def _hardware(seed: int, phone: int) -> Hardware:
@@ -38,19 +38,20 @@ def _arms(size: Size) -> list[Arm]:
     ]
 
 
+_COLUMNS = ("simulated_seconds_to_target", "idle_share", *_LOSSES)
+
+
 def _measure(_arm: str, run: Run, _: Results) -> Measures:
     last = run.records[-1]
     measures = {
-        "seconds_to_target": run.reaches(_TARGET, "simulated_seconds"),
+        "simulated_seconds_to_target": run.reaches(_TARGET, "simulated_seconds"),
         "idle_share": 1 - last.training_seconds / (_AT_ONCE * last.simulated_seconds),
     }
-    if run.diverged:
-        return measures | dict.fromkeys(_LOSSES)
     early = min(run.scored, key=lambda record: abs(record.simulated_seconds - last.simulated_seconds / 4))
     return measures | dict(zip(_LOSSES, run.halves[early.round] + run.halves[last.round], strict=True))
 
 
-def _draw(figure: Figure, results: Results) -> None:
+def _draw(figure: Figure, results: Results, table: Table) -> None:
     course, idle, groups = plots.panels(
         figure,
         ("Everyone's text", "simulated minutes", "held-out accuracy (%)"),
@@ -59,18 +60,19 @@ def _draw(figure: Figure, results: Results) -> None:
     )
     plots.curves(course, results, plots.accuracy_by("simulated_seconds", 60))
     plots.mark_target(course, _TARGET)
-    rows = {arm: [_measure(arm, run, results) for run in runs] for arm, runs in results.items()}
-    plots.bars(idle, {"idle": {arm: [100 * (row["idle_share"] or 0) for row in rows[arm]] for arm in rows}})
-    labels = {key: key.replace("_bits_", ", ") for key in _LOSSES}
-    plots.bars(groups, {labels[key]: {arm: [row[key] for row in rows[arm]] for arm in rows} for key in _LOSSES})
+    plots.bars(idle, {"idle": {arm: column(rows, "idle_share", 0.01) for arm, rows in table.items()}})
+    labels = {key: key.removesuffix("_bits").replace("_", ", ") for key in _LOSSES}
+    plots.bars(groups, {labels[key]: {arm: column(rows, key) for arm, rows in table.items()} for key in _LOSSES})
     groups.set_ylim(2.5, 4.2)
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:
     times = ", ".join(
-        f"{figure_of(row['seconds_to_target'], '{:.0f} s', 'too long')} ({arm})" for arm, row in means.items()
+        f"{figure_of(row['simulated_seconds_to_target'], '{:.0f} s', 'too long')} ({arm})" for arm, row in means.items()
     )
-    slow = {arm: bits for arm, row in means.items() if (bits := row["slow_bits_late"])}
+    slow = {arm: bits for arm, row in means.items() if (bits := row["slow_late_bits"])}
+    if not slow:
+        return "No arm has a result."
     best, worst = (pick(slow, key=slow.__getitem__) for pick in (min, max))
     return (
         f"Reaching {_TARGET:.0%} took {times}. The slow phones' text ended best under {best!r} ({slow[best]:.2f} bits) "
@@ -79,5 +81,10 @@ def _conclude(means: Mapping[str, Measures]) -> str:
 
 
 STUDY = Study(
-    "20 fast phones of chat, and 20 of Shakespeare that are four times slower", _arms, _measure, _draw, _conclude
+    "20 fast phones of chat, and 20 of Shakespeare that are four times slower",
+    _arms,
+    _COLUMNS,
+    _measure,
+    _draw,
+    _conclude,
 )
