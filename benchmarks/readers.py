@@ -41,7 +41,7 @@ def measure(file: Path, size: int) -> None:
     seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     if (read := sum(person["messages"] for person in report["people"].values())) != size:
         sys.exit(f"{file.name}: {read:,} messages were read of {size:,}.")
-    [format] = report["formats"]
+    [format] = report["file_formats"]
     print(f"{format:<24}{size:>10,}{file.stat().st_size / 1e6:>9.0f}{seconds:>9.1f}{megabytes:>9.0f}", flush=True)
 
 

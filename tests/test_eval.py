@@ -12,6 +12,13 @@ from fedkeys.device_sim.keyboard.typist import Effort, Person, type_message, typ
 from fedkeys.models.inference import OnnxModel
 from fedkeys.view.scores import show_scores
 
+RELEASED_KEYS = "format accuracy bits_per_char corpus tuning seed sampled fleet strangers file_bytes latency_ms"
+RELEASED_GROUP_KEYS = (
+    "people symbols accuracy accuracy_spread bits_per_char typed_people typed_chars "
+    "keystroke_savings keystroke_savings_spread"
+)
+RELEASED_KEYBOARDS = "shared personal word_frequency trigram own_words ceiling"
+
 
 @pytest.mark.parametrize(
     ("message", "shown", "keys"),
@@ -50,6 +57,9 @@ def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, caps
     shutil.copytree(small_run, "runs/small")
     Path("runs/small/config.toml").write_text('corpus = "shakespeare"\ndevices = 150\n')
     report = json.loads(fedkeys("eval", "--json", sample=600, workers=1).stdout)
+    assert report.keys() >= {*RELEASED_KEYS.split()}
+    assert report["fleet"].keys() >= {*RELEASED_GROUP_KEYS.split()}
+    assert report["fleet"]["keystroke_savings"].keys() >= {*RELEASED_KEYBOARDS.split()}
     assert report["fleet"]["people"] == 150 < report["strangers"]["people"]
     for group in (report["fleet"], report["strangers"]):
         savings = group["keystroke_savings"]
@@ -60,3 +70,12 @@ def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, caps
     text = capsys.readouterr().out
     assert "pooled word trigram, wins" in text
     assert f"{report['fleet']['typed_chars']:,} characters" in text
+
+
+def test_json_for_a_small_corpus_of_ones_own(small_run):
+    Path("own.csv").write_text("person,text\n" + "Ann,thank you\nBo,see you\n" * 5)
+    report = json.loads(fedkeys("eval", small_run, "--json", corpus="own.csv", workers=1).stdout)
+    assert (Path(report["corpus"]).name, report["sampled"], report["strangers"]) == ("own.csv", False, None)
+    held = json.loads(fedkeys("corpus", "own.csv", "--json").stdout)
+    assert held.keys() >= {"format", "people", "phones", "file_formats", "skipped", "ignored_files", "notes"}
+    assert held["people"]["Bo"] == {"messages": 5, "chars": 35}

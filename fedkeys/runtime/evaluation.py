@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
 from fedkeys.device_sim.jobs import Answer, Scored, Typed, TypeJob
 from fedkeys.device_sim.keyboard import Keyboard
 from fedkeys.device_sim.keyboard.baselines import WordNgram
@@ -18,6 +16,7 @@ from fedkeys.device_sim.text import Population
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score
 from fedkeys.models.seeds import generator
+from fedkeys.runtime.fairness import percentiles
 
 KEYBOARDS = {
     "shared": "fedkeys, shared model",
@@ -72,7 +71,8 @@ class Evaluation:
                 measure("fleet"), measure("strangers"), _baselines(fleet, typed)
             )
 
-        report: dict[str, Any] = {"format": 1, "seed": self.seed, "sampled": self.sample is not None}
+        sampled = any(len(typed[name]) < len(groups[name]) for name in groups)
+        report: dict[str, Any] = {"format": 1, "seed": self.seed, "sampled": sampled}
         for name, (scores, efforts) in zip(groups, measured, strict=True):
             ours = {"shared": [pair[0] for pair in efforts], "personal": [pair[1] for pair in efforts]}
             report[name] = _group_report(scores, typed[name], ours | baselines[name]) if groups[name] else None
@@ -101,7 +101,7 @@ def latencies(keyboard: Keyboard, people: list[Person], chars: int = _LATENCY_CH
             times.append(1000 * (time.perf_counter() - started))
         if len(times) >= chars:
             break
-    return {f"p{level}": float(np.percentile(times, level)) for level in (50, 99)}
+    return percentiles(times, (50, 99))
 
 
 async def _baselines(fleet: list[Person], typed: dict[str, list[Person]]) -> dict[str, dict[str, list[Effort]]]:
@@ -144,8 +144,7 @@ def _group_report(scores: list[Score], typed: list[Person], efforts: dict[str, l
 
 def _spread(people: list[tuple[int, float | None]]) -> dict[str, float]:
     least = min(LEAST_CHARS, max(chars for chars, _ in people))
-    values = [value or 0.0 for chars, value in people if chars >= least]
-    return {f"p{level}": float(np.percentile(values, level)) for level in (10, 50, 90)}
+    return percentiles([value or 0.0 for chars, value in people if chars >= least])
 
 
 def _texts(messages: list[bytes]) -> list[str]:

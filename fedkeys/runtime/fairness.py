@@ -35,7 +35,7 @@ def participation(rows: list[dict[str, Any]]) -> dict[str, float]:
     return {
         "phones": len(reports),
         "never": int((reports == 0).sum()),
-        **_percentiles(reports.tolist()),
+        **percentiles(reports.tolist()),
         "most": int(reports[-1]),
         "share_of_busiest_tenth": float(reports[-max(1, len(reports) // 10) :].sum() / max(reports.sum(), 1)),
     }
@@ -43,8 +43,8 @@ def participation(rows: list[dict[str, Any]]) -> dict[str, float]:
 
 def accuracy_spread(rows: list[dict[str, Any]]) -> dict[str, float] | None:
     accuracies = [row["accuracy"] for row in rows if row["held_out_symbols"] >= LEAST_SYMBOLS]
-    return _percentiles(accuracies) if accuracies else None
+    return percentiles(accuracies) if accuracies else None
 
 
-def _percentiles(values: list[float]) -> dict[str, float]:
-    return {f"p{rank}": float(np.percentile(values, rank)) for rank in (10, 50, 90)}
+def percentiles(values: list[float], ranks: Sequence[int] = (10, 50, 90)) -> dict[str, float]:
+    return {f"p{rank}": float(np.percentile(values, rank)) for rank in ranks}

@@ -13,9 +13,10 @@ _FILES_SHOWN, _REASONS_SHOWN = 3, 10
 
 def corpus_report(corpus: Corpus) -> dict[str, Any]:
     return {
+        "format": 1,
         "people": {who: {"messages": len(said), "chars": sum(map(len, said))} for who, said in corpus.people.items()},
         "phones": len(Population.of(corpus).owners),
-        "formats": corpus.formats,
+        "file_formats": corpus.formats,
         "skipped": corpus.skipped,
         "ignored_files": corpus.ignored,
         "notes": corpus.notes,

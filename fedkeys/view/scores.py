@@ -7,15 +7,16 @@ from rich.console import Console
 from rich.table import Table
 
 from fedkeys.runtime.evaluation import BASELINES, KEYBOARDS, LEAST_CHARS
-from fedkeys.view.formats import amount, percent
+from fedkeys.view.formats import amount, percent, printable
 
 _GROUPS = {"fleet": "the fleet's people", "strangers": "strangers"}
 
 
 def show_scores(report: dict[str, Any]) -> None:
     groups = {label: report[name] for name, label in _GROUPS.items() if report[name]}
+    corpus = printable(str(report["corpus"]))
     text = "the tuning slice of the training text" if report["tuning"] else "the held-out text"
-    print(f"Scored on {text} of {report['corpus']}. Percentiles are of people with {LEAST_CHARS}+ characters.")
+    print(f"Scored on {text} of {corpus}. Percentiles are of people with {LEAST_CHARS}+ characters.")
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("")
     for label in groups:
