@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fedkeys.broker.work import LocalWork
 from fedkeys.device_sim.batches import plan_batches
-from fedkeys.device_sim.keyboard.keyboard import Keyboard
+from fedkeys.device_sim.keyboard.predictor import Predictor
 from fedkeys.device_sim.text import PhoneText
 from fedkeys.device_sim.training.descent import descend
 from fedkeys.device_sim.training.engine import Engine, gradient_for
@@ -28,7 +28,7 @@ class FineTuning(NamedTuple):
         return self.after.bits < self.before.bits
 
 
-def fine_tune(keyboard: Keyboard, shared: Weights) -> FineTuning:
+def fine_tune(keyboard: Predictor, shared: Weights) -> FineTuning:
     """Always from the shared weights, so that no copy has trained on the lines that judge it."""
     messages = keyboard.profile.messages()[-_NEWEST_MESSAGES:]
     if len(messages) < _LEAST_MESSAGES:
