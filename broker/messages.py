@@ -44,31 +44,31 @@ class ModelRef(msgspec.Struct, frozen=True):
     transfer: Transfer
 
 
-class _Tagged(msgspec.Struct, frozen=True, tag_field="type", tag=str.lower):
-    pass
+class _Tagged(msgspec.Struct, frozen=True, tag_field="type"):
+    """Each message spells its tag out, so that renaming a class can't change the wire."""
 
 
-class CheckIn(_Tagged, frozen=True):
+class CheckIn(_Tagged, frozen=True, tag="checkin"):
     connection: Name
     assignment: Count | None = None
     """What the phone is still working on, if it has only reconnected."""
-    text: Count = 0
+    text_size: Count = 0
     """Roughly how many characters it can train on; 0 if it doesn't say."""
     once: bool = False
     """After one accepted report, don't invite it until it checks in again."""
 
 
-class Gone(_Tagged, frozen=True):
+class Gone(_Tagged, frozen=True, tag="gone"):
     """A phone's last will."""
 
     connection: Name
 
 
-class Welcome(_Tagged, frozen=True):
+class Welcome(_Tagged, frozen=True, tag="welcome"):
     pass
 
 
-class Invite(_Tagged, frozen=True):
+class Invite(_Tagged, frozen=True, tag="invite"):
     assignment: Count
     round: Count
     model: ModelRef
@@ -87,20 +87,20 @@ class Invite(_Tagged, frozen=True):
     """In a masked round: how every phone rounds its change."""
 
 
-class Fetch(_Tagged, frozen=True):
+class Fetch(_Tagged, frozen=True, tag="fetch"):
     version: Count
     chunks: ChunkIndices | None = None
     """None: subscribed, and ready for the broadcast. A list: send me these."""
 
 
-class Chunk(_Tagged, frozen=True, omit_defaults=True):
+class Chunk(_Tagged, frozen=True, tag="chunk", omit_defaults=True):
     of: Count
     """A model's version on the way down, an assignment on the way up."""
     index: Count
     data: bytes = b""
 
 
-class Report(_Tagged, frozen=True):
+class Report(_Tagged, frozen=True, tag="report"):
     assignment: Count
     base: Count
     """The version of the model that the change is relative to."""
@@ -115,45 +115,45 @@ class Report(_Tagged, frozen=True):
     bits: Annotated[float, Meta(ge=0, le=1e15)] = 0
 
 
-class Decline(_Tagged, frozen=True):
+class Decline(_Tagged, frozen=True, tag="decline"):
     assignment: Count
     reason: Refusal
 
 
-class Grant(_Tagged, frozen=True):
+class Grant(_Tagged, frozen=True, tag="grant"):
     assignment: Count
     chunks: ChunkIndices
 
 
-class Outcome(_Tagged, frozen=True):
+class Outcome(_Tagged, frozen=True, tag="outcome"):
     assignment: Count
     refusal: Refusal | None
     """None: the report is in the round's average."""
 
 
-class Keys(_Tagged, frozen=True):
+class Keys(_Tagged, frozen=True, tag="keys"):
     assignment: Count
     keys: masking.PublicKeys
 
 
-class Neighbours(_Tagged, frozen=True):
+class Neighbours(_Tagged, frozen=True, tag="neighbours"):
     assignment: Count
     neighbourhood: masking.Neighbourhood
 
 
-class Shares(_Tagged, frozen=True):
+class Shares(_Tagged, frozen=True, tag="shares"):
     assignment: Count
     shares: masking.Shares
 
 
-class Survivors(_Tagged, frozen=True):
+class Survivors(_Tagged, frozen=True, tag="survivors"):
     assignment: Count
-    survivors: masking.Survivors
+    seats: masking.Survivors
 
 
-class Reveal(_Tagged, frozen=True):
+class Reveal(_Tagged, frozen=True, tag="reveal"):
     assignment: Count
-    revealed: masking.Revealed
+    shares: masking.Revealed
 
 
 class RunState(StrEnum):
@@ -163,13 +163,13 @@ class RunState(StrEnum):
     FAILED = "failed"
 
 
-class Status(_Tagged, frozen=True):
+class Status(_Tagged, frozen=True, tag="status"):
     state: RunState
     private: bool = False
     """The run promises differential privacy, so no person may have two phones in it."""
 
 
-class Progress(_Tagged, frozen=True):
+class Progress(_Tagged, frozen=True, tag="progress"):
     algorithm: ShortText
     rounds: Count
     model: ModelRef
@@ -186,7 +186,7 @@ class Progress(_Tagged, frozen=True):
     completions: dict[ShortText, list[ShortText]]
 
 
-class Claim(_Tagged, frozen=True):
+class Claim(_Tagged, frozen=True, tag="claim"):
     """Lets coordinators and fleets find out, from each other, that a role or a phone is taken."""
 
     claimant: Name

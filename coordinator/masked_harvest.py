@@ -58,7 +58,7 @@ class MaskedHarvest(Harvest):
             case Shares():
                 self._sum.add_shares(phone, message.shares)
             case Reveal():
-                self._sum.add_revealed(phone, message.revealed)
+                self._sum.add_revealed(phone, message.shares)
 
     def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> None:
         self._sum.add_report(phone, data)

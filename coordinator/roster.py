@@ -20,8 +20,9 @@ class Member(msgspec.Struct, gc=False):
     standing: Standing = Standing.IDLE
     invited: int = 0
     reported: int = 0
-    text: int = 0
+    text_size: int = 0
     passes: float = 0.0
+    """About how many times it has been asked to train on its whole text."""
     once: bool = False
 
     @property
@@ -35,18 +36,19 @@ class Member(msgspec.Struct, gc=False):
 
     def passes_asked(self, work: LocalWork) -> float:
         sample = work.max_examples * work.window if work.max_examples else math.inf
-        return min(1.0, sample / self.text) if self.text else 1.0
+        return min(1.0, sample / self.text_size) if self.text_size else 1.0
 
 
 class Roster(msgspec.Struct):
     members: dict[str, Member] = {}
     reports: int = 0
+    """Accepted ones, of all members."""
 
     def count_report(self, phone: str, work: LocalWork, chars: int) -> None:
         member = self.members[phone]
         member.reported, self.reports = member.reported + 1, self.reports + 1
-        if work.seconds and chars and member.text:  # only now is it known how far the phone came
-            member.passes += chars / member.text - member.passes_asked(work)
+        if work.seconds and chars and member.text_size:  # only now is it known how far the phone came
+            member.passes += chars / member.text_size - member.passes_asked(work)
         if member.once:
             member.connection = None
 
@@ -56,7 +58,7 @@ class Roster(msgspec.Struct):
             raise ProtocolError(Refusal.TOO_MANY_PHONES)
         member = self.members.setdefault(phone, Member())
         new = member.connection != message.connection
-        member.connection, member.text, member.once = message.connection, message.text, message.once
+        member.connection, member.text_size, member.once = message.connection, message.text_size, message.once
         return new
 
     def leave(self, phone: str, connection: str) -> bool:

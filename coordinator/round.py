@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from enum import StrEnum, auto
+from enum import StrEnum
 
 import msgspec
 
@@ -12,13 +12,13 @@ from fedkeys.coordinator.uploads import Uploads
 
 
 class Stage(StrEnum):
-    INVITED = auto()
-    WORKING = auto()
-    UPLOADING = auto()
-    ACCEPTED = auto()
-    REJECTED = auto()
-    DROPPED = auto()
-    LATE = auto()
+    INVITED = "invited"
+    WORKING = "working"
+    UPLOADING = "uploading"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    DROPPED = "dropped"
+    LATE = "late"
 
 
 UNSETTLED = (Stage.INVITED, Stage.WORKING, Stage.UPLOADING)

@@ -19,12 +19,16 @@ class CoordinatorState(msgspec.Struct, kw_only=True):
     memory: Weights = {}
     """The server step's."""
     average: Weights | None = None
+    """Of the recent `weights`, where the algorithm keeps one."""
     steps: int = 0
+    """The server's: rounds that moved the model."""
     usual_steps: float = 1.0
     """Local steps in the last round's mean report."""
     in_flight: InFlight | None = None
     rounds: int = 0
+    """Closed so far, empty ones included."""
     assignments: int = 0
+    """The number of the last one given out."""
     roster: Roster = msgspec.field(default_factory=Roster)
     bounds: Bounds | None = None
     peak: float | None = None

@@ -23,7 +23,7 @@ class Masker(msgspec.Struct):
             case Neighbours():
                 return Shares(question.assignment, self.secrets.share(question.neighbourhood))
             case Survivors():
-                return Reveal(question.assignment, self.secrets.reveal(question.survivors))
+                return Reveal(question.assignment, self.secrets.reveal(question.seats))
             case Shares() if self.masks is None:
                 self.masks = self.secrets.masks(question.shares)
         return None

@@ -44,7 +44,7 @@ from fedkeys.device_sim.masking import Masker
 
 class Activity(StrEnum):
     OFFLINE = "offline"
-    CHECKING_IN = "checking in"
+    CHECKING_IN = "checking_in"
     IDLE = "idle"
     DOWNLOADING = "downloading"
     TRAINING = "training"

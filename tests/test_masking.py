@@ -26,8 +26,8 @@ LENGTH = 301
 SILENT, KEYS, SHARES, LATE, REPORTS, STAYS = range(6)
 
 
-def travelled(message):
-    return msgspec.json.decode(msgspec.json.encode(message), type=type(message))
+def travelled(message, kind=None):
+    return msgspec.json.decode(msgspec.json.encode(message), type=kind or type(message))
 
 
 def report_of(name, scale, masks=()):
@@ -48,21 +48,22 @@ class Cohort:
         self.rng = np.random.default_rng(seed)
         self.reports, self.accepted, self.revealed = {}, [], {}
 
-    def asked(self, questions, fates):
+    def asked(self, questions, kind, fates):
         for name, question in questions.items():
             if self.fates[name] in fates:
                 self.phones[name] = travelled(self.phones[name])
-                yield name, self.phones[name], travelled(question)
+                yield name, self.phones[name], travelled(question, kind)
 
     def share(self):
         for name, phone in self.phones.items():
             self.server.add_keys(name, travelled(phone.keys))
-        for name, phone, question in self.asked(self.server.introduce(self.rng, self.graph), range(SHARES, STAYS + 1)):
-            self.server.add_shares(name, travelled(phone.share(question)))
+        neighbourhoods = self.server.introduce(self.rng, self.graph)
+        for name, phone, question in self.asked(neighbourhoods, Neighbourhood, range(SHARES, STAYS + 1)):
+            self.server.add_shares(name, travelled(phone.share(question), Shares))
         return self.server.forward()
 
     def report(self, spoil=lambda name, data: data):
-        for name, phone, shares in self.asked(self.share(), (LATE, REPORTS, STAYS)):
+        for name, phone, shares in self.asked(self.share(), Shares, (LATE, REPORTS, STAYS)):
             try:
                 self.reports[name] = report_of(name, self.scale, phone.masks(shares))
             except ProtocolError:
@@ -73,9 +74,9 @@ class Cohort:
         return self
 
     def reveal(self, spoil=lambda revealed: revealed):
-        for name, phone, survivors in self.asked(self.server.close(), (LATE, STAYS)):
+        for name, phone, survivors in self.asked(self.server.close(), Survivors, (LATE, STAYS)):
             if name in self.reports:
-                self.revealed[name] = travelled(phone.reveal(survivors))
+                self.revealed[name] = travelled(phone.reveal(survivors), Revealed)
                 self.server.add_revealed(name, spoil(self.revealed[name]))
         return self
 
@@ -85,7 +86,7 @@ class Cohort:
     def recovered(self, name):
         """From all that the coordinator was told."""
         seat = self.seat(name)
-        told = {self.seat(holder): each.shares[seat] for holder, each in self.revealed.items() if seat in each.shares}
+        told = {self.seat(holder): each[seat] for holder, each in self.revealed.items() if seat in each}
         return shamir.combine(told)
 
     def check(self, total):
@@ -196,7 +197,7 @@ def test_no_phone_gives_both_kinds_of_share_or_answers_for_too_few(requests):
     phone, given_up = Cohort([STAYS] * 5).report().phones["0"], set()
     for seats in [*requests, [0, 1, 2, 3, 4], [0, 1, 2]]:
         try:
-            given_up |= phone.reveal(Survivors(seats)).shares.items()
+            given_up |= phone.reveal(seats).items()
             assert len(seats) >= 3
         except ProtocolError:
             pass
@@ -207,16 +208,16 @@ def test_no_phone_gives_both_kinds_of_share_or_answers_for_too_few(requests):
 def test_a_phone_repeats_its_answers_and_refuses_other_questions():
     cohort = Cohort([STAYS] * 5)
     shares, phone = cohort.share()["0"], cohort.phones["0"]
-    neighbourhood, (seat, sealed) = phone.neighbourhood, next(iter(shares.sealed.items()))
-    fewer = {other: each for other, each in shares.sealed.items() if other != seat}
-    for wrong in ({**fewer, seat: sealed[::-1]}, {**fewer, seat: phone.sent.sealed[seat]}, {**fewer, 9: sealed}, {}):
+    neighbourhood, (seat, sealed) = phone.neighbourhood, next(iter(shares.items()))
+    fewer = {other: each for other, each in shares.items() if other != seat}
+    for wrong in ({**fewer, seat: sealed[::-1]}, {**fewer, seat: phone.sent[seat]}, {**fewer, 9: sealed}, {}):
         with pytest.raises(ProtocolError):
-            phone.masks(Shares(wrong))
+            phone.masks(wrong)
     with pytest.raises(ProtocolError, match="before shares"):
-        phone.reveal(Survivors([0, 1, 2]))
+        phone.reveal([0, 1, 2])
     assert phone.masks(shares) == phone.masks(shares) and phone.share(neighbourhood) == phone.sent
     with pytest.raises(ProtocolError, match="second set"):
-        phone.masks(Shares(fewer))
+        phone.masks(fewer)
     with pytest.raises(ProtocolError, match="second neighbourhood"):
         phone.share(replace(neighbourhood, seat=seat))
     with pytest.raises(ProtocolError, match="without this phone"):
@@ -249,7 +250,7 @@ def test_the_coordinator_refuses_bad_answers_and_goes_on():
 @pytest.mark.parametrize("victim", ["0", "4"])
 def test_a_wrong_share_of_either_kind_drops_the_round(victim):
     cohort = Cohort([STAYS] * 4 + [LATE]).report()
-    cohort.reveal(lambda revealed: Revealed(revealed.shares | {cohort.seat(victim): shamir.new_secret()}))
+    cohort.reveal(lambda revealed: revealed | {cohort.seat(victim): shamir.new_secret()})
     with pytest.raises(RoundDropped, match="wrong share"):
         cohort.server.unmask()
 
@@ -276,8 +277,9 @@ def test_a_secret_takes_exactly_its_threshold_of_shares():
 
 def test_the_largest_cohorts_messages_fit():
     seats, keys = Circle.of(limits.PHONES).around(0), PhoneMasking.start().keys
-    for message in (Neighbourhood(0, dict.fromkeys(seats, keys)), Shares(dict.fromkeys(seats, bytes(92)))):
-        assert travelled(message) == message and len(msgspec.json.encode(message)) < limits.MESSAGE_BYTES / 4
+    neighbourhood, shares = Neighbourhood(0, dict.fromkeys(seats, keys)), dict.fromkeys(seats, bytes(92))
+    for message, kind in ((neighbourhood, Neighbourhood), (shares, Shares)):
+        assert travelled(message, kind) == message and len(msgspec.json.encode(message)) < limits.MESSAGE_BYTES / 4
 
 
 def unmasked(change, weight, scale, seed=0):

@@ -79,7 +79,7 @@ class MaskedSum:
     def add_shares(self, phone: str, shares: Shares) -> None:
         self._expect(phone, Collecting.SHARES)
         seat = self._seats[phone]
-        if shares.sealed.keys() != self._circle.around(seat) - {seat}:
+        if shares.keys() != self._circle.around(seat) - {seat}:
             raise ProtocolError(Refusal.WRONG_SHAPE, "shares for other phones than its neighbours")
         self._shares[seat] = shares
         self._heard(phone)
@@ -87,7 +87,7 @@ class MaskedSum:
     def forward(self) -> dict[str, Shares]:
         self._end(Collecting.SHARES, least_reports(len(self._names)))
         return self._ask(Collecting.REPORTS, {
-            seat: Shares({near: self._shares[near].sealed[seat] for near in self._sharers_around(seat) - {seat}})
+            seat: {near: self._shares[near][seat] for near in self._sharers_around(seat) - {seat}}
             for seat in sorted(self._shares)
         })  # fmt: skip
 
@@ -109,17 +109,15 @@ class MaskedSum:
         self._revealed = {seat: {} for seat in near if near[seat]}
         self._lacking = set(self._revealed)
         enough = least_reports(self._holders)
-        return self._ask(
-            Collecting.REVEALED, {seat: Survivors(near[seat]) for seat in near if len(near[seat]) >= enough}
-        )
+        return self._ask(Collecting.REVEALED, {seat: near[seat] for seat in near if len(near[seat]) >= enough})
 
     def add_revealed(self, phone: str, revealed: Revealed) -> None:
         self._expect(phone, Collecting.REVEALED)
         holder, enough = self._seats[phone], least_shares(self._holders)
-        if revealed.shares.keys() != self._sharers_around(holder):
+        if revealed.keys() != self._sharers_around(holder):
             raise ProtocolError(Refusal.WRONG_SHAPE, "shares of other phones than its neighbours")
-        for seat in self._lacking.intersection(revealed.shares):
-            self._revealed[seat][holder] = revealed.shares[seat]
+        for seat in self._lacking.intersection(revealed):
+            self._revealed[seat][holder] = revealed[seat]
             if len(self._revealed[seat]) == enough:
                 self._lacking.remove(seat)
         self._heard(phone)

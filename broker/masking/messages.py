@@ -33,16 +33,11 @@ class Neighbourhood(msgspec.Struct, frozen=True):
     """The phone's own among them."""
 
 
-class Shares(msgspec.Struct, frozen=True):
-    sealed: Annotated[dict[Seat, Sealed], _FEW]
-    """By receiver on the way up, and by sender on the way down."""
+Shares = Annotated[dict[Seat, Sealed], _FEW]
+"""By receiver on the way up, and by sender on the way down."""
 
+Survivors = Annotated[list[Seat], _FEW]
+"""Those in the phone's neighbourhood whose reports are in the sum."""
 
-class Survivors(msgspec.Struct, frozen=True):
-    seats: Annotated[list[Seat], _FEW]
-    """Those in the phone's neighbourhood whose reports are in the sum."""
-
-
-class Revealed(msgspec.Struct, frozen=True):
-    shares: Annotated[dict[Seat, Bytes32], _FEW]
-    """One for each seat: of a survivor's own secret, and of anyone else's pairing secret."""
+Revealed = Annotated[dict[Seat, Bytes32], _FEW]
+"""A share for each seat: of a survivor's own secret, and of anyone else's pairing secret."""

@@ -23,7 +23,7 @@ class PhoneMasking(msgspec.Struct):
     own_secret: bytes
     neighbourhood: Neighbourhood | None = None
     channels: dict[int, bytes] = {}
-    sent: Shares = Shares({})
+    sent: Shares = {}
     held: dict[int, bytes] = {}
     """For each seat, a share of its own secret and then one of its pairing secret."""
     received: Shares | None = None
@@ -50,7 +50,7 @@ class PhoneMasking(msgspec.Struct):
         own = shamir.split(self.own_secret, keys, least_shares(len(keys)))
         pairing = shamir.split(self.pairing_secret, keys, least_shares(len(keys)))
         sealed = {seat: encrypt(key, me, seat, own[seat] + pairing[seat]) for seat, key in self.channels.items()}
-        self.neighbourhood, self.sent, self.held = neighbourhood, Shares(sealed), {me: own[me] + pairing[me]}
+        self.neighbourhood, self.sent, self.held = neighbourhood, sealed, {me: own[me] + pairing[me]}
         return self.sent
 
     def masks(self, shares: Shares) -> list[Mask]:
@@ -59,9 +59,9 @@ class PhoneMasking(msgspec.Struct):
             raise ProtocolError(Refusal.MALFORMED, "shares before a neighbourhood")
         me, keys = self.neighbourhood.seat, self.neighbourhood.keys
         _require(self.received in (None, shares), "a second set of shares")
-        _require(shares.sealed.keys() <= self.channels.keys(), "shares from a stranger")
-        _require(len(shares.sealed) + 1 >= least_reports(len(keys)), "too few neighbours")
-        opened = {seat: decrypt(self.channels[seat], seat, me, sealed) for seat, sealed in shares.sealed.items()}
+        _require(shares.keys() <= self.channels.keys(), "shares from a stranger")
+        _require(len(shares) + 1 >= least_reports(len(keys)), "too few neighbours")
+        opened = {seat: decrypt(self.channels[seat], seat, me, sealed) for seat, sealed in shares.items()}
         pairing = KeyPair(self.pairing_secret)
         masks = [own_mask(self.own_secret), *(pairing.mask(me, seat, keys[seat].pairing) for seat in opened)]
         self.received, self.held = shares, self.held | opened
@@ -70,12 +70,12 @@ class PhoneMasking(msgspec.Struct):
     def reveal(self, survivors: Survivors) -> Revealed:
         if self.neighbourhood is None or self.received is None:
             raise ProtocolError(Refusal.MALFORMED, "survivors before shares")
-        seats = set(survivors.seats)
+        seats = set(survivors)
         _require(self.survivors in (None, survivors), "a second set of survivors")
         _require(seats <= self.held.keys(), "a survivor that sent no shares")
         _require(len(seats) >= least_reports(len(self.neighbourhood.keys)), "too few survivors")
         self.survivors = survivors
-        return Revealed({seat: both[:32] if seat in seats else both[32:] for seat, both in self.held.items()})
+        return {seat: both[:32] if seat in seats else both[32:] for seat, both in self.held.items()}
 
 
 def _require(condition: bool, otherwise: str) -> None:

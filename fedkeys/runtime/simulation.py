@@ -112,7 +112,7 @@ class Simulation:
             return await self._hand_over(event, self._parcels.pop(sequence, None))
         elif phone := world.still_connected(event):
             if isinstance(event, GoesOffline):
-                await self._go_offline(phone, event.back_after)
+                await self._go_offline(phone, event.away_until)
             elif phone.model_data and phone.machine.invite == event.invite:
                 await self._finish_training(phone, event.invite, phone.model_data)
         return []
@@ -127,9 +127,9 @@ class Simulation:
         world, number = self.world, phone_number(name)
         session = self._fleet.availability.next_session(number, world.now)
         machine = Phone(name, self._coordinator.stamp, self._fleet.text(number).training_chars)
-        phone = world.online[name] = OnlinePhone(machine, leaves=session[1] if session else world.now)
+        phone = world.online[name] = OnlinePhone(machine, leaves_at=session[1] if session else world.now)
         connection = f"c{world.sequence}"
-        world.schedule(phone.leaves, name, GoesOffline(name, connection, back_after=phone.leaves))
+        world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))
         await self._connect(phone, connection)
         await self._obey(phone, machine.connected(connection, world.now))
 
@@ -138,13 +138,13 @@ class Simulation:
         topics = [self._topics.down(name), *([self._topics.model] if phone.listens_for_model else [])]
         await self._courier.connect(name, topics, phone.machine.will(connection))
 
-    async def _go_offline(self, phone: OnlinePhone, back_after: float) -> None:
+    async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name
         await self._obey(phone, phone.machine.go_offline(self.world.now))
         self._courier.drop(name)
         del self.world.online[name]
         self.world.schedule(self.world.now + _KEEPALIVE, name, IsMissed(name, phone.machine.connection))
-        self._schedule_session(name, back_after)
+        self._schedule_session(name, away_until)
 
     # Messages
 
@@ -158,16 +158,16 @@ class Simulation:
         parcels = self._courier.post(COORDINATOR, names, send.topic, seal(self._coordinator.stamp, send.message))
         for phone, parcel in zip(recipients, parcels, strict=True):
             speed = self._hardware(phone.machine.name).bytes_down_per_second
-            phone.downlink_free = max(self.world.now, phone.downlink_free) + _size(send) / speed
-            self._schedule_arrival(phone, send, parcel, phone.downlink_free)
+            phone.downlink_free_at = max(self.world.now, phone.downlink_free_at) + _size(send) / speed
+            self._schedule_arrival(phone, send, parcel, phone.downlink_free_at)
 
     def _send_up(self, phone: OnlinePhone, send: Send) -> None:
         name = phone.machine.name
         [parcel] = self._courier.post(name, [COORDINATOR], send.topic, seal(phone.machine.stamp, send.message))
-        phone.uplink_free = (
-            max(self.world.now, phone.uplink_free) + _size(send) / self._hardware(name).bytes_up_per_second
+        phone.uplink_free_at = (
+            max(self.world.now, phone.uplink_free_at) + _size(send) / self._hardware(name).bytes_up_per_second
         )
-        self._schedule_arrival(phone, send, parcel, phone.uplink_free)
+        self._schedule_arrival(phone, send, parcel, phone.uplink_free_at)
 
     def _schedule_arrival(self, phone: OnlinePhone, send: Send, parcel: Parcel, sent: float) -> None:
         name = phone.machine.name
@@ -226,7 +226,7 @@ class Simulation:
                 chars[name] = self._fleet.chars_to_train(number, invite)
                 ends = self.world.now + len(offer.data) / hardware.bytes_down_per_second
                 ends += chars[name] / hardware.chars_per_second
-                if ends < min(phone.leaves, round.assignments[name].expires):
+                if ends < min(phone.leaves_at, round.assignments[name].expires):
                     forecasts.append((ends, ends + len(offer.data) / hardware.bytes_up_per_second, name))
         closes = max(sorted(arrives for _, arrives, _ in forecasts)[: round.wanted], default=0)
         needed = [name for ends, _, name in sorted(forecasts) if ends <= closes or self._coordinator.plan.buffered]

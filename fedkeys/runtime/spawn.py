@@ -220,7 +220,7 @@ class _FleetHost(Follower):
             activities = [self._online[n].machine.activity if n in self._online else Activity.OFFLINE for n in numbers]
             counts = Counter(activities)
             standings = "".join(map(self._standing, numbers, activities))
-            self.observer.fleet(standings, {each.value: counts[each] for each in Activity if counts[each]})
+            self.observer.fleet(standings, {each.replace("_", " "): counts[each] for each in Activity if counts[each]})
             await asyncio.sleep(0.2 + len(numbers) / 10_000)
 
     def _standing(self, number: int, activity: Activity) -> Standing:

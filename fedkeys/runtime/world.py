@@ -10,11 +10,13 @@ from fedkeys.broker.messages import Invite, Message
 from fedkeys.device_sim.phone import Phone
 
 
-class _Event(msgspec.Struct, frozen=True, tag=True):
+class _Event(msgspec.Struct, frozen=True):
+    """Checkpoints hold these, so each spells its tag out."""
+
     phone: str
 
 
-class ComesOnline(_Event, frozen=True):
+class ComesOnline(_Event, frozen=True, tag="comes_online"):
     pass
 
 
@@ -24,24 +26,24 @@ class _OfConnection(_Event, frozen=True):
     connection: str
 
 
-class GoesOffline(_OfConnection, frozen=True):
-    back_after: float
+class GoesOffline(_OfConnection, frozen=True, tag="goes_offline"):
+    away_until: float
 
 
-class FinishesTraining(_OfConnection, frozen=True):
+class FinishesTraining(_OfConnection, frozen=True, tag="finishes_training"):
     invite: Invite
 
 
 Route = Literal["up", "down", "model"]
 
 
-class Arrives(_OfConnection, frozen=True):
+class Arrives(_OfConnection, frozen=True, tag="arrives"):
     route: Route
     """Not the topic, since a resumed run may have another id."""
     message: Message
 
 
-class IsMissed(_Event, frozen=True):
+class IsMissed(_Event, frozen=True, tag="is_missed"):
     """The keepalive of a lost phone runs out."""
 
     connection: str
@@ -52,10 +54,10 @@ Event = ComesOnline | GoesOffline | FinishesTraining | Arrives | IsMissed
 
 class OnlinePhone(msgspec.Struct):
     machine: Phone
-    leaves: float
+    leaves_at: float
     listens_for_model: bool = False
-    uplink_free: float = 0.0
-    downlink_free: float = 0.0
+    uplink_free_at: float = 0.0
+    downlink_free_at: float = 0.0
     model_data: bytes | None = None
     """While it trains."""
     training_since: float = 0.0
