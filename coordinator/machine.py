@@ -30,8 +30,10 @@ from fedkeys.broker.messages import (
 )  # fmt: skip
 from fedkeys.broker.topics import Topics
 from fedkeys.coordinator.bounds import check_report
+from fedkeys.coordinator.buffered_conductor import BufferedConductor
 from fedkeys.coordinator.conductor import Conductor
 from fedkeys.coordinator.global_model import Offer
+from fedkeys.coordinator.masked_conductor import MaskedConductor
 from fedkeys.coordinator.outbox import Effect as Effect
 from fedkeys.coordinator.outbox import Outbox
 from fedkeys.coordinator.plan import Plan
@@ -47,7 +49,8 @@ class Coordinator:
         self.topics = Topics(run_id)
         self.stamp = Stamp(run_id, state.instance, state.epoch)
         self._outbox = Outbox(self.topics, state)
-        self._conductor = Conductor(plan, state, self._outbox, private)
+        conductor = MaskedConductor if plan.secure else BufferedConductor if plan.buffered else Conductor
+        self._conductor = conductor(plan, state, self._outbox, private)
         self._resent_since, self._resent = -math.inf, 0
 
     @property
@@ -205,10 +208,8 @@ class Coordinator:
             self._reject(phone, error.reason)
 
     def _masking(self, phone: str, message: Keys | Shares | Reveal) -> None:
-        masks, assignment = self._conductor.masks, self.round.assignments.get(phone) if self.round else None
-        if masks and assignment and assignment.invite.assignment == message.assignment:
-            masks.hear(phone, message)
-        elif not isinstance(message, Reveal):  # a round closes as soon as enough of those have come
+        # A round closes as soon as enough have revealed, so the others did nothing wrong.
+        if not self._conductor.hear(phone, message) and not isinstance(message, Reveal):
             self._refuse_settled(phone, message.assignment)
 
     def _unsettled(self, phone: str, number: int | None = None) -> Assignment | None:

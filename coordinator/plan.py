@@ -60,8 +60,9 @@ class Plan:
     over_select: float = 1.3
     wait_for_all: bool = False
     buffered: bool = False
-    """Phones work on across rounds, and each that finishes is replaced at once (FedBuff, Nguyen et al. 2022)."""
+    """Phones work on across rounds."""
     secure: bool = False
+    """Reports are masked, which rules out `buffered`."""
     encoding: Encoding = Encoding.FP32
     seed: int = 0
 
