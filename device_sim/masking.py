@@ -7,7 +7,7 @@ from fedkeys.broker.masking.keys import Mask
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.masking.words import Words
-from fedkeys.broker.messages import Encoding, Neighbours, Report, Reveal, Shares, Survivors
+from fedkeys.broker.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
 from fedkeys.device_sim.jobs import Trained
 
 
@@ -17,6 +17,9 @@ class Masker(msgspec.Struct):
     masks: list[Mask] | None = None
     unmasked: Trained | None = None
     """A report that was ready before its masks were."""
+
+    def keys(self, assignment: int) -> Keys:
+        return Keys(assignment, self.secrets.keys)
 
     def answer(self, question: Neighbours | Shares | Survivors) -> Shares | Reveal | None:
         match question:

@@ -18,7 +18,7 @@ import msgspec
 from fedkeys.broker.chunks import Assembly, cut
 from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
 from fedkeys.broker.envelope import Stamp, seal, unseal
-from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.broker.errors import ProtocolError
 from fedkeys.broker.link import Will
 from fedkeys.broker.messages import (
     CheckIn,
@@ -28,7 +28,6 @@ from fedkeys.broker.messages import (
     Gone,
     Grant,
     Invite,
-    Keys,
     Message,
     Neighbours,
     Outcome,
@@ -158,7 +157,7 @@ class Phone(msgspec.Struct):
             case Invite() if message.assignment > self.newest_assignment:
                 return self._accept(message, now)
             case Invite() if message.assignment == current and self.masker:
-                return [self._say(Keys(message.assignment, self.masker.secrets.keys))]
+                return [self._say(self.masker.keys(message.assignment))]
             case Neighbours() | Shares() | Survivors() if message.assignment == current and self.masker:
                 answer = self.masker.answer(message)
                 return [self._say(answer)] if answer else self._report_if_masked(self.masker, now)
@@ -191,7 +190,7 @@ class Phone(msgspec.Struct):
         self._enter(Activity.DOWNLOADING, now)
         if invite.scale:
             self.masker = Masker(invite.scale)
-            effects.append(self._say(Keys(invite.assignment, self.masker.secrets.keys)))
+            effects.append(self._say(self.masker.keys(invite.assignment)))
         return [*effects, Subscribe(self.topics.model), self._say(Fetch(invite.model.version))]
 
     def _report_if_masked(self, masker: Masker, now: float) -> list[Effect]:
@@ -199,28 +198,32 @@ class Phone(msgspec.Struct):
         return self._finish_with(masked, now) if masked else []
 
     def _finish_with(self, result: Trained | Declined, now: float) -> list[Effect]:
-        effects: list[Effect] = [Unsubscribe(self.topics.model)] if self.download else []
-        if self.activity is Activity.TRAINING and isinstance(result, Declined):
-            effects.append(StopWork())
-        self.download, self.result = None, result
+        effects = self._break_off() if isinstance(result, Declined) else []
+        self.result = result
         self._enter(Activity.REPORTING, now)
         return effects + self._announce_result()
 
     def _announce_result(self) -> list[Effect]:
-        if isinstance(self.result, Trained):
-            return [self._say(self.result.report)]
-        if self.result is None and self.masker:  # its masks are still to come, unless the round has ended
-            return [self._say(Keys(self.newest_assignment, self.masker.secrets.keys))]
-        reason = self.result.reason if self.result else Refusal.MALFORMED
-        return [self._say(Decline(self.newest_assignment, reason))]
+        match self.result:
+            case Trained(report=report):
+                return [self._say(report)]
+            case Declined(reason=reason):
+                return [self._say(Decline(self.newest_assignment, reason))]
+        # Its masks are still to come, unless the round has ended, and then this gets it the outcome.
+        return [self._say(self.masker.keys(self.newest_assignment))] if self.masker else []
 
     def _abandon(self, now: float) -> list[Effect]:
-        effects: list[Effect] = [Unsubscribe(self.topics.model)] if self.download else []
-        if self.activity is Activity.TRAINING:
-            effects.append(StopWork())
-        self.invite = self.download = self.masker = self.result = None
+        effects = self._break_off()
+        self.invite = self.masker = self.result = None
         self._enter(Activity.IDLE, now)
         return effects
+
+    def _break_off(self) -> list[Effect]:
+        """Ends the download or the training, if one is going on."""
+        if self.download:
+            self.download = None
+            return [Unsubscribe(self.topics.model)]
+        return [StopWork()] if self.activity is Activity.TRAINING else []
 
     def _enter(self, activity: Activity, now: float) -> None:
         waits = {Activity.OFFLINE: math.inf, Activity.TRAINING: math.inf, Activity.IDLE: self.patience.idle}

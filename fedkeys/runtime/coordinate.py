@@ -77,7 +77,7 @@ class _Host:
         except asyncio.CancelledError:
             if not self._ledger.records:
                 raise
-            return self._summary("interrupted")
+            return self._ledger.summarise("interrupted")
         finally:
             if self._claims.settled and self._state is RunState.RUNNING:
                 self._link.abort()  # the will tells everyone that the run is paused
@@ -97,7 +97,7 @@ class _Host:
             await self._link.flushed(5)
             raise
         self._ledger.save_model()
-        summary = self._summary("target" if self._target_reached() else "rounds")
+        summary = self._ledger.summarise("target" if self._target_reached() else "rounds")
         self._state = RunState.FINISHED
         with suppress(TimeoutError):
             async with asyncio.timeout(_FAREWELL_SECONDS):
@@ -167,6 +167,3 @@ class _Host:
     def _target_reached(self) -> bool:
         target = self._ledger.config.target_accuracy
         return bool(target and (self._ledger.recent_cohort_accuracy() or 0) >= target)
-
-    def _summary(self, stopped: str) -> Summary:
-        return self._ledger.summarise(stopped)

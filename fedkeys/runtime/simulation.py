@@ -4,9 +4,8 @@ import asyncio
 import math
 
 from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.envelope import seal
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
-from fedkeys.broker.messages import Chunk, Invite
+from fedkeys.broker.messages import Invite
 from fedkeys.broker.progress import RoundRecord
 from fedkeys.coordinator import machine
 from fedkeys.coordinator.round import Round
@@ -18,23 +17,13 @@ from fedkeys.device_sim.jobs import Trained
 from fedkeys.device_sim.phone import Phone, StartWork, StopWork
 from fedkeys.device_sim.pools import Pool
 from fedkeys.models.errors import InputError, RunError
-from fedkeys.runtime.courier import COORDINATOR, Courier, Parcel
+from fedkeys.runtime.courier import Courier
+from fedkeys.runtime.transit import Transit, recipient
 from fedkeys.runtime.workshop import Work, Workshop
-from fedkeys.runtime.world import (
-    Arrives,
-    ComesOnline,
-    FinishesTraining,
-    GoesOffline,
-    IsMissed,
-    OnlinePhone,
-    Route,
-    World,
-)
+from fedkeys.runtime.world import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
 
 _KEEPALIVE = 5.0
 _PATIENCE_DAYS = 60
-# A fixed size for every message's JSON, so that the length of a run's id can't change its result.
-_HEADER_BYTES = 250
 
 
 class Simulation:
@@ -42,7 +31,7 @@ class Simulation:
         self.world = World(text_crc32=fleet.text_crc32())
         self._coordinator, self._fleet, self._courier = coordinator, fleet, courier
         self._topics = coordinator.topics
-        self._parcels: dict[int, Parcel] = {}
+        self._transit = Transit(self.world, fleet, courier, coordinator.stamp)
         self._workshop = Workshop(fleet, pool)
 
     def _hardware(self, name: str) -> Hardware:
@@ -55,7 +44,7 @@ class Simulation:
     async def restore(self, world: World) -> None:
         if world.text_crc32 != self.world.text_crc32:
             raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
-        self.world = world
+        self.world, self._transit = world, Transit(world, self._fleet, self._courier, self._coordinator.stamp)
         for phone in world.online.values():
             phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
             await self._connect(phone, phone.machine.connection)
@@ -65,12 +54,8 @@ class Simulation:
         world, coordinator = self.world, self._coordinator
         give_up_at = world.now + coordinator.plan.timing.pause + _PATIENCE_DAYS * DAY
         while True:
-            if (
-                coordinator.round is None
-                and world.now > give_up_at
-                and len(world.online) < FEWEST_REPORTS
-                and coordinator.plan.secure
-            ):
+            too_few = coordinator.plan.secure and coordinator.round is None and len(world.online) < FEWEST_REPORTS
+            if too_few and world.now > give_up_at:
                 raise RunError(
                     f"--secure needs {FEWEST_REPORTS} phones online at once, and waited {_PATIENCE_DAYS} days."
                 )
@@ -82,12 +67,12 @@ class Simulation:
             else:
                 raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
             sends = [effect for effect in effects if isinstance(effect, Send)]
-            invites = {_recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
+            invites = {recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
             if invites and coordinator.round:
                 self._anticipate(coordinator.round, invites)
                 await asyncio.sleep(0)  # lets the jobs reach the workers
             for send in sends:
-                self._send_down(send)
+                self._transit.send_down(send)
             for effect in effects:
                 if isinstance(effect, RoundRecord):
                     return self._completed(effect)
@@ -109,7 +94,7 @@ class Simulation:
             will = Phone(event.phone, self._coordinator.stamp).will(event.connection)
             return self._coordinator.receive(will.topic, will.payload, world.now)
         elif isinstance(event, Arrives):
-            return await self._hand_over(event, self._parcels.pop(sequence, None))
+            return await self._hand_over(sequence, event)
         elif phone := world.still_connected(event):
             if isinstance(event, GoesOffline):
                 await self._go_offline(phone, event.away_until)
@@ -148,59 +133,22 @@ class Simulation:
 
     # Messages
 
-    def _send_down(self, send: Send) -> None:
-        if send.topic == self._topics.model:
-            recipients = [phone for phone in self.world.online.values() if phone.listens_for_model]
-        else:
-            recipient = self.world.online.get(_recipient(send))
-            recipients = [recipient] if recipient else []
-        names = [phone.machine.name for phone in recipients]
-        parcels = self._courier.post(COORDINATOR, names, send.topic, seal(self._coordinator.stamp, send.message))
-        for phone, parcel in zip(recipients, parcels, strict=True):
-            speed = self._hardware(phone.machine.name).bytes_down_per_second
-            phone.downlink_free_at = max(self.world.now, phone.downlink_free_at) + _size(send) / speed
-            self._schedule_arrival(phone, send, parcel, phone.downlink_free_at)
-
-    def _send_up(self, phone: OnlinePhone, send: Send) -> None:
-        name = phone.machine.name
-        [parcel] = self._courier.post(name, [COORDINATOR], send.topic, seal(phone.machine.stamp, send.message))
-        phone.uplink_free_at = (
-            max(self.world.now, phone.uplink_free_at) + _size(send) / self._hardware(name).bytes_up_per_second
-        )
-        self._schedule_arrival(phone, send, parcel, phone.uplink_free_at)
-
-    def _schedule_arrival(self, phone: OnlinePhone, send: Send, parcel: Parcel, sent: float) -> None:
-        name = phone.machine.name
-        route: Route = "up" if parcel.sender == name else "model" if send.topic == self._topics.model else "down"
-        event = Arrives(name, phone.machine.connection, route, send.message)
-        self._parcels[self.world.schedule(sent + self._hardware(name).latency, parcel.sender, event)] = parcel
-
-    async def _hand_over(self, event: Arrives, parcel: Parcel | None) -> list[machine.Effect]:
-        phone = self.world.still_connected(event)
-        if phone is None or (event.route == "model" and not phone.listens_for_model):
-            if parcel:
-                self._courier.forget(parcel)
+    async def _hand_over(self, sequence: int, event: Arrives) -> list[machine.Effect]:
+        if (arrived := await self._transit.collect(sequence, event)) is None:
             return []
-        parcel = parcel or self._post_again(event)
-        payload = await self._courier.collect(parcel)
+        topic, payload = arrived
         if event.route == "up":
-            return self._coordinator.receive(parcel.topic, payload, self.world.now)
+            return self._coordinator.receive(topic, payload, self.world.now)
+        phone = self.world.online[event.phone]
         await self._obey(phone, phone.machine.receive(payload, self.world.now))
         return []
-
-    def _post_again(self, event: Arrives) -> Parcel:
-        """A message that was in flight when the checkpoint was written."""
-        name, topics = event.phone, self._topics
-        sender, recipient = (name, COORDINATOR) if event.route == "up" else (COORDINATOR, name)
-        topic = {"up": topics.up(name), "down": topics.down(name), "model": topics.model}[event.route]
-        return self._courier.post(sender, [recipient], topic, seal(self._coordinator.stamp, event.message))[0]
 
     async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
         link = self._courier.links[phone.machine.name]
         for effect in effects:
             match effect:
                 case Send():
-                    self._send_up(phone, effect)
+                    self._transit.send_up(phone, effect)
                 case Subscribe():
                     phone.listens_for_model = True
                     await link.subscribe(effect.topic)
@@ -247,11 +195,3 @@ class Simulation:
         self.world.stop_training(phone)
         self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
         await self._obey(phone, phone.machine.worked(answer, self.world.now))
-
-
-def _recipient(send: Send) -> str:
-    return send.topic.rpartition("/")[2]
-
-
-def _size(send: Send) -> int:
-    return _HEADER_BYTES + (len(send.message.data) if isinstance(send.message, Chunk) else 0)
