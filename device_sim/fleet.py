@@ -26,6 +26,10 @@ def phone_number(name: str) -> int:
     return int(name.removeprefix(_PREFIX))
 
 
+def is_phone_name(name: str) -> bool:
+    return name.removeprefix(_PREFIX).isdecimal() and name == phone_name(phone_number(name))
+
+
 @dataclass(frozen=True)
 class Fleet:
     texts: list[PhoneText]

@@ -179,6 +179,14 @@ def test_a_fleet_that_spreads_people_over_phones_refuses_a_private_run(programs,
     programs.fedkeys("spawn", **PHONES, split="iid", broker=broker).says("promises differential").ends_with(2)
 
 
+def test_such_a_fleet_also_refuses_a_private_run_that_takes_over_from_a_plain_one(programs, broker):
+    plain = programs.fedkeys("coordinator", **NETWORK, rounds=10**6, broker=broker, out="plain")
+    fleet = programs.fedkeys("spawn", **PHONES, split="iid", broker=broker).says("is there").says("This fleet has")
+    plain.die()
+    programs.fedkeys("coordinator", **NETWORK, dp_noise=1, rounds=1, broker=broker, out="private")
+    fleet.says("promises differential").ends_with(2)
+
+
 def test_masks_that_can_never_have_three_phones_end_the_run():
     Path("trace.csv").write_text("phone,start,end\na,0,600\nb,9000,9600\nc,20000,20600\n")
     with pytest.raises(fedkeys.RunError, match="3 phones online at once"):

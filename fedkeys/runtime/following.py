@@ -21,7 +21,7 @@ class Follower:
         self.topics, self.observer = Topics(run_id), observer
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
-        self._failed = self.private = False
+        self._failed = False
         client_id = f"fedkeys-{secrets.token_hex(6)}"
         self.link = SteadyLink(
             dial,
@@ -42,7 +42,7 @@ class Follower:
         if not self.started.is_set():
             self.observer.note(f"Waiting for the coordinator of run {self.topics.run!r}.")
 
-    def running(self) -> None:
+    def running(self, status: Status) -> None:
         """The coordinator has started, resumed or reconnected."""
 
     def heard(self, message: Message) -> None:
@@ -58,11 +58,11 @@ class Follower:
             return
         state = message.state if isinstance(message, Status) else None
         if isinstance(message, Status) and state is RunState.RUNNING:
-            self.stamp, self.private = stamp, message.private
+            self.stamp = stamp
             self.started.set()
             self.finished.clear()
             self.observer.note(f"The coordinator of run {self.topics.run!r} is there.")
-            self.running()
+            self.running(message)
         elif stamp.instance != self.stamp.instance or not self.started.is_set():
             return
         elif state in (RunState.FINISHED, RunState.FAILED):

@@ -11,7 +11,7 @@ from fedkeys.broker.cluster import Cluster
 from fedkeys.broker.envelope import seal
 from fedkeys.broker.errors import ProtocolError
 from fedkeys.broker.limits import TRANSFER_CHUNKS
-from fedkeys.broker.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress
+from fedkeys.broker.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, Status
 from fedkeys.broker.topics import NAME_RULE, Topics, is_name
 from fedkeys.device_sim.download import decode_model
 from fedkeys.device_sim.jobs import Answer, TrainJob
@@ -74,7 +74,7 @@ class OwnPhone(Follower):
         self._has_lines.clear()
         self._all_averaged.set()
 
-    def running(self) -> None:
+    def running(self, status: Status) -> None:
         self._phone.check_in()
 
     def heard(self, message: Message) -> None:

@@ -1,42 +1,28 @@
 """`fedkeys spawn`: a fleet of simulated phones in wall time, for a coordinator that runs elsewhere."""
 
-import asyncio
 import math
-import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from fedkeys.broker import limits
-from fedkeys.broker.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, allow_connections
+from fedkeys.broker.launch import EMBEDDED_CONNECTIONS, allow_connections
 from fedkeys.broker.link import Dial
-from fedkeys.broker.messages import Outcome
 from fedkeys.broker.mosquitto_config import FLEET_LOGIN
-from fedkeys.broker.progress import Standing
-from fedkeys.broker.topics import Topics
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.settings import settled
-from fedkeys.device_sim.fleet import Fleet, phone_name
-from fedkeys.device_sim.jobs import Answer
-from fedkeys.device_sim.phone import Activity, StartWork
-from fedkeys.device_sim.pools import Pool, open_pool
+from fedkeys.device_sim.fleet import is_phone_name, phone_number
+from fedkeys.device_sim.pools import open_pool
 from fedkeys.models.errors import InputError
 from fedkeys.runtime import wiring
 from fedkeys.runtime.brokers import DEFAULT_RUN_ID, read_logins, running_broker
-from fedkeys.runtime.claims import Claims, IsTaken
+from fedkeys.runtime.claims import IsTaken
 from fedkeys.runtime.engines import with_kernel
+from fedkeys.runtime.fleet_host import FleetHost
 from fedkeys.runtime.fleet_setup import connections_needed, fleet_for, usual_availability, usually_online
-from fedkeys.runtime.following import Follower
-from fedkeys.runtime.live_phone import LivePhone
 from fedkeys.runtime.observer import Observer
-from fedkeys.runtime.tasks import alongside
-
-_SHOWN_SECONDS = 2.0
-_CONNECTIONS_A_SECOND = 500
 
 
 async def spawn(
@@ -48,7 +34,7 @@ async def spawn(
     logins = read_logins(logins_file) if logins_file else {}
     allowed: Sequence[int] = range(limits.PHONES)
     if logins:
-        allowed = sorted(int(name[6:]) for name in logins if name[6:].isdecimal() and name == phone_name(int(name[6:])))
+        allowed = sorted(map(phone_number, filter(is_phone_name, logins)))
         if FLEET_LOGIN not in logins or len(allowed) < (config.devices or 1):
             raise InputError(
                 f"{logins_file} must hold the login {FLEET_LOGIN!r} and one for each phone. It has {len(allowed)}."
@@ -63,15 +49,15 @@ async def spawn(
     fleet = fleet_for(with_kernel(config, observer.note), texts)
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
     online = usually_online(fleet, devices)  # in all the shards, which share the broker
-    host = _FleetHost(
+    host = FleetHost(
         dial_as,
         settled(config.run_id),
         observer,
         fleet,
         open_pool(settled(config.workers)),
         time_scale,
-        # The embedded broker has no logins, and one that has might refuse the question.
         dealt=config.split != "person",
+        # The embedded broker has no logins, and one that has might refuse the question.
         needs_large_broker=online > EMBEDDED_CONNECTIONS and not (logins or broker.login or broker.tls),
     )
     await host.run(_chooser(allowed, devices, shard))
@@ -93,140 +79,3 @@ def _chooser(
         raise InputError(f"{devices} phones can't be divided into {shards} shards.")
     mine = list(allowed[(index - 1) * devices // shards : index * devices // shards])
     return lambda is_taken: None if any(map(is_taken, mine)) else mine
-
-
-class _FleetHost(Follower):
-    def __init__(
-        self,
-        dial_as: Callable[[str], Dial],
-        run_id: str,
-        observer: Observer,
-        fleet: Fleet,
-        pool: Pool,
-        time_scale: float,
-        *,
-        dealt: bool,
-        needs_large_broker: bool,
-    ) -> None:
-        topics = [*([EMBEDDED_TOPIC] if needs_large_broker else []), Topics(run_id).claims]
-        super().__init__(dial_as(FLEET_LOGIN), run_id, observer, topics)
-        self._broker_is_too_small = False
-        self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
-        self._claims = Claims(
-            run_id,
-            "fleet",
-            "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard.",
-        )
-        self._dealt = dealt
-        self._online: dict[int, LivePhone] = {}
-        self._lately: dict[int, tuple[Standing, float]] = {}
-        self._began = time.monotonic()
-        self.averaged = 0
-
-    async def run(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
-        try:
-            await alongside(self.ended(), self._serve(choose), self.link.keep_connected(), self._claims.defend())
-        finally:
-            self.link.close()
-
-    def connected(self) -> None:
-        super().connected()
-        self._claims.repeat(self.link)
-
-    def running(self) -> None:
-        for phone in self._online.values():
-            phone.check_in()
-
-    def received(self, topic: str, payload: bytes) -> None:
-        if topic == self._claims.topic:
-            self._claims.receive(self.link, payload)
-        elif topic == EMBEDDED_TOPIC:
-            self._broker_is_too_small = True
-        else:
-            super().received(topic, payload)
-
-    async def _serve(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
-        numbers = await self._claims.settle(self.link, choose)
-        if self._broker_is_too_small:
-            raise InputError(
-                f"This fleet would have more phones online than the {EMBEDDED_CONNECTIONS:,} that the embedded broker "
-                "carries. Use `fedkeys broker --broker mosquitto`, or fewer --devices."
-            )
-        self.observer.note(
-            f"This fleet has {len(numbers)} phones, {phone_name(numbers[0])} to {phone_name(numbers[-1])}."
-        )
-        if numbers[-1] >= len(self._fleet.texts):
-            self.observer.note(f"The corpus has {len(self._fleet.texts)} people, so phones hold copies of their text.")
-        await self.started.wait()
-        if self.private and (self._dealt or numbers[-1] >= len(self._fleet.texts)):
-            raise InputError(
-                "This run promises differential privacy, and this fleet would spread one person's text over several "
-                f"phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
-            )
-        self._began = time.monotonic()
-        lives = (self._live(number, index / _CONNECTIONS_A_SECOND) for index, number in enumerate(numbers))
-        async with self._pool:  # only now: a waiting fleet needs no workers
-            await alongside(self._keep_showing(numbers), *lives)
-
-    @property
-    def _clock(self) -> float:
-        """The phones' time."""
-        return (time.monotonic() - self._began) * self._scale
-
-    async def _live(self, number: int, delay: float) -> None:
-        await asyncio.sleep(delay)
-        after = 0.0
-        while session := self._fleet.availability.next_session(number, max(after, self._clock)):
-            await asyncio.sleep((max(session.start, after) - self._clock) / self._scale)
-            after = session.end
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min((session.end - self._clock) / self._scale, 1e9)):
-                    seconds_away = await self._session(number)
-                    after = self._clock + seconds_away
-        await asyncio.sleep(math.inf)
-
-    async def _session(self, number: int) -> float:
-        """Returns if the phone drops out, with how long it stays away."""
-        dropped_out: asyncio.Queue[float] = asyncio.Queue()
-
-        async def work(start: StartWork) -> Answer:
-            seconds = self._fleet.chars_to_train(number, start.invite) / self._fleet.hardware(number).chars_per_second
-            if dropout := self._fleet.dropout(number, start.invite):
-                await asyncio.sleep(dropout.share_done * seconds / self._scale)
-                self._mark(number, Standing.DROPPED)
-                dropped_out.put_nowait(dropout.seconds_away)
-                await asyncio.sleep(math.inf)
-            # Real training queues for a worker only after its modelled time, so late phones cost little.
-            await asyncio.sleep(seconds / self._scale)
-            return await self._pool.submit(self._fleet.job(number, start.invite), start.model_data)
-
-        def heard(outcome: Outcome) -> None:
-            self.averaged += outcome.refusal is None
-            self._mark(number, Standing.LATE if outcome.refusal else Standing.REPORTED)
-
-        name = phone_name(number)
-        phone = self._online[number] = LivePhone(name, self.topics.run, self._dial_as(name), work, heard)
-        phone.machine.text_size = self._fleet.text(number).training_chars
-        try:
-            return await alongside(dropped_out.get(), phone.stay_online())
-        finally:
-            del self._online[number]
-
-    def _mark(self, number: int, standing: Standing) -> None:
-        self._lately[number] = (standing, time.monotonic() + _SHOWN_SECONDS)
-
-    async def _keep_showing(self, numbers: list[int]) -> None:
-        while True:
-            activities = [self._online[n].machine.activity if n in self._online else Activity.OFFLINE for n in numbers]
-            counts = Counter(activities)
-            standings = "".join(map(self._standing, numbers, activities))
-            self.observer.fleet(standings, {each.replace("_", " "): counts[each] for each in Activity if counts[each]})
-            await asyncio.sleep(0.2 + len(numbers) / 10_000)
-
-    def _standing(self, number: int, activity: Activity) -> Standing:
-        if activity in (Activity.DOWNLOADING, Activity.TRAINING, Activity.REPORTING):
-            return Standing.TRAINING
-        standing, until = self._lately.get(number, (Standing.IDLE, 0.0))
-        if time.monotonic() < until:
-            return standing
-        return Standing.OFFLINE if activity is Activity.OFFLINE else Standing.IDLE
