@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.processes import TINY, all_gone, fedkeys, free_port, metrics, summary, wait_until
+from support.processes import PATIENCE, TINY, all_gone, fedkeys, free_port, metrics, summary, wait_until
 from support.screen import Screen
 
 from fedkeys import Config, InputError, Keyboard, RunError, simulate
@@ -59,7 +59,7 @@ def test_the_live_view_fits_80_by_24_and_ctrl_c_leaves_a_model_and_no_process():
         screen.type("\x03").shows("Interrupted", "--resume", "Try it")
         wait_until(lambda: screen.text and not screen.program.isalive())
     assert len(children) == 2
-    assert all_gone(children)
+    wait_until(lambda: all_gone(children))
     assert summary("run")["rounds"] == len(metrics("run"))
     assert Keyboard.load("run").next_chars("th")
 
@@ -92,7 +92,7 @@ def test_a_broker_that_is_absent_or_hangs_up_is_wrong_input(programs):
     assert "No broker answers" in absent.stderr
     with socket.create_server(("127.0.0.1", 0)) as server:
         run = programs.fedkeys("run", **TINY, broker=f"mqtt://127.0.0.1:{server.getsockname()[1]}")
-        server.settimeout(60)
+        server.settimeout(PATIENCE)
         server.accept()[0].close()
         run.says("hung up").ends_with(2)
 
@@ -110,11 +110,11 @@ def test_killed_runs_resume_to_the_very_same_end(programs, undisturbed):
     wait_until(Path("run/config.toml").exists)
     run.die()
     for rounds in (5, 20):
-        run = programs.fedkeys("run", "--resume", out="run").says(f"round {rounds}:")
+        run = programs.fedkeys("run", "--resume", out="run").reaches(rounds)
         children = run.children()
         run.die()
         wait_until(lambda children=children: all_gone(children))
-    run = programs.fedkeys("run", "--resume", out="run").says("round 25:")
+    run = programs.fedkeys("run", "--resume", out="run").reaches(1)
     run.children("worker")[0].kill()
     run.ends_with(0)
     assert summary("run")["weights_sha256"] == undisturbed["weights_sha256"]

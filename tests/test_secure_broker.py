@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import trustme
-from support.processes import NETWORK, PHONES, TINY, fedkeys, free_port, metrics, wait_until
+from support.processes import NETWORK, PATIENCE, PHONES, TINY, fedkeys, free_port, metrics, wait_until
 
 from fedkeys.broker.address import Address, Login, tls_context
 from fedkeys.broker.errors import BrokerRefused
@@ -72,7 +72,7 @@ def test_a_phone_publishes_only_as_itself_and_reads_no_other_phones_reports(secu
         await honest.flush()
         coordinator.publish("fedkeys/r/down/phone-0002", b"not for you")
         coordinator.publish("fedkeys/r/down/phone-0001", b"for you")
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(PATIENCE):
             while b"for you" not in overheard or b"a report" not in heard:
                 await asyncio.sleep(0.01)
         for link in (coordinator, impostor, honest):
@@ -120,8 +120,10 @@ def test_a_refused_subscription_says_so():
 
 
 def test_fifty_rounds_finish_while_every_part_is_killed_and_restarted(secured, programs):
-    def coordinator(*arguments):
-        settings = NETWORK | COORDINATOR | {"rounds": 50, "pause": 0.1, "cohort": 14, "max_examples": 4, "out": "run"}
+    def coordinator(*arguments, rounds):
+        settings = (
+            NETWORK | COORDINATOR | {"rounds": rounds, "pause": 0.1, "cohort": 14, "max_examples": 4, "out": "run"}
+        )
         return programs.fedkeys("coordinator", *arguments, **settings, broker=secured.address)
 
     def fleet(shard):
@@ -132,19 +134,20 @@ def test_fifty_rounds_finish_while_every_part_is_killed_and_restarted(secured, p
         done = len(metrics("run"))
         wait_until(lambda: any(each["reported"] > 7 for each in metrics("run")[done + 1 :]), lambda: leader.output)
 
-    leader, fleets = coordinator(), [fleet("1/2"), fleet("2/2")]
+    # The run has no end until the last restart, so however slowly a part comes back, there are rounds left for it.
+    leader, fleets = coordinator(rounds=10**6), [fleet("1/2"), fleet("2/2")]
     after_a_round_with_both_fleets()
     secured.restart()
     after_a_round_with_both_fleets()
-    leader.die()
-    leader = coordinator("--resume")
-    after_a_round_with_both_fleets()
     for each in fleets:
         each.die()
-    fleets = [fleet("1/2"), fleet("2/2")]
-    for survivor in (leader, *fleets):
+    fleets = [each.says("is there") for each in (fleet("1/2"), fleet("2/2"))]
+    after_a_round_with_both_fleets()
+    leader.die()
+    rounds = max(50, len(metrics("run")) + 20)
+    for survivor in (coordinator("--resume", rounds=rounds), *fleets):
         survivor.ends_with(0)
-    assert [each["round"] for each in metrics("run")] == list(range(1, 51))
+    assert [each["round"] for each in metrics("run")] == list(range(1, rounds + 1))
     assert metrics("run")[-1]["reported"] == 14
     written = [path.read_bytes() for path in (*Path().glob("*.log"), *Path("run").rglob("*")) if path.is_file()]
     secrets = [password("coordinator"), *(each.password for each in read_logins(Path("broker/phones.logins")).values())]

@@ -1,10 +1,13 @@
 """Real fedkeys processes, which are all ended when their test is."""
 
+import atexit
 import json
+import re
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -34,8 +37,18 @@ def wait_until(condition, explain=lambda: "it never happened"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that stays free. The system hands out no port this low, and other tests skip those whose UDP twin is held."""
+    for port in range(20_000, 32_000):
+        twin = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            twin.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            twin.close()
+        else:
+            atexit.register(twin.close)
+            return port
+    raise AssertionError("no port is free")
 
 
 def metrics(folder):
@@ -65,15 +78,29 @@ class Program(subprocess.Popen):
 
     @property
     def output(self):
-        return self.log.read_text()
+        return self.log.read_text(errors="replace")  # it may be in the middle of a character
 
     def says(self, text):
         wait_until(lambda: self.poll() is not None or text in self.output, lambda: self.output)
         assert text in self.output, self.output
         return self
 
+    def reaches(self, round):
+        """Or any later round, since a resume may start beyond it."""
+
+        def reached():
+            return any(int(number) >= round for number in re.findall(r"^round (\d+):", self.output, re.M))
+
+        wait_until(lambda: self.poll() is not None or reached(), lambda: self.output)
+        assert reached(), self.output
+        return self
+
     def children(self, named=""):
-        return [each for each in psutil.Process(self.pid).children(recursive=True) if named in str(each.cmdline())]
+        found = []
+        for child in psutil.Process(self.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [child] if named in str(child.cmdline()) else []
+        return found
 
     def ends_with(self, code):
         wait_until(lambda: self.poll() is not None, lambda: self.output)
