@@ -95,6 +95,17 @@ def test_the_phone_applies_both_corrections():
     np.testing.assert_allclose(scaled, change * 10 / 4, rtol=1e-6)
 
 
+def test_a_phone_scores_its_held_out_text_and_trains_on_the_rest():
+    offer = Offer.of(initial_weights(Architecture(2, 3), 0), 0, Encoding.FP32)
+    invite = Invite(1, 1, offer.ref, fedkeys.LocalWork(), 0, Encoding.FP32, 1e3, 10**6, 9)
+    first, second = (
+        train(TrainJob("a", invite, PhoneText([b"abc" * 10], [held_out])), ReceivedModel(offer.ref, offer.data))
+        for held_out in (b"held", b"held out")
+    )
+    assert (first.report.chars, first.report.scored, second.report.scored) == (30 + 1, 4 + 1, 8 + 1)
+    assert first.change == second.change
+
+
 def test_in_timed_rounds_fast_phones_train_more_and_the_summary_says_who_took_part():
     texts = [["some words"] * 10 + ["more words " * 10] * 2] * 2
     config = fedkeys.Config(

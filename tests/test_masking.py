@@ -267,6 +267,13 @@ def test_a_damaged_report_drops_the_round(damage):
         cohort.report(spoil).reveal().server.unmask()
 
 
+def test_no_secret_serves_twice():
+    phones = [PhoneMasking.start() for _ in range(2)]
+    assert len({each for one in phones for each in (one.channel_secret, one.pairing_secret, one.own_secret)}) == 6
+    first, second = (shamir.split(phones[0].own_secret, range(3), 2) for _ in range(2))
+    assert len({phones[0].own_secret, *first.values(), *second.values()}) == 7
+
+
 def test_a_secret_takes_exactly_its_threshold_of_shares():
     secret = shamir.new_secret()
     shares = shamir.split(secret, [0, 1, 5, 77, limits.PHONES - 1], 3)

@@ -76,6 +76,17 @@ def test_a_late_report_never_enters_the_next_round():
     federation.in_flight[:0] = late  # the old change comes just when the new one has its grant
     federation.report("b", 1.0)
     assert federation.model == pytest.approx(1.0)
+    assert counts(federation.records[1]) == (2, 2, 0, 0)
+
+
+def test_a_change_that_arrives_at_the_deadline_is_late_even_if_the_timer_has_not_fired_yet():
+    federation = Federation("ab").open_round()
+    federation.finish("a", federation.result("a", 9.0))
+    federation.deliver(), federation.deliver()  # the report and its grant
+    federation.now += DEADLINE
+    federation.settle()
+    assert counts(federation.records[0]) == (2, 0, 0, 2)
+    assert not federation.model.any()
 
 
 def test_an_over_selected_round_closes_when_its_cohort_is_full():
