@@ -77,8 +77,8 @@ class Invite(_Tagged, frozen=True, tag="invite"):
     encoding: Encoding
     max_norm: Annotated[float, Meta(gt=0, le=limits.REPORT_NORM)]
     max_weight: Annotated[int, Meta(ge=1, le=limits.REPORT_WEIGHT)]
-    seconds: Seconds
-    """Time left until the deadline."""
+    seconds_left: Seconds
+    """Until the deadline."""
     boost: Annotated[float, Meta(gt=0, le=1)] = 1.0
     """What the phone multiplies its weight by, after capping it."""
     usual_steps: Annotated[float, Meta(gt=0, le=1e12)] | None = None

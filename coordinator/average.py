@@ -1,7 +1,8 @@
 """The weighted average of a round's reports, as one running sum."""
 
-from typing import Protocol
+from collections.abc import Callable
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,13 +13,23 @@ _SCALE = 2.0**24
 _CAPACITY = 2.0**62
 
 
-class Weighting(Protocol):
-    def __call__(self, weight: float, steps: int) -> float:
-        """A report's weight in the average, from the weight that its phone gave it and its number of local steps."""
+class Contribution(msgspec.Struct, frozen=True):
+    """What the coordinator knows of a report that it has accepted."""
+
+    phone: str
+    weight: float
+    """As the phone gave it, within the invitation's bounds."""
+    steps: int
+    loss: float
+    staleness: int
+    """Rounds that have closed since the phone got its model."""
 
 
-def as_reported(weight: float, steps: int) -> float:
-    return weight
+Weighting = Callable[[Contribution], float]
+
+
+def as_reported(contribution: Contribution) -> float:
+    return contribution.weight
 
 
 class RunningAverage:

@@ -71,7 +71,7 @@ class Conductor:
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
         self.harvest.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
-        self._state.roster.count_report(phone, assignment.invite.work, report.chars)
+        self._state.roster.count_report(phone, assignment.invite.work, report)
         self.settle(phone, Stage.ACCEPTED)
 
     def settle(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
@@ -127,7 +127,7 @@ class Conductor:
                 self.settle(phone, Stage.DROPPED, Refusal.LATE)
             elif assignment.stage is Stage.INVITED:
                 seconds = min(max(assignment.expires - now, 0), 1e12)
-                self._outbox.send(phone, replace(assignment.invite, seconds=seconds))
+                self._outbox.send(phone, replace(assignment.invite, seconds_left=seconds))
 
     def _can_close(self, round: Round, now: float) -> bool:
         return round.is_over(now)

@@ -7,7 +7,7 @@ from fedkeys.broker import limits
 from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.messages import Invite, Report
 from fedkeys.broker.tensors import decode_vector, norm
-from fedkeys.coordinator.average import RunningAverage, Weighting
+from fedkeys.coordinator.average import Contribution, RunningAverage, Weighting
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import Array
 
@@ -36,7 +36,8 @@ class Harvest:
             raise ProtocolError(Refusal.ABSURD_NORM)
         if weight := min(report.weight, invite.max_weight * invite.boost):
             scale = invite.max_norm / max(length, invite.max_norm) / (1 + staleness) ** 0.5
-            self._average.add(change, self._weighting(weight, report.steps), scale)
+            contribution = Contribution(phone, weight, report.steps, report.loss, staleness)
+            self._average.add(change, self._weighting(contribution), scale)
             self.norms.append(min(length, invite.max_norm))
             self.weights.append(weight / invite.boost)
         self.score += Score(report.scored, report.correct, report.bits)

@@ -8,7 +8,6 @@ from fedkeys.coordinator.global_model import Offer
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.selection import Candidate
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.errors import InputError
 from fedkeys.models.seeds import generator
 
 _HEAVIEST_MASKED = 100_000
@@ -21,13 +20,11 @@ def invite(
     algorithm, roster, number = plan.algorithm, state.roster, state.rounds + 1
     rng = generator(plan.seed, "selection", number, *([state.assignments] if plan.buffered else []))
     chosen = algorithm.selection(candidates, count, rng)
-    if not set(chosen) <= set(candidates):
-        raise InputError("The selection rule returned something that wasn't among its candidates.")
     work = algorithm.local_work(number)
     bounds = _bounds(state, plan, work)
     scale = _scale(state, plan, work, bounds, len(chosen)) if plan.secure and chosen else None
     invites = {}
-    for phone, *_ in dict.fromkeys(chosen):
+    for phone in dict.fromkeys(candidate.name for candidate in chosen):
         member = roster.members[phone]
         state.assignments += 1
         invites[phone] = Invite(
@@ -39,7 +36,7 @@ def invite(
             encoding=Encoding.MASKED if scale else plan.encoding,
             max_norm=bounds.norm,
             max_weight=bounds.weight,
-            seconds=min(plan.timing.deadline, 1e12),
+            seconds_left=min(plan.timing.deadline, 1e12),
             boost=algorithm.corrections.boost(member.reported, roster.reports / len(roster.members)),
             usual_steps=state.usual_steps if algorithm.corrections.steps else None,
             scale=scale,

@@ -77,7 +77,7 @@ class MaskedConductor(Conductor):
             if not self.holds_outcome(assignment):
                 continue
             if phone in self.harvest.phones:
-                state.roster.count_report(phone, assignment.invite.work, chars=0)
+                state.roster.count_report(phone, assignment.invite.work)
             elif assignment.stage is Stage.ACCEPTED:
                 round.move(phone, Stage.REJECTED, Refusal.ROUND_DROPPED)
                 state.roster.members[phone].standing = Standing.LATE

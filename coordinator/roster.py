@@ -6,7 +6,7 @@ import msgspec
 
 from fedkeys.broker import limits
 from fedkeys.broker.errors import ProtocolError, Refusal
-from fedkeys.broker.messages import CheckIn
+from fedkeys.broker.messages import CheckIn, Report
 from fedkeys.broker.progress import Standing
 from fedkeys.broker.work import LocalWork
 from fedkeys.coordinator.selection import Candidate
@@ -23,11 +23,15 @@ class Member(msgspec.Struct, gc=False):
     text_size: int = 0
     passes: float = 0.0
     """About how many times it has been asked to train on its whole text."""
+    loss: float | None = None
     once: bool = False
 
     @property
     def present(self) -> bool:
         return self.connection is not None and not self.silent
+
+    def as_candidate(self, name: str) -> Candidate:
+        return Candidate(name, self.invited, self.reported, self.passes, self.text_size, self.loss)
 
     def count_invitation(self, work: LocalWork) -> None:
         """Passes count when asked for. Otherwise phones too slow ever to report would stay first in line."""
@@ -44,8 +48,10 @@ class Roster(msgspec.Struct):
     reports: int = 0
     """Accepted ones, of all members."""
 
-    def count_report(self, phone: str, work: LocalWork, chars: int) -> None:
-        member = self.members[phone]
+    def count_report(self, phone: str, work: LocalWork, report: Report | None = None) -> None:
+        """A masked report tells nothing more than that it came."""
+        member, chars = self.members[phone], report.chars if report else 0
+        member.loss = report.loss if report and chars else None
         member.reported, self.reports = member.reported + 1, self.reports + 1
         if work.seconds and chars and member.text_size:  # only now is it known how far the phone came
             member.passes += chars / member.text_size - member.passes_asked(work)
@@ -78,8 +84,8 @@ class Roster(msgspec.Struct):
             member.connection = None
 
     def candidates(self) -> list[Candidate]:
-        present = ((name, member) for name, member in self.members.items() if member.present)
-        return sorted(Candidate(name, member.invited, member.reported, member.passes) for name, member in present)
+        present = sorted(name for name, member in self.members.items() if member.present)
+        return [self.members[name].as_candidate(name) for name in present]
 
     def standing(self, phone: str) -> Standing:
         member = self.members.get(phone)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from heapq import nsmallest
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+import msgspec
 import numpy as np
 
 
-class Candidate(NamedTuple):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     """All that the coordinator knows about a phone."""
 
     name: str
@@ -15,6 +16,10 @@ class Candidate(NamedTuple):
     reported: int
     passes: float
     """About how many times it has been asked to train on its whole text."""
+    text_size: int = 0
+    """Its training characters, to the nearest power of two; 0 if it didn't say."""
+    loss: float | None = None
+    """In nats, in its last accepted report. None before the first, and where reports are masked."""
 
 
 class Selection(Protocol):

@@ -50,12 +50,14 @@ class Request(msgspec.Struct, frozen=True):
     """None where the worker still has this model from its last job."""
 
 
-class Trained(msgspec.Struct, frozen=True, tag=True):
+class Trained(msgspec.Struct, frozen=True, tag="trained"):
+    """Checkpoints hold this and `Declined`, so both spell their tags out."""
+
     report: Report
     change: bytes
 
 
-class Declined(msgspec.Struct, frozen=True, tag=True):
+class Declined(msgspec.Struct, frozen=True, tag="declined"):
     reason: Refusal
 
 

@@ -28,4 +28,4 @@ def main(config: fedkeys.Config) -> fedkeys.Summary:
 
 
 if __name__ == "__main__":
-    main(fedkeys.Config(rounds=60, server_lr=0.02))
+    main(fedkeys.Config(rounds=60))

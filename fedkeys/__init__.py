@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fedkeys.broker.progress import RoundRecord
     from fedkeys.broker.work import LocalWork
     from fedkeys.config import Config
+    from fedkeys.coordinator.average import Contribution
     from fedkeys.coordinator.selection import Candidate
     from fedkeys.device_sim.hardware import Hardware
     from fedkeys.device_sim.keyboard import Keyboard
@@ -24,6 +25,7 @@ __all__ = [
     "SYMBOLS",
     "Candidate",
     "Config",
+    "Contribution",
     "Hardware",
     "InputError",
     "Keyboard",
@@ -37,6 +39,7 @@ _HOMES = {
     "SYMBOLS": "models.symbols",
     "Candidate": "coordinator.selection",
     "Config": "config",
+    "Contribution": "coordinator.average",
     "Hardware": "device_sim.hardware",
     "InputError": "models.errors",
     "Keyboard": "device_sim.keyboard",

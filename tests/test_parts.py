@@ -29,6 +29,21 @@ def test_parts_are_replaced_by_keyword():
         np.testing.assert_array_equal(tensor, initial_weights(Architecture(4, 8), 0, gain=2)[name])
 
 
+def test_selection_and_weighting_see_what_the_phones_reported():
+    offered, weighed = [], []
+    fedkeys.simulate(
+        replace(SMALL, close="all"),
+        texts=TEXTS,
+        selection=lambda candidates, *_: offered.append(candidates) or candidates[:2],
+        weighting=lambda contribution: weighed.append(contribution) or 1,
+    )
+    losses = {each.phone: each.loss for each in weighed[:2]}
+    assert [each.loss for each in offered[0]] == [None] * 4
+    assert [each.loss for each in offered[1]] == [losses["phone-0000"], losses["phone-0001"], None, None]
+    assert {(each.weight, each.steps, each.staleness) for each in weighed} == {(4 * (13 + 13 + 10), 1, 0)}
+    assert {each.text_size for each in offered[0]} == {128}
+
+
 def test_a_replaced_step_starts_from_the_plain_averages_rate_and_not_from_muons():
     own = fedkeys.simulate(SMALL, texts=TEXTS, server_step=lambda change, memory, _step: (change, memory))
     assert own.weights_sha256 == fedkeys.simulate(replace(SMALL, server_optimizer="sgd"), texts=TEXTS).weights_sha256

@@ -10,6 +10,7 @@ from support.processes import fedkeys as command
 
 import fedkeys
 from fedkeys.report.runs import PhoneRow, StoredRun
+from fedkeys.run_folder.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,10 @@ def test_phones_that_would_be_misread_are_refused(run, text, cause):
     (run / "phones.csv").write_text(text)
     with pytest.raises(fedkeys.InputError, match=cause):
         StoredRun.read(run)
+
+
+def test_a_line_that_is_still_being_written_is_left_out_wherever_it_ends():
+    first, second, _ = (Path(__file__).parent / "released/1/plain/metrics.jsonl").read_bytes().splitlines(keepends=True)
+    for end in range(len(second) - 1):
+        Path("metrics.jsonl").write_bytes(first + second[:end])
+        assert len(RunFolder(Path()).read_records()) == 1

@@ -40,7 +40,7 @@ def overhear(weights: Weights, text: PhoneText, *, masked: bool) -> Overheard:
     architecture, offer = Architecture.of(weights), Offer.of(weights, 0, Encoding.COMPACT)
     scale = Scale.fitted(len(_COHORT), limits.REPORT_NORM, 10_000, None) if masked else None
     encoding = Encoding.MASKED if scale else Encoding.COMPACT
-    invite = Invite(1, 1, offer.ref, LocalWork(), 0, encoding, limits.REPORT_NORM, 10_000, seconds=60, scale=scale)
+    invite = Invite(1, 1, offer.ref, LocalWork(), 0, encoding, limits.REPORT_NORM, 10_000, seconds_left=60, scale=scale)
     report = train(TrainJob(_COHORT[0], invite, text), ReceivedModel(offer.ref, offer.data))
     if scale:
         masker = _ready_to_mask(scale, architecture.size)

@@ -134,7 +134,7 @@ class RunFolder:
         check_format(self.path)
         path, lines = self.path / METRICS, self._metrics_lines()[:rounds]
         if rounds is None:
-            lines = [line for line in lines if line.strip() and (line.endswith((b"\n", b"\r", b"}")))]
+            lines = [line for line in lines if line.strip() and _is_whole(line)]
         try:
             records = [msgspec.json.decode(line, type=RoundRecord) for line in lines]
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -199,6 +199,10 @@ class RunFolder:
                 (self.path / name).unlink(missing_ok=True)
             if not keep_folder:
                 self.path.rmdir()
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.endswith((b"\n", b"\r")) or line.count(b"{") == line.count(b"}")
 
 
 def as_text_cell(name: str) -> str:

@@ -1,7 +1,7 @@
 """A researcher's own parts, checked so that a mistake in one is named, and not blamed on the phones."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 
 from fedkeys.broker import limits
 from fedkeys.broker.work import LocalWork
-from fedkeys.coordinator.average import Weighting
+from fedkeys.coordinator.average import Contribution, Weighting
+from fedkeys.coordinator.selection import Candidate, Selection
 from fedkeys.coordinator.server_step import ServerStep
 from fedkeys.device_sim.availability import Session
 from fedkeys.device_sim.hardware import Hardware
@@ -26,6 +27,7 @@ NextSession = Callable[[int, float], tuple[float, float] | None]
 
 def checked_algorithm(**parts: Any) -> dict[str, Any]:
     checks: dict[str, Callable[[Any], Any]] = {
+        "selection": _checked_selection,
         "local_work": _checked_work,
         "weighting": _checked_weighting,
         "server_step": _checked_step,
@@ -40,6 +42,17 @@ def _function(name: str, part: Any) -> Any:
     return part
 
 
+def _checked_selection(selection: Selection) -> Selection:
+    def checked(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+        given: Any = selection(list(candidates), count, rng)
+        chosen = list(given) if isinstance(given, Iterable) else [given]
+        if not (all(isinstance(each, Candidate) for each in chosen) and set(chosen) <= set(candidates)):
+            raise InputError("selection must return a list of the candidates that it was given, not names or numbers.")
+        return chosen
+
+    return checked
+
+
 def _checked_work(local_work: Callable[[int], LocalWork]) -> Callable[[int], LocalWork]:
     def checked(number: int) -> LocalWork:
         plain = msgspec.to_builtins(local_work(number), enc_hook=lambda numpy_scalar: numpy_scalar.item())
@@ -52,8 +65,8 @@ def _checked_work(local_work: Callable[[int], LocalWork]) -> Callable[[int], Loc
 
 
 def _checked_weighting(weighting: Weighting) -> Weighting:
-    def checked(weight: float, steps: int) -> float:
-        weight = float(weighting(weight, steps))
+    def checked(contribution: Contribution) -> float:
+        weight = float(weighting(contribution))
         if not 0 <= weight <= limits.REPORT_WEIGHT:
             raise InputError(f"weighting gave {weight:g}, and a weight must be from 0 to {limits.REPORT_WEIGHT:,}.")
         return weight
