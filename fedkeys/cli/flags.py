@@ -62,7 +62,11 @@ def with_settings(
             parameters.append(_parameter("config_file", Path | None, info, None))
         if hidden:
             info = switch(
-                "--help-all", "Show the flags that are seldom needed, too.", is_eager=True, callback=_help_all
+                "--help-all",
+                "Show the flags that are seldom needed, too.",
+                is_eager=True,
+                callback=_help_all,
+                rich_help_panel="More" if everyday else None,
             )
             parameters.append(_parameter("help_all", bool, info, False))
         with_config.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
