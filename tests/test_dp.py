@@ -179,5 +179,5 @@ def test_impossible_targets_are_named(epsilon, delta, named):
 
 def test_a_missing_accountant_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dp_accounting", None)
-    with pytest.raises(InputError, match=r"pip install .*privacy"):
+    with pytest.raises(InputError, match=r'install .*"dp-accounting>='):
         Guarantee.for_noise(1.0, 1e-6, Limits(10, 1, 1))

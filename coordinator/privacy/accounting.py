@@ -1,13 +1,12 @@
 """What a private run promises. The whole run is one Gaussian mechanism, whose ε comes from `dp-accounting`."""
 
-from importlib.util import find_spec
-
 import msgspec
 from msgspec.structs import replace
 
 from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
 from fedkeys.coordinator.privacy.participation import Limits
 from fedkeys.models.errors import InputError
+from fedkeys.models.extras import require_extra
 
 # The accountant cuts off tails of 1e-15.
 _LEAST_DELTA = 1e-12
@@ -96,7 +95,4 @@ def _check(name: str, value: float, least: float, most: float) -> None:
 
 
 def _require_accountant() -> None:
-    if find_spec("dp_accounting") is None:
-        raise InputError(
-            'Differential privacy needs an accountant. Install it from the fedkeys folder: pip install ".[privacy]"'
-        )
+    require_extra("privacy", "dp_accounting", needed_by="Differential privacy")

@@ -21,7 +21,7 @@ class _Conversation(msgspec.Struct, gc=False):
 
 
 def read_chat() -> Corpus:
-    folder = package_folder("chitchat_dataset", "Install it with: pip install chitchat-dataset==0.9.0")
+    folder = package_folder("chitchat_dataset")
     conversations = msgspec.json.decode((folder / "dataset.json").read_bytes(), type=dict[str, _Conversation])
     rows = [row for conversation in conversations.values() for turn in conversation.messages for row in turn]
     distinct = list(dict.fromkeys(rows))

@@ -25,9 +25,9 @@ class Corpus:
     """What had to be worked out, such as columns and code pages. Like `ignored`, it may hold people's names."""
 
 
-def package_folder(package: str, advice: str) -> Path:
+def package_folder(package: str) -> Path:
     """Where an installed data package lies. It isn't imported: only its files are needed."""
     spec = find_spec(package)
     if spec is None or spec.origin is None:
-        raise InputError(f"This corpus needs the package {package}. {advice}")
+        raise InputError(f"This corpus needs the package {package}. Install fedkeys again, with its dependencies.")
     return Path(spec.origin).parent
