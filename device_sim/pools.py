@@ -1,13 +1,12 @@
 """Where jobs run: in processes on this machine, in threads, or on Ray."""
 
 import asyncio
-from importlib.util import find_spec
 from typing import Protocol, Self
 
 from fedkeys.device_sim.jobs import Answer, Job
 from fedkeys.device_sim.pool import WorkerPool
 from fedkeys.device_sim.training.blueprint import Blueprint
-from fedkeys.models.errors import InputError
+from fedkeys.models.extras import require_extra
 
 
 class Pool(Protocol):
@@ -27,8 +26,7 @@ def open_pool(workers: int | str, own: Blueprint | None = None) -> Pool:
         return ThreadPool(int(workers), own)
     if isinstance(workers, int):
         return WorkerPool(workers)
-    if not find_spec("ray") or (workers != "ray" and not find_spec("grpc")):
-        raise InputError(f'--workers {workers} needs Ray. Install it from the fedkeys folder: pip install ".[ray]"')
+    require_extra("ray", *(["ray"] if workers == "ray" else ["ray", "grpc"]), needed_by=f"--workers {workers}")
     from fedkeys.device_sim.ray_pool import RayPool
 
     return RayPool(workers)

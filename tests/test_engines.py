@@ -110,7 +110,7 @@ def test_workers_are_a_number_or_ray():
 
 def test_without_the_extra_ray_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[ray\]"'):
+    with pytest.raises(InputError, match=r'install .*"ray\[client\]>='):
         open_pool("ray")
 
 
