@@ -1,7 +1,9 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import io
+import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,7 +14,6 @@ from fedkeys.view.formats import printable
 
 app = typer.Typer(
     help="A federated keyboard: simulated phones train a next-character model over MQTT.",
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
@@ -20,10 +21,29 @@ for commands in (training, corpus, keyboard, studies, deployment):
     app.add_typer(commands.app)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"fedkeys {version('fedkeys')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # Windows would give pipes and files its code page, which lacks most languages' letters.
+            as_it_is = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if as_it_is else "utf-8", errors="replace")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False))
     except (InputError, BrokerError) as error:
