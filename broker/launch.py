@@ -20,7 +20,11 @@ LOOPBACK = "127.0.0.1"
 EMBEDDED_CONNECTIONS = 2_000
 # Retained on the embedded broker, so that a fleet which has only its URL can tell what it is.
 EMBEDDED_TOPIC = "fedkeys-embedded-broker"
+# Windows has no sessions or process groups of the POSIX kind, and ignores a request for one.
+NO_CTRL_C_ON_WINDOWS: int = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 _START_SECONDS = 30
+# The most open files that macOS is sure to grant, whatever it says its limit is.
+_OPEN_MAX = 10_240
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,12 @@ def _child(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
         command = [sys.executable, "-P", "-m", module, *arguments]
         # A session of its own keeps Ctrl-C away, so the parent can still say goodbye through the broker.
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+            creationflags=NO_CTRL_C_ON_WINDOWS,
         ) as process:
             try:
                 yield process
@@ -54,7 +63,7 @@ def _free_port(port: int) -> int:
         with socket.create_server((LOOPBACK, port)) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
+        reason = (error.strerror or "").partition(" (while")[0].lower()
         raise BrokerRefused(f"Can't listen on port {port}: {reason}. Choose another with --port.") from error
 
 
@@ -78,7 +87,7 @@ def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
     program = find_mosquitto()
     if not program:
         raise BrokerRefused(
-            "Mosquitto isn't installed. Install it (apt install mosquitto), or use the embedded broker."
+            "Mosquitto isn't installed. Install it (apt or brew install mosquitto), or use the embedded broker."
         )
     address = Address(LOOPBACK, _free_port(port))
     with tempfile.TemporaryDirectory(prefix="fedkeys-") as folder:
@@ -86,7 +95,8 @@ def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
         config.write_text(
             f"listener {address.port} {LOOPBACK}\nallow_anonymous true\nset_tcp_nodelay true\nlog_type error\n"
             # A large fleet checks in all at once, and the default queue would drop all but a thousand of them.
-            f"max_queued_messages {limits.INBOX_MESSAGES}\nmax_queued_bytes {128 << 20}\n"
+            f"max_queued_messages {limits.INBOX_MESSAGES}\nmax_queued_bytes {128 << 20}\n",
+            encoding="utf-8",
         )
         with _child("fedkeys.broker.guard", program, "-c", str(config)) as process:
             _wait_until_listening(address, process)
@@ -113,13 +123,16 @@ def allow_connections(count: int | None) -> None:
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = count + 128 if count else 10_240 if hard == resource.RLIM_INFINITY else hard
-    if soft == resource.RLIM_INFINITY or soft >= needed:
+    if soft == resource.RLIM_INFINITY:
         return
-    try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-    except (ValueError, OSError) as error:
+    # macOS starts at 256, and refuses much that its hard limit seems to allow.
+    for wanted in [count + 128] if count else [_OPEN_MAX if hard == resource.RLIM_INFINITY else hard, _OPEN_MAX]:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            return
+    if count:
+        limit = f"the limit is {hard}" if 0 <= hard < wanted else "the system allows fewer"
         raise BrokerRefused(
-            f"{count} connections need {needed} open files, and the limit is {hard}. "
-            f"Raise it (ulimit -n {needed}), or use fewer --devices."
-        ) from error
+            f"{count} connections need {wanted} open files, and {limit}. "
+            f"Raise it (ulimit -n {wanted}), or use fewer --devices."
+        )

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -18,11 +19,13 @@ class Mailbox:
 
     @classmethod
     def create(cls) -> Self:
-        if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():  # leaves nothing behind, even after a kill
-            with os.fdopen(os.memfd_create("fedkeys"), "rb") as memory:
-                mailbox = cls(f"/proc/self/fd/{memory.fileno()}")
-            mailbox.path = f"/proc/{Path('/proc/self').readlink()}/fd/{mailbox._file.fileno()}"
-            return mailbox
+        if sys.platform == "linux" and hasattr(os, "memfd_create"):  # leaves nothing behind, even after a kill
+            # A sandbox may refuse the call, or have no /proc.
+            with suppress(OSError), os.fdopen(os.memfd_create("fedkeys"), "rb") as memory:
+                descriptors = f"/proc/{Path('/proc/self').readlink()}/fd"
+                mailbox = cls(f"{descriptors}/{memory.fileno()}")
+                mailbox.path = f"{descriptors}/{mailbox._file.fileno()}"
+                return mailbox
         with tempfile.NamedTemporaryFile(prefix="fedkeys-", delete=False) as file:
             return cls(file.name)
 

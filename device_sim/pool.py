@@ -4,13 +4,14 @@ import asyncio
 import os
 import sys
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
+from fedkeys.broker.launch import NO_CTRL_C_ON_WINDOWS
 from fedkeys.broker.messages import ModelRef
+from fedkeys.device_sim.child import Child, start_child
 from fedkeys.device_sim.jobs import Answer, Job, Request
 from fedkeys.device_sim.mailbox import Mailbox
 from fedkeys.models.errors import RunError
@@ -21,8 +22,6 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # Huge pages also spread the weights evenly over the cache.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 28))
 _KEEP_MEMORY["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
-# Out of Ctrl-C's reach, but in this session: Linux compares priorities only within one.
-_OWN_GROUP: dict[str, Any] = {} if sys.platform == "win32" else {"process_group": 0}
 _ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 
@@ -36,37 +35,35 @@ class _Order:
 class _Worker:
     def __init__(self) -> None:
         self._mailbox = Mailbox.create()
-        self._process: asyncio.subprocess.Process | None = None
+        self._process: Child | None = None
         self._model: ModelRef | str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
     async def start(self) -> None:
         self._model = None
-        self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "fedkeys.device_sim.worker", self._mailbox.path),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
+        self._process = await start_child(
+            [sys.executable, "-P", "-m", "fedkeys.device_sim.worker", self._mailbox.path],
             stderr=self._log,
             env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
-            **_OWN_GROUP,
+            # Out of Ctrl-C's reach, but in this session: Linux compares priorities only within one.
+            process_group=0,
+            creationflags=NO_CTRL_C_ON_WINDOWS,
         )
 
     async def stop(self) -> None:
         if self._process:
-            with suppress(ProcessLookupError):
-                self._process.kill()
-            await self._process.communicate(b"")
+            await self._process.stop()
 
     def last_words(self) -> str:
         self._log.seek(0)
         return "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
 
     async def ask(self, order: _Order) -> Answer:
-        assert self._process and self._process.stdin and self._process.stdout
+        assert self._process
         model_data = None if order.job.model == self._model else order.model_data
-        self._process.stdin.write(self._mailbox.put(msgspec.msgpack.encode(Request(order.job, model_data))))
+        notice = self._mailbox.put(msgspec.msgpack.encode(Request(order.job, model_data)))
         self._model = order.job.model
-        answer: Answer = _ANSWERS.decode(self._mailbox.take(await self._process.stdout.readexactly(4)))
+        answer: Answer = _ANSWERS.decode(self._mailbox.take(await self._process.exchange(notice)))
         return answer
 
     async def serve(self, orders: asyncio.Queue[_Order]) -> None:
@@ -77,7 +74,7 @@ class _Worker:
                     break
                 try:
                     answer = await self.ask(order)
-                except asyncio.IncompleteReadError:
+                except EOFError:
                     await self.stop()
                     await self.start()
                 else:

@@ -23,7 +23,7 @@ _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR
 def private_environment(home: Path) -> dict[str, str]:
     """For Ray's processes: report nothing, ask nobody, and listen on loopback. `home` is an empty folder."""
     # Without this file in its home, Ray asks the clouds' metadata addresses where it runs, even with usage stats off.
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
     return {
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),

@@ -1,9 +1,11 @@
 """Compile the native kernel for this very CPU, once. That keeps the package pure Python, and needs no wheels."""
 
+import ctypes
 import hashlib
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -25,7 +27,7 @@ class NoKernel(Exception):
 def compiled_kernel(*, bf16: bool, cpu_flags: tuple[str, ...] | None = None) -> Path:
     if cpu_flags is None:
         cpu_flags = _X86_FLAGS if platform.machine().lower() in ("x86_64", "amd64") else ()
-    command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *cpu_flags, f"-DBF16={bf16:d}", str(_SOURCE)]
+    command = [*_compiler(), *_FLAGS, *cpu_flags, f"-DBF16={bf16:d}", str(_SOURCE)]
     # The macros name the compiler's version and the CPU's features, so a cache that machines share stays right.
     macros = _run([*command[:-1], "-dM", "-E", "-x", "c", os.devnull])
     sources = b"".join(path.read_bytes() for path in (_SOURCE, _SOURCE.with_name("product.h")))
@@ -36,7 +38,21 @@ def compiled_kernel(*, bf16: bool, cpu_flags: tuple[str, ...] | None = None) -> 
             unfinished = library.with_suffix(".unfinished")
             _run([*command, "-o", str(unfinished), "-lm"])
             unfinished.replace(library)
+    try:
+        ctypes.CDLL(str(library))
+    except OSError as error:  # the compiler is for another CPU than Python is, or the cache may hold no programs
+        raise NoKernel(f"what {command[0]} built can't be loaded ({error})") from error
     return library
+
+
+def _compiler() -> list[str]:
+    named = os.environ.get("CC", "")
+    if shutil.which(named):  # splitting would spoil a path with spaces or backslashes
+        return [named]
+    try:
+        return shlex.split(named) or [next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")]
+    except ValueError as error:
+        raise NoKernel(f"CC isn't a command ({error})") from error
 
 
 def _cache_folder() -> Path:

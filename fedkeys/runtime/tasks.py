@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from fedkeys.runtime.event_loop import new_event_loop
+
 T = TypeVar("T")
 
 
@@ -35,7 +37,8 @@ def run_to_end(main: Coroutine[Any, Any, T]) -> T:
         else:
             return _in_a_thread(main)
         try:
-            return asyncio.run(_until_terminated(main))
+            with asyncio.Runner(loop_factory=new_event_loop) as runner:
+                return runner.run(_until_terminated(main))
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
 
@@ -54,7 +57,7 @@ async def _until_terminated(main: Coroutine[Any, Any, T]) -> T:
 
 def _in_a_thread(main: Coroutine[Any, Any, T]) -> T:
     """A notebook's own loop is already running in this thread."""
-    loop = asyncio.new_event_loop()
+    loop = new_event_loop()
     task = loop.create_task(main)
     try:
         with ThreadPoolExecutor(1) as thread:
