@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from functools import cache
 from pathlib import Path
@@ -34,12 +35,21 @@ def programs(tmp_path):
         yield started
 
 
+def skip_unless_in_ci(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{reason}, and CI must not skip its tests")
+    pytest.skip(reason)
+
+
 @pytest.fixture
 def mosquitto():
-    program = find_mosquitto()
-    if not program and os.environ.get("CI") == "true":
-        pytest.fail("Mosquitto isn't installed, and CI must not skip its tests")
-    return program or pytest.skip("Mosquitto isn't installed")
+    return find_mosquitto() or skip_unless_in_ci("Mosquitto isn't installed")
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    """Only a missing one is excused: one that fails on the kernel is a finding."""
+    return any(map(shutil.which, ("cc", "gcc", "clang"))) or skip_unless_in_ci("No C compiler is installed")
 
 
 @pytest.fixture

@@ -43,22 +43,22 @@ def assert_agrees_with_torch(kernel, architecture, lengths, tolerance):
     st.builds(Architecture, st.integers(1, 40), st.integers(1, 70), st.integers(1, 3)),
     st.lists(st.integers(1, 12), min_size=1, max_size=20),
 )
-def test_the_native_gradient_is_torchs_for_any_shape(architecture, lengths):
+def test_the_native_gradient_is_torchs_for_any_shape(compiler, architecture, lengths):
     assert_agrees_with_torch(Kernel(compiled_kernel(bf16=False)), architecture, lengths, 1e-4)
 
 
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 2e-2)])
-def test_it_holds_where_matrices_span_several_blocks(bf16, tolerance):
+def test_it_holds_where_matrices_span_several_blocks(compiler, bf16, tolerance):
     assert_agrees_with_torch(Kernel(compiled_kernel(bf16=bf16)), Architecture(33, 288), [15] * 60 + [7, 2], tolerance)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
-def test_it_holds_without_wide_vectors():
+def test_it_holds_without_wide_vectors(compiler):
     kernel = Kernel(compiled_kernel(bf16=False, cpu_flags=("-march=x86-64",)))
     assert_agrees_with_torch(kernel, Architecture(5, 19, 2), [9, 4, 4, 1] * 4, 1e-4)
 
 
-def test_weights_that_are_not_finite_give_a_loss_that_is_not():
+def test_weights_that_are_not_finite_give_a_loss_that_is_not(compiler):
     architecture = Architecture(2, 3)
     weights, gradient = (architecture.unflatten(np.zeros(architecture.size, np.float32)) for _ in range(2))
     weights["lstm.bias_ih_l0"][0] = np.nan
