@@ -12,7 +12,7 @@ PEERS_PIP := build/peers/bin/python -m pip install --quiet --prefer-binary
 BENCH := PYTHONPATH=benchmarks $(BIN)/python -P -m peers --peers "$(PEERS)"
 BENCH_NEEDS := .venv/installed-dev $(if $(filter build/peers,$(PEERS)),build/peers/installed)
 
-.PHONY: run test lint bench bench-search
+.PHONY: run test lint wheel check-wheel bench bench-search
 
 run: .venv/installed
 	@$(COMPILE)
@@ -30,6 +30,14 @@ lint: .venv/installed-dev
 	@ln -s "$(CURDIR)"/fedkeys/* $(foreach part,$(PARTS),"$(CURDIR)/$(part)") $(SHAPE)/fedkeys
 	cd $(SHAPE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p fedkeys
 	cd $(SHAPE) && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
+
+# By way of the source archive, so that no file left in build/ by an earlier build gets in.
+wheel: .venv/installed-dev
+	@rm -rf dist
+	$(BIN)/python -P -m build --no-isolation --quiet
+
+check-wheel: wheel
+	.ci/check-wheel $(BIN)/python dist/*.whl
 
 bench: $(BENCH_NEEDS)
 	@$(COMPILE)
