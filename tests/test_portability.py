@@ -5,8 +5,10 @@ import os
 import resource
 import select
 import selectors
+import shutil
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from fedkeys.broker.launch import allow_connections
 from fedkeys.device_sim.mailbox import Mailbox
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
 from fedkeys.runtime.tasks import run_to_end
+from fedkeys.view.formats import command
 
 BARE_SYSTEM = Path(__file__).parent / "support" / "bare_system"
 
@@ -98,15 +101,15 @@ def test_macos_grants_fewer_files_than_its_hard_limit(hard, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("command", "reason"),
+    ("cc", "reason"),
     [("'cc", "CC isn't a command"), ("false", "false failed"), (r"./my tools\cc", "can't be loaded")],
 )
-def test_a_compiler_that_is_no_use_is_no_kernel(command, reason, monkeypatch, tmp_path):
+def test_a_compiler_that_is_no_use_is_no_kernel(cc, reason, monkeypatch, tmp_path):
     foreign = Path(r"my tools\cc")
     foreign.write_text('#!/bin/sh\nwhile [ $# -gt 0 ]; do [ "$1" = -o ] && echo "for another CPU" >"$2"; shift; done\n')
     foreign.chmod(0o700)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setenv("CC", command)
+    monkeypatch.setenv("CC", cc)
     with pytest.raises(NoKernel, match=reason):
         compiled_kernel.__wrapped__(bf16=False)
 
@@ -117,3 +120,11 @@ def test_pipes_carry_utf_8_whatever_the_locale(monkeypatch):
     monkeypatch.delenv("PYTHONIOENCODING", raising=False)
     Path("chat.csv").write_text("person,text\nЯна,привет\nAnn,hello\n", encoding="utf-8")
     assert "Яна" in fedkeys("corpus", "chat.csv").stdout
+
+
+def test_suggested_commands_are_quoted_for_windows_whose_launcher_hides_its_exe(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "which", lambda _: str(tmp_path / "fedkeys.exe"))
+    Path("fedkeys.exe").touch()
+    monkeypatch.setattr(sys, "argv", [str(tmp_path / "fedkeys")])
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert command("type", r"runs\first", r"my runs\second") == r'fedkeys type runs\first "my runs\second"'

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def command(*arguments: object) -> str:
     program, on_path = Path(sys.argv[0]).absolute(), shutil.which("fedkeys")
     if program.stem != "fedkeys":
         start = [sys.executable, "-m", "fedkeys"]
-    elif on_path and Path(on_path).samefile(program):
+    elif on_path and Path(on_path).resolve().parent == program.resolve().parent:  # Windows drops the .exe
         start = ["fedkeys"]
     else:
         nearby = program.is_relative_to(Path.cwd()) and program.parent != Path.cwd()
         start = [os.path.relpath(program) if nearby else str(program)]
-    return shlex.join([*start, *map(str, arguments)])
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join([*start, *map(str, arguments)])
