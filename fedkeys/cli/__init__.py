@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
+import fedkeys
 from fedkeys.broker.errors import BrokerError
 from fedkeys.cli import corpus, deployment, keyboard, studies, training
+from fedkeys.cli.flags import switch
 from fedkeys.models.errors import InputError, RunError
 from fedkeys.view.formats import printable
 
@@ -21,19 +23,15 @@ for commands in (training, corpus, keyboard, studies, deployment):
     app.add_typer(commands.app)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"fedkeys {version('fedkeys')}")
+def _show_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
+        print(f"fedkeys {fedkeys.__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _before_any_command(
-    _: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
-    ] = False,
+    _: Annotated[bool, switch("--version", "Show the version.", callback=_show_version, is_eager=True)] = False,
 ) -> None:
     pass
 
