@@ -6,6 +6,7 @@ import resource
 import select
 import selectors
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -31,11 +32,13 @@ def test_a_bare_system_trains_the_same_model_through_a_killed_worker(programs, m
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     bare = programs.fedkeys("run", **TINY, rounds=30, out="bare")
     wait_until(lambda: metrics("bare") or bare.poll() is not None)
+    bare.send_signal(signal.SIGSTOP)
     children = bare.children()
     [worker] = bare.children("device_sim.worker")
     mailbox = Path(worker.cmdline()[-1])
     assert mailbox.parent == tmp_path
     worker.kill()
+    bare.send_signal(signal.SIGCONT)
     bare.ends_with(0)
     usual.ends_with(0)
     assert summary("bare")["weights_sha256"] == summary("usual")["weights_sha256"]
