@@ -45,6 +45,8 @@ def with_settings(
         panel = _EVERYDAY if name in everyday else SETTINGS[name].group if everyday else None
         help = help.replace("[", "\\[")
         info = typer.Option(flag(name), metavar=metavar, help=help, hidden=name in hidden, rich_help_panel=panel)
+        if (words := SETTINGS[name].kind.words) and "PATH" not in metavar:  # or the shell would offer no files
+            info.autocompletion = lambda: list(words)
         return _parameter(name, str | None, info, None) if metavar else _parameter(name, bool, info, False)
 
     def decorate(command: Command) -> Command:

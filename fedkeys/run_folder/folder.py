@@ -195,7 +195,7 @@ class RunFolder:
 
     def _clear_away(self, keep_folder: bool) -> None:
         with suppress(OSError):
-            for name in (CONFIG, _LOCK, _NOISE_KEY):
+            for name in (CONFIG, _NOISE_KEY, _LOCK):  # Windows won't delete a lock that is held
                 (self.path / name).unlink(missing_ok=True)
             if not keep_folder:
                 self.path.rmdir()
