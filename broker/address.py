@@ -33,7 +33,9 @@ class Address:
         except ValueError:
             raise BrokerRefused("The broker's URL needs a valid host, and a port from 1 to 65535.") from None
         if parts.scheme not in _PORTS or not parts.hostname or parts.path.strip("/") or parts.query or port == 0:
-            raise BrokerRefused("--broker takes embedded, mosquitto, memory, mqtt://HOST:PORT or mqtts://HOST:PORT.")
+            raise BrokerRefused(
+                "--broker takes mqtt[s]://HOST:PORT. Only `run` also takes embedded, mosquitto or memory."
+            )
         return cls(parts.hostname, port or _PORTS[parts.scheme], tls=parts.scheme == "mqtts")
 
     def __str__(self) -> str:

@@ -63,7 +63,9 @@ class MqttBroker:
             )
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
             return BrokerRefused(f"TLS with {self.address} failed: {error.reason}.")
-        return BrokerAbsent(f"No broker answers at {self.address}: {error.strerror or error}.")
+        hung_up = self.address.tls and isinstance(error, ssl.SSLEOFError | ConnectionResetError)
+        hint = " Is that port plain mqtt://?" if hung_up else ""
+        return BrokerAbsent(f"No broker answers at {self.address}: {error.strerror or error}.{hint}")
 
 
 class MqttLink:
@@ -97,8 +99,9 @@ class MqttLink:
         if code.is_failure:
             login = self._broker.login
             who = f"the login of {login.username!r}" if login else "a connection without a login"
+            hint = "" if login and login.password else " Give --username, and --password-file or FEDKEYS_PASSWORD."
             kind = BrokerAbsent if code.getName() == "Server unavailable" else BrokerRefused
-            raise kind(f"The broker at {self._broker.address} refused {who}: {str(code).lower()}.")
+            raise kind(f"The broker at {self._broker.address} refused {who}: {str(code).lower()}.{hint}")
 
     async def subscribe(self, topic: str) -> None:
         # NATS replicates each subscription at QoS 1, which takes seconds while a node is down. This one recurs.

@@ -1,6 +1,6 @@
 """What a coordinator asks a phone to do with a model."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta
@@ -26,3 +26,6 @@ class LocalWork(msgspec.Struct, frozen=True):
     """Instead of `epochs`: go through the examples again and again for this long."""
     max_scored: Annotated[int, Meta(ge=1)] | None = None
     """A phone with more held-out characters scores the model on about this many, in random whole messages."""
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)

@@ -9,7 +9,7 @@ from fedkeys.coordinator.round import Round
 class BufferedConductor(Conductor):
     def _fill_up(self, round: Round, now: float) -> None:
         if round.at_work < self._plan.invitations(round.wanted):
-            free = [each for each in self._state.roster.candidates() if each.name not in round.assignments]
+            free = [each for each in self._state.roster.candidates() if each.phone not in round.assignments]
             self._invite(round, free, now)
 
     def _wind_up(self, round: Round, now: float) -> None:

@@ -50,11 +50,13 @@ class Conductor:
         plan, state, fewest = self._plan, self._state, self._fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
-        there = [candidate for candidate in state.roster.candidates() if candidate.name not in busy]
+        there = [candidate for candidate in state.roster.candidates() if candidate.phone not in busy]
         if len(there) + len(busy) < fewest:
             return
         # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
-        allowed = [each for each in there if not self._private or self._private.may_invite(each.name, state.rounds + 1)]
+        allowed = [
+            each for each in there if not self._private or self._private.may_invite(each.phone, state.rounds + 1)
+        ]
         wanted = min(max(plan.wanted(len(state.roster.members)), fewest), len(allowed) + len(busy))
         in_flight = in_flight or InFlight(Uploads.of(self._largest_report(), plan.timing.upload_patience))
         self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)

@@ -34,7 +34,7 @@ def take_step(state: CoordinatorState, change: Array, algorithm: Algorithm) -> N
     with np.errstate(all="ignore"):
         named = unflatten(change, shapes_of(state.weights))
         direction, memory = algorithm.server_step(named, state.memory, state.steps + 1)
-        rate = algorithm.server_rate(number)
+        rate = algorithm.server_lr(number)
         weights = {}
         for name, old in state.weights.items():
             kept = 1 - rate * algorithm.weight_decay if is_inner_matrix(old) else 1

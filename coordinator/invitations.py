@@ -24,7 +24,7 @@ def invite(
     bounds = _bounds(state, plan, work)
     scale = _scale(state, plan, work, bounds, len(chosen)) if plan.secure and chosen else None
     invites = {}
-    for phone in dict.fromkeys(candidate.name for candidate in chosen):
+    for phone in dict.fromkeys(candidate.phone for candidate in chosen):
         member = roster.members[phone]
         state.assignments += 1
         invites[phone] = Invite(

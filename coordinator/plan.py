@@ -24,7 +24,7 @@ class Algorithm:
     corrections: Corrections = field(default_factory=Corrections)
     weighting: Weighting = as_reported
     server_step: ServerStep = sgd
-    server_rate: Callable[[int], float] = lambda _round: 1.0
+    server_lr: Callable[[int], float] = lambda _round: 1.0
     weight_decay: float = 0.0
     averaging: float = 0.0
     """The model that is kept is a running average over about this share of the rounds so far."""

@@ -11,7 +11,7 @@ import numpy as np
 class Candidate(msgspec.Struct, frozen=True, gc=False):
     """All that the coordinator knows about a phone."""
 
-    name: str
+    phone: str
     invited: int
     reported: int
     passes: float
@@ -33,7 +33,7 @@ def at_random(candidates: Sequence[Candidate], count: int, rng: np.random.Genera
 
 def freshest_first(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
     """Prefer text that the model has seen least, or it memorises the few phones that are always online."""
-    return nsmallest(count, at_random(candidates, len(candidates), rng), key=lambda phone: phone.passes)
+    return nsmallest(count, at_random(candidates, len(candidates), rng), key=lambda candidate: candidate.passes)
 
 
 SELECTIONS: dict[str, Selection] = {"random": at_random, "freshest": freshest_first}

@@ -31,4 +31,4 @@ def finish_word(model_file: str, text: str) -> str:
 
 
 if __name__ == "__main__":
-    print(finish_word(*sys.argv[1:]))
+    print(finish_word(*sys.argv[1:]) if len(sys.argv) == 3 else __doc__)

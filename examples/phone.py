@@ -153,11 +153,11 @@ def main(text_file: str, port: str = "18830", run: str = "default") -> None:
     phone.client.connect("127.0.0.1", int(port))
     while not phone.finished:
         if phone.client.loop(timeout=0.2):
-            sys.exit("The broker has gone.")
+            sys.exit("The broker has gone, or it wants a login.")
         if time.monotonic() > phone.last_said + RETRY_SECONDS:
             phone.ask_again()
     phone.client.disconnect()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)

@@ -34,6 +34,7 @@ class OnnxModel:
         except OSError as error:
             raise InputError(f"Can't read {path}: {error.strerror}.") from error
         except Exception as error:  # onnxruntime's errors share no narrower base class
+            refuse_newer(path, _format_of_unrunnable(path), KEYBOARD_FORMAT)
             raise InputError(f"{path} is damaged, or isn't a fedkeys keyboard model.") from error
         made = model._session.get_modelmeta()
         if made.producer_name == "fedkeys":
@@ -47,6 +48,17 @@ class OnnxModel:
         """Logits [time, batch, symbols], and the state after the last token."""
         logits, next_state = self._session.run(["logits", "next_state"], {"tokens": tokens, "state": state})
         return logits, next_state
+
+
+def _format_of_unrunnable(path: Path) -> int:
+    """A newer format may use operators that this onnxruntime lacks."""
+    import onnx
+
+    try:
+        model = onnx.load_from_string(path.read_bytes())
+    except Exception:  # protobuf's
+        return 0
+    return model.model_version if model.producer_name == "fedkeys" else 0
 
 
 def log_softmax(logits: Array) -> Array:

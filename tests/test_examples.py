@@ -34,7 +34,7 @@ def test_an_example_needs_only_public_names(path):
 def test_selection_invites_the_newcomer_and_then_the_highest_loss():
     script = example("selection")
     phones = [fedkeys.Candidate(name, 1, 1, 1.0, 64, loss) for name, loss in zip("abc", (2.0, None, 3.0), strict=True)]
-    assert [each.name for each in script["highest_loss"](phones, 2, np.random.default_rng(0))] == ["b", "c"]
+    assert [each.phone for each in script["highest_loss"](phones, 2, np.random.default_rng(0))] == ["b", "c"]
     assert script["main"](replace(SMALL, **NETWORK)).replaced == ["selection"]
 
 

@@ -32,6 +32,7 @@ def test_tab_completes_commands_flags_and_paths_in_a_new_bash(monkeypatch):
         for typed, completed in [
             ("fedkeys sug", "fedkeys suggest"),
             ("fedkeys run --rounds 3 --dropo", "--dropout-rate"),
+            ("fedkeys run --algorithm feds", "fedsgd"),
             ("fedkeys type my-f", "my-first-run/"),
             (f"{FEDKEYS} coo", "coordinator"),
         ]:

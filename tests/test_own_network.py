@@ -82,6 +82,17 @@ def test_it_repeats_with_dropout_across_workers_and_a_resume_and_leaves_torch_as
         fedkeys.simulate(replace(SMALL, init="run"))
 
 
+def test_frozen_weights_stay_as_they_were():
+    def network():
+        leaky = Leaky()
+        leaky.mix.requires_grad_(False)
+        return leaky
+
+    blueprint, folder = OwnBlueprint(network), fedkeys.simulate(SMALL, network=network).folder
+    first, last = blueprint.first_weights(0), load_weights(folder / "model.safetensors", blueprint.shapes)
+    assert [name for name in first if np.array_equal(first[name], last[name])] == ["unused", "mix.weight", "mix.bias"]
+
+
 def test_a_phone_declines_a_network_that_it_does_not_know():
     blueprint = OwnBlueprint(Leaky)
     offer = Offer.of(blueprint.first_weights(0), 0, Encoding.FP32)
@@ -121,7 +132,7 @@ class Unexportable(Leaky):
         (partial(nn.GRU, 2, 2), {}, "state_size"),
         (lambda: Leaky().double(), {}, "float32"),
         (Leaky(), {}, "takes the class"),
-        (Leaky, {"hidden": 8}, "hidden describes the built-in LSTM"),
+        (Leaky, {"hidden": 8}, "hidden would have no effect"),
         (Leaky, {"kernel": "native"}, "native kernel"),
     ],
 )

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.processes import NETWORK, free_port
+from support.processes import NETWORK, free_port, metrics
+from support.processes import fedkeys as command
 
 import fedkeys
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
+from fedkeys.report.page import report_page
+from fedkeys.report.runs import StoredRun
 
 TEXTS = [["good morning", "see you soon", "thank you"] * 5] * 4
 SMALL = fedkeys.Config(**NETWORK, workers=1, rounds=2, broker="memory", dropout_rate=0)
@@ -19,7 +22,7 @@ def test_parts_are_replaced_by_keyword():
         SMALL,
         texts=TEXTS,
         availability=lambda phone, _after: (0, math.inf) if phone < 2 else None,
-        local_work=lambda number: fedkeys.LocalWork(learning_rate=np.cos(number / 10), max_examples=5),
+        local_work=lambda number, work: work.replace(learning_rate=np.cos(number / 10), max_examples=5),
         selection=lambda candidates, _count, _rng: candidates[-1:],
         server_step=lambda change, memory, _step: ({name: 0 * each for name, each in change.items()}, memory),
     )
@@ -44,6 +47,33 @@ def test_selection_and_weighting_see_what_the_phones_reported():
     assert {each.text_size for each in offered[0]} == {128}
 
 
+def test_local_work_varies_the_configs_work_and_the_folder_says_that_it_was_replaced():
+    baseline = fedkeys.simulate(replace(SMALL, epochs=2, client_lr=0.5), texts=dict(enumerate(TEXTS)))
+    varied = fedkeys.simulate(replace(SMALL, client_lr=0.5), texts=TEXTS, local_work=lambda _, w: w.replace(epochs=2))
+    assert varied.weights_sha256 == baseline.weights_sha256
+    assert "local_work, texts" in report_page([StoredRun.read(each.folder) for each in (baseline, varied)])
+    again = command("run", config=varied.folder / "config.toml")
+    assert (again.returncode, "replaced local_work, texts" in again.stderr) == (2, True)
+
+
+def test_stop_when_is_asked_once_a_round_after_the_scoring_and_the_last_round_is_scored():
+    seen = []
+    summary = fedkeys.simulate(
+        replace(SMALL, rounds=9, eval_every=2),
+        texts=TEXTS,
+        stop_when=lambda record: seen.append(record.accuracy) or (len(seen) == 3 or None),
+    )
+    assert [each is not None for each in seen] == [False, True, False]
+    assert (summary.rounds, summary.stopped, metrics(summary.folder)[-1]["accuracy"]) == (3, "target", summary.accuracy)
+
+
+def test_a_run_on_a_scripts_texts_is_not_mistaken_for_one_on_chat():
+    refused = command("eval", fedkeys.simulate(SMALL, texts=TEXTS).folder)
+    assert (refused.returncode, "--corpus" in refused.stderr) == (2, True)
+    with pytest.raises(fedkeys.InputError, match="split would have no effect"):
+        fedkeys.simulate(replace(SMALL, split="iid"), texts=TEXTS)
+
+
 def test_a_replaced_step_starts_from_the_plain_averages_rate_and_not_from_muons():
     own = fedkeys.simulate(SMALL, texts=TEXTS, server_step=lambda change, memory, _step: (change, memory))
     assert own.weights_sha256 == fedkeys.simulate(replace(SMALL, server_optimizer="sgd"), texts=TEXTS).weights_sha256
@@ -52,8 +82,9 @@ def test_a_replaced_step_starts_from_the_plain_averages_rate_and_not_from_muons(
 @pytest.mark.parametrize(
     ("part", "cause"),
     [
-        ({"local_work": lambda _: fedkeys.LocalWork(epochs=0)}, "local_work.*epochs"),
+        ({"local_work": lambda _, work: work.replace(epochs=0)}, "local_work.*epochs"),
         ({"weighting": lambda *_: -1}, "weighting gave -1"),
+        ({"weighting": lambda each: 1 / each.weight}, "Only their ratios matter"),
         ({"selection": "random"}, "selection takes a function"),
         ({"selection": lambda *_: ["phone-0000"]}, "selection.*candidates"),
         ({"server_step": lambda change, *_: change}, "two dictionaries"),
@@ -74,6 +105,8 @@ def test_a_mistake_in_a_replaced_part_is_named(part, cause):
 def test_only_public_errors_come_out():
     with pytest.raises(fedkeys.InputError, match="takes a fedkeys"):
         fedkeys.simulate({"rounds": 1})
+    with pytest.raises(fedkeys.InputError, match=r"simulate\(config, weighting="):
+        fedkeys.Config(weighting=len)
     with pytest.raises(fedkeys.InputError, match="127"):
         fedkeys.simulate(replace(SMALL, broker=f"mqtt://127.0.0.1:{free_port()}"), texts=TEXTS)
     with pytest.raises(fedkeys.InputError, match="replaced selection"):

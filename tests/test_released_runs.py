@@ -19,6 +19,7 @@ import fedkeys
 from fedkeys.broker.envelope import seal, unseal
 from fedkeys.config.file import read_config
 from fedkeys.coordinator.checkpoint import decode_checkpoint, encode_checkpoint
+from fedkeys.coordinator.plan import Algorithm
 from fedkeys.models.weights import load_weights, weights_sha256
 from fedkeys.report.runs import StoredRun
 from fedkeys.runtime.world import World
@@ -67,7 +68,7 @@ def test_every_file_of_a_run_opens_whole(run):
 @pytest.mark.parametrize("run", SIMULATED)
 def test_a_run_resumes_and_writes_all_that_it_used_to(run):
     rounds, was, columns = metrics(run), summary(run), Path(run, "phones.csv").read_text().splitlines()[0]
-    now = fedkeys.simulate(fedkeys.Config(out=run, resume=True))
+    now = fedkeys.simulate(fedkeys.Config(out=run, resume=True, kernel="auto"))
     assert metrics(run)[:-1] == rounds
     assert now.reported > was["reported"]
     assert lost(keys(was), keys(summary(run))) == lost(keys(rounds[-1]), keys(metrics(run)[-1])) == []
@@ -93,7 +94,10 @@ def test_every_recorded_message_is_read_whole():
 
 
 def test_a_coordinator_answers_the_recorded_phones_as_it_did_then():
-    federation, messages = Federation("abcde"), list(recorded("round.jsonl"))
+    messages = list(recorded("round.jsonl"))
+    invited = [each["to"] for each in messages if each["header"]["message"]["type"] == "invite"]
+    as_then = Algorithm(selection=lambda phones, *_: sorted(phones, key=lambda each: invited.index(each.phone)))
+    federation = Federation("abcde", algorithm=as_then)
     federation.in_flight.clear()
     for each in (each for each in messages if each["to"] is None):
         if each["time"] > federation.now:
@@ -131,9 +135,9 @@ def newer_weights(path):
     safetensors.numpy.save_file(load_weights(path), path, {"fedkeys_format": "99"})
 
 
-def newer_keyboard(path):
+def newer_keyboard(path, opset=17):
     model = onnx.load(path)
-    model.model_version = 99
+    model.model_version, model.opset_import[0].version = 99, opset
     onnx.save(model, path)
 
 
@@ -147,6 +151,7 @@ def newer_keyboard(path):
         ("checkpoints", newer_checkpoint, "run --resume --out plain"),
         ("model.safetensors", newer_weights, "run --init plain"),
         ("keyboard.onnx", newer_keyboard, "suggest plain hello"),
+        ("keyboard.onnx", lambda path: newer_keyboard(path, opset=999), "suggest plain hello"),
     ],
 )
 def test_a_newer_file_is_refused_and_left_as_it_is(file, make_newer, arguments):

@@ -180,7 +180,7 @@ def test_a_phone_ignores_an_earlier_life_of_its_coordinator():
 
 
 def test_a_step_that_is_not_finite_never_reaches_the_model():
-    federation = Federation("a", algorithm=Algorithm(server_rate=lambda _: float("nan"))).open_round()
+    federation = Federation("a", algorithm=Algorithm(server_lr=lambda _: float("nan"))).open_round()
     with pytest.raises(RunError, match="--server-lr"):
         federation.report("a", 1.0)
     assert not federation.model.any()
@@ -200,7 +200,7 @@ def test_the_order_of_reports_changes_no_bit():
 
 def test_the_freshest_text_is_chosen_first():
     candidates = [Candidate("a", 9, 9, 0.5), Candidate("b", 2, 2, 2.0), Candidate("c", 0, 0, 0.0)]
-    assert [each.name for each in freshest_first(candidates, 2, np.random.default_rng(0))] == ["c", "a"]
+    assert [each.phone for each in freshest_first(candidates, 2, np.random.default_rng(0))] == ["c", "a"]
 
 
 def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():

@@ -127,8 +127,8 @@ def test_resuming_refuses_changes_allows_more_rounds_and_survives_damage(undistu
         simulate(Config(resume=True, seed=4, epochs=2))
     with pytest.raises(InputError, match="has done 40"):
         simulate(Config(resume=True, rounds=3))
-    with pytest.raises(InputError, match="differs in server_rate"):
-        simulate(Config(resume=True), server_rate=float)
+    with pytest.raises(InputError, match="differs in server_lr"):
+        simulate(Config(resume=True), server_lr=float)
     with pytest.raises(InputError, match="No broker answers"):
         simulate(Config(resume=True, rounds=99, broker=f"mqtt://127.0.0.1:{free_port()}"))
     assert read_config(Path("runs/copy/config.toml")).rounds == 40

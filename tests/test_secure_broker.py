@@ -46,7 +46,7 @@ def secured(programs, mosquitto):
     authority.cert_pem.write_to_path("ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
     authority.issue_cert("client.test").private_key_and_cert_chain_pem.write_to_path("client.pem")
-    tls = {"cert_file": "server.pem", "key_file": "server.pem", "ca_file": "ca.pem"}
+    tls = {"cert_file": "server.pem", "key_file": "server.pem", "client_ca_file": "ca.pem"}
     assert fedkeys("mosquitto-config", "broker", devices=14, port=port, **tls).returncode == 0
     broker = Secured(lambda: programs.start(mosquitto, "-c", "broker/mosquitto.conf"), Address("127.0.0.1", port, True))
     broker.restart()
@@ -90,6 +90,10 @@ def test_refusals_say_why_and_show_no_secret(secured, monkeypatch):
     uncertified = fedkeys("watch", broker=secured.address, ca_file="ca.pem")
     assert uncertified.returncode == 2
     assert "certificate" in uncertified.stderr.lower()
+    watch = {**CERTIFICATES, "broker": secured.address, "username": "watcher"}
+    assert "FEDKEYS_PASSWORD" in fedkeys("watch", **watch).stderr
+    Path("hashed").write_text("watcher:$7$101$salt$hash\n")
+    assert "list of hashes" in fedkeys("watch", **watch, password_file="hashed").stderr
     monkeypatch.setenv("FEDKEYS_PASSWORD", "hunter2")
     for command, settings in (("run", TINY), ("watch", {})):
         done = fedkeys(command, **settings, **CERTIFICATES, broker=secured.address, username="watcher")

@@ -51,7 +51,7 @@ def _trial(strategy: Strategy) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         config = fedkeys.Config(**settings, tuning=True, broker="memory", eval_every=strategy.rounds, out=scratch)
         try:
-            summary = fedkeys.simulate(config, server_step=strategy.step, server_rate=strategy.rate)
+            summary = fedkeys.simulate(config, server_step=strategy.step, server_lr=strategy.rate)
         except fedkeys.RunError as error:
             return {"strategy": str(strategy), "accuracy": 0.0, "error": str(error)}
     return {"strategy": str(strategy), **{key: summary[key] for key in ("accuracy", "chars_trained")}}

@@ -109,7 +109,9 @@ def mosquitto_config(
     port: Annotated[int | None, typer.Option(metavar="N", help="Default: 8883 with TLS, else the usual one.")] = None,
     cert_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The broker's certificate.")] = None,
     key_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
-    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Demand client certificates from it.")] = None,
+    client_ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Demand client certificates that it signed.")
+    ] = None,
 ) -> None:
     """Write a Mosquitto configuration with a login for each phone, and an ACL."""
     from fedkeys.broker.address import DEFAULT_PORT, Address
@@ -119,7 +121,7 @@ def mosquitto_config(
     listener = Listener(
         checked("host", text("", r"[\w.:-]+", "a host name or an address"), host),
         checked("port", whole(1, 65_535), (8883 if cert_file else DEFAULT_PORT) if port is None else port),
-        *(file.absolute() if file else None for file in (cert_file, key_file, ca_file)),
+        *(file.absolute() if file else None for file in (cert_file, key_file, client_ca_file)),
     )
     write_mosquitto_config(folder, listener, checked("devices", whole(1, 1_000_000), devices))
     url = f"mqtts://HOST:{listener.port} --ca-file AUTHORITY" if cert_file else Address(listener.host, listener.port)

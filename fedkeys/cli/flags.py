@@ -12,8 +12,9 @@ import typer
 from fedkeys.config import Config
 from fedkeys.config.defaults import is_resolved, overridden, usual_values
 from fedkeys.config.settings import SELDOM_NEEDED, SETTINGS, flag
+from fedkeys.models.errors import InputError
 from fedkeys.models.files import KEYBOARD
-from fedkeys.run_folder.paths import newest_run
+from fedkeys.run_folder.paths import CONFIG, newest_run
 
 Command = Callable[..., None]
 INTERRUPTED = 130
@@ -87,7 +88,13 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
 
 def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
     from fedkeys.config.file import read_config
+    from fedkeys.run_folder.origin import replaced_parts
 
+    if file.name == CONFIG and (parts := replaced_parts(file.parent)):
+        raise InputError(
+            f"A script replaced {', '.join(parts)} in that run, so its settings alone don't repeat it. "
+            "To use them all the same, copy the file elsewhere."
+        )
     stored, unused = read_config(file), SETTINGS.keys() - set(names)
     if is_resolved(stored) and (stored.eval_every is not None) != ("eval_every" in names):
         # One of the two is a simulation: its seconds and its broker mean nothing to the other.

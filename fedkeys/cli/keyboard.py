@@ -1,6 +1,7 @@
 """`type`, `suggest` and `eval`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.settings import CONNECTION_SETTINGS, checked, in_groups, settled
 from fedkeys.models.errors import InputError
+from fedkeys.models.files import KEYBOARD
 from fedkeys.run_folder.paths import CONFIG
 
 app = typer.Typer()
@@ -82,13 +84,17 @@ def type_(
 
 @app.command()
 def suggest(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help=_RUN_HELP)],
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="What has been typed so far.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help=f"{_RUN_HELP} Leave it out for the newest run.")],
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="What has been typed so far.")] = None,
     no_filter: NoFilter = False,
 ) -> None:
     """Print the shared model's three words for a text, one a line."""
     from fedkeys.device_sim.keyboard import Keyboard
 
+    if text is None:
+        if run.endswith(".onnx") or os.path.isfile(os.path.join(run, KEYBOARD)):  # noqa: PTH113, PTH118 - any text may come
+            raise InputError('Give the TEXT too, as in: fedkeys suggest RUN "thank yo"')
+        run, text = str(named_or_newest(None)), run
     for word in Keyboard.load(run, filter_obscenities=not no_filter).suggest(text):
         print(word)
 
@@ -115,7 +121,7 @@ def eval_(
     from fedkeys.config.file import read_config
     from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
-    from fedkeys.run_folder.formats import check_format
+    from fedkeys.run_folder.origin import check_format
     from fedkeys.runtime.evaluation import Evaluation
     from fedkeys.runtime.tasks import run_to_end
     from fedkeys.runtime.wiring import population_for
@@ -127,6 +133,8 @@ def eval_(
     model, stored = OnnxModel.load(onnx), onnx.with_name(CONFIG)
     size = checked("sample", whole_or_all(), sample or min(80_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
     trained_on = read_config(stored).given() if stored.exists() else {}
+    if "devices" in trained_on and not (config.corpus or trained_on.get("corpus")):
+        raise InputError("A script gave this run its texts, and they aren't stored. Name some with --corpus.")
     inherited = ["tuning", *([] if config.corpus else ["corpus", "person_column", "text_column"])]
     config = with_defaults(config, **{name: trained_on[name] for name in inherited if name in trained_on})
     population = population_for(config)

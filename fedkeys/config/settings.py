@@ -165,6 +165,8 @@ def checked(name: str, kind: Kind, value: Any) -> Any:
     try:
         return kind.read(value)
     except (ValueError, TypeError, OverflowError):
+        if callable(value) and name in ("selection", "weighting", "server_lr", "availability"):
+            raise InputError(f"A function isn't a setting. Give it as simulate(config, {name}=...).") from None
         raise InputError(f"{flag(name)} must be {kind.expected}, not {value!r}.") from None
 
 

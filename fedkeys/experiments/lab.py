@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from msgspec.structs import replace
 
 from fedkeys.broker.progress import Count, RoundRecord
 from fedkeys.config import Config
@@ -23,7 +22,6 @@ from fedkeys.run_folder.folder import RunFolder
 from fedkeys.run_folder.paths import METRICS
 from fedkeys.runtime.observer import Observer
 from fedkeys.runtime.run import run_federation
-from fedkeys.runtime.wiring import local_work
 
 _SMALL: dict[str, Any] = {
     "algorithm": "fedavg",
@@ -106,7 +104,6 @@ class Lab:
         taker = _NoteTaker(
             lambda record: self._advance(folder, max(arm.progress(record), record.round / settled(config.rounds)))
         )
-        work = replace(local_work(config), max_scored=1)  # everyone's text is scored anyway, outside the protocol
         try:
             summary = await run_federation(
                 config,
@@ -114,7 +111,7 @@ class Lab:
                 arm.phones(trial),
                 pool,
                 lambda record: arm.progress(record) >= 1,
-                local_work=lambda _: work,
+                local_work=lambda _, work: work.replace(max_scored=1),  # everyone is scored outside the protocol
             )
             if summary.stopped == "interrupted":
                 raise asyncio.CancelledError

@@ -72,7 +72,8 @@ def _totals(run: StoredRun) -> dict[str, object]:
 
 def _settings(runs: list[StoredRun]) -> dict[str, list[object]]:
     """Those that differ, or all of a lone run's."""
-    rows = {flag(name): [run.settings.get(name, _NOT_SET) for run in runs] for name in SETTINGS}
+    rows: dict[str, list[object]] = {"Replaced by a script": [", ".join(run.replaced) or _NOT_SET for run in runs]}
+    rows |= {flag(name): [run.settings.get(name, _NOT_SET) for run in runs] for name in SETTINGS}
     return {name: row for name, row in rows.items() if len(set(row)) > 1 or (len(row) == 1 and row != [_NOT_SET])}
 
 

@@ -1,6 +1,7 @@
 """What a report reads from a run's folder, finished or not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from fedkeys.device_sim.corpora.exports.delimited import rows_of, separator_of
 from fedkeys.device_sim.corpora.exports.table import Row
 from fedkeys.models.errors import InputError
 from fedkeys.run_folder.folder import RunFolder
+from fedkeys.run_folder.origin import replaced_parts
 from fedkeys.run_folder.paths import CONFIG, METRICS, PHONES
 
 
@@ -30,6 +32,7 @@ class StoredRun:
     records: list[RoundRecord]
     phones: list[PhoneRow]
     """Empty until the run has ended."""
+    replaced: Sequence[str] = ()
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
@@ -38,7 +41,8 @@ class StoredRun:
         records = RunFolder(folder).read_records()
         if not records:
             raise InputError(f"{folder / METRICS} holds no rounds.")
-        return cls(str(folder), read_config(folder / CONFIG).given(), records, _phones(folder / PHONES))
+        settings = read_config(folder / CONFIG).given()
+        return cls(str(folder), settings, records, _phones(folder / PHONES), replaced_parts(folder))
 
     @property
     def kept(self) -> RoundRecord:

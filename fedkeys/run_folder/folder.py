@@ -20,7 +20,7 @@ from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode
 from fedkeys.models.errors import InputError, RunError
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.weights import Weights, weights_file
-from fedkeys.run_folder.formats import check_format
+from fedkeys.run_folder.origin import check_format
 from fedkeys.run_folder.paths import CHECKPOINTS, CONFIG, METRICS, PHONES, RUNS, SUMMARY
 
 _LOCK = ".lock"

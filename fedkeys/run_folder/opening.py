@@ -11,11 +11,11 @@ from fedkeys.config.file import read_config
 from fedkeys.config.settings import flag, in_groups
 from fedkeys.models.errors import InputError
 from fedkeys.run_folder.folder import RunFolder
-from fedkeys.run_folder.formats import check_format
+from fedkeys.run_folder.origin import check_format
 from fedkeys.run_folder.paths import CONFIG, newest_run
 
 _MAY_CHANGE = {
-    *("out", "resume", "rounds", "target_accuracy", "eval_every", "broker", "run_id", "workers"),
+    *("out", "resume", "rounds", "target_accuracy", "eval_every", "broker", "run_id", "workers", "kernel"),
     *in_groups("Login"),
 }
 

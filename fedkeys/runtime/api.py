@@ -1,11 +1,10 @@
 """`fedkeys.simulate`: a federation from a script or a notebook, with any of its parts replaced."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fedkeys.broker.errors import BrokerError
 from fedkeys.broker.progress import RoundRecord
-from fedkeys.broker.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.coordinator.average import Weighting
 from fedkeys.coordinator.selection import Selection
@@ -15,6 +14,7 @@ from fedkeys.models.errors import InputError
 from fedkeys.runtime import parts
 from fedkeys.runtime.ledger import Summary
 from fedkeys.runtime.observer import Observer
+from fedkeys.runtime.replacing import refuse_unused
 from fedkeys.runtime.run import Phones, run_federation
 from fedkeys.runtime.tasks import run_to_end
 
@@ -26,12 +26,12 @@ def simulate(
     config: Config | None = None,
     *,
     selection: Selection | None = None,
-    local_work: Callable[[int], LocalWork] | None = None,
+    local_work: parts.VaryWork | None = None,
     weighting: Weighting | None = None,
     server_step: ServerStep | None = None,
-    server_rate: Callable[[int], float] | None = None,
+    server_lr: Callable[[int], float] | None = None,
     network: "Callable[[], nn.Module] | None" = None,
-    texts: Iterable[Iterable[str]] | None = None,
+    texts: parts.Texts | None = None,
     availability: parts.NextSession | None = None,
     hardware: Callable[[int], Hardware] | None = None,
     on_round: Callable[[RoundRecord], object] | None = None,
@@ -40,10 +40,10 @@ def simulate(
     """Run a federation, write its folder, and return its summary.
 
     selection(candidates, count, rng) gives the candidates to invite.
-    local_work(round) gives the LocalWork that they are asked for.
+    local_work(round, work) gives what they are asked for, as in work.replace(epochs=2). Rounds count from 1.
     weighting(contribution) gives a report's weight in the average.
     server_step(change, memory, step) gives the direction to move the model in, and its new memory.
-    server_rate(round) gives what that direction is multiplied by.
+    server_lr(round) gives what that direction is multiplied by.
     network() makes a torch module with a state_size, and a forward(tokens, state) that gives (logits, next_state).
     texts holds each phone's messages, oldest first.
     availability(phone, after) gives the (start, end) of the first session that ends after that second, or None.
@@ -63,7 +63,7 @@ def simulate(
         local_work=local_work,
         weighting=weighting,
         server_step=server_step,
-        server_rate=server_rate,
+        server_lr=server_lr,
     )
     phones = Phones(
         None if texts is None else parts.checked_texts(texts),
@@ -71,8 +71,10 @@ def simulate(
         None if hardware is None else parts.checked_hardware(hardware),
         None if network is None else parts.checked_network(network),
     )
+    config = config or Config()
+    refuse_unused(config, [*algorithm, *phones.replaced])
     try:
-        summary = run_to_end(run_federation(config or Config(), Watcher(), phones, None, stop_when, **algorithm))
+        summary = run_to_end(run_federation(config, Watcher(), phones, None, stop_when, **algorithm))
     except BrokerError as error:
         raise InputError(str(error)) from error
     if summary["stopped"] == "interrupted":

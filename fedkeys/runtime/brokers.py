@@ -1,6 +1,7 @@
 """From the settings to a way of dialling a broker."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -92,5 +93,10 @@ def _login(config: Config) -> Login | None:
             raise InputError("--password-file needs --username.")
         return None
     if config.password_file:
-        return Login(config.username, read_text(Path(config.password_file)).strip("\r\n"))
+        password = read_text(Path(config.password_file)).strip("\r\n")
+        if re.search(rf"^{re.escape(config.username)}:\$\w+\$", password, re.MULTILINE):
+            raise InputError(
+                f"{config.password_file} is a broker's list of hashes. --password-file holds one password."
+            )
+        return Login(config.username, password)
     return Login(config.username, os.environ.get(PASSWORD_VARIABLE))

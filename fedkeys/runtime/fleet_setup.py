@@ -47,10 +47,10 @@ def suited_defaults(config: Config, texts: list[PhoneText], note: Note) -> dict[
                 settled(config.rounds),
             )
         defaults["eval_every"] = max(1, min(defaults.get("rounds", math.inf), settled(config.rounds)) // _SCORES)
-        if not config.init:
+        if not (config.init or config.resume):
             note(
                 f"{chars:,} characters are too few to learn a language from. Start from a trained model: run "
-                "`fedkeys run --out runs/base` once, and then this command with `--init runs/base`."
+                "a plain `fedkeys run` once, and then this command with `--init` and that run's folder."
             )
     return defaults
 

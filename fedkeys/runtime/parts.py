@@ -22,6 +22,11 @@ from fedkeys.models.errors import InputError
 from fedkeys.models.symbols import to_bytes
 from fedkeys.models.weights import Weights, size_of
 
+# Reports are summed in fixed point, where a lighter one would be mostly rounding.
+_LIGHTEST = 0.01
+
+Texts = Iterable[Iterable[str]] | Mapping[Any, Iterable[str]]
+VaryWork = Callable[[int, LocalWork], LocalWork]
 NextSession = Callable[[int, float], tuple[float, float] | None]
 
 
@@ -53,13 +58,13 @@ def _checked_selection(selection: Selection) -> Selection:
     return checked
 
 
-def _checked_work(local_work: Callable[[int], LocalWork]) -> Callable[[int], LocalWork]:
-    def checked(number: int) -> LocalWork:
-        plain = msgspec.to_builtins(local_work(number), enc_hook=lambda numpy_scalar: numpy_scalar.item())
+def _checked_work(local_work: VaryWork) -> VaryWork:
+    def checked(number: int, work: LocalWork) -> LocalWork:
+        plain = msgspec.to_builtins(local_work(number, work), enc_hook=lambda numpy_scalar: numpy_scalar.item())
         try:
             return msgspec.convert(plain, LocalWork)
         except msgspec.ValidationError as error:
-            raise InputError(f"local_work({number}) gave work that no phone would accept: {error}.") from None
+            raise InputError(f"In round {number}, local_work gave work that no phone would accept: {error}.") from None
 
     return checked
 
@@ -67,8 +72,11 @@ def _checked_work(local_work: Callable[[int], LocalWork]) -> Callable[[int], Loc
 def _checked_weighting(weighting: Weighting) -> Weighting:
     def checked(contribution: Contribution) -> float:
         weight = float(weighting(contribution))
-        if not 0 <= weight <= limits.REPORT_WEIGHT:
-            raise InputError(f"weighting gave {weight:g}, and a weight must be from 0 to {limits.REPORT_WEIGHT:,}.")
+        if not (weight == 0 or _LIGHTEST <= weight <= limits.REPORT_WEIGHT):
+            raise InputError(
+                f"weighting gave {weight:g}, and a weight must be 0, or from {_LIGHTEST} to {limits.REPORT_WEIGHT:,}. "
+                "Only their ratios matter, so scale them all."
+            )
         return weight
 
     return checked
@@ -102,9 +110,9 @@ def checked_network(network: Any) -> Blueprint:
     return blueprint
 
 
-def checked_texts(texts: Iterable[Iterable[str]]) -> list[PhoneText]:
+def checked_texts(texts: Texts) -> list[PhoneText]:
     phones = []
-    for number, text in enumerate(texts):
+    for number, text in enumerate(texts.values() if isinstance(texts, Mapping) else texts):
         messages = [] if isinstance(text, str) else list(text)
         if len(messages) < 2 or not all(isinstance(message, str) for message in messages):
             raise InputError(

@@ -57,6 +57,10 @@ class Phones(NamedTuple):
     hardware: Callable[[int], Hardware] | None = None
     network: Blueprint | None = None
 
+    @property
+    def replaced(self) -> list[str]:
+        return [name for name, part in self._asdict().items() if part]
+
 
 async def run_federation(
     config: Config,
@@ -70,7 +74,7 @@ async def run_federation(
     phones = phones or Phones()
     async with AsyncExitStack() as stack:
         folder, given = stack.enter_context(open_run(config, observer.note))
-        replaced = [*parts, *(name for name, part in phones._asdict().items() if part)]
+        replaced = [*parts, *phones.replaced]
         given = suited_to_parts(given, replaced)
         usual = with_kernel(with_defaults(given), observer.note)
         # Workers first: they start up while this process reads the corpus.
@@ -80,7 +84,8 @@ async def run_federation(
         devices, blueprint = settled(config.devices), phones.network or lstm_for(config)
         config = replace(
             config,
-            availability=config.availability or usual_availability(devices, observer.note),
+            availability=config.availability
+            or (None if phones.availability else usual_availability(devices, observer.note)),
             deadline=config.deadline or wiring.usual_deadline(config, texts, blueprint.shapes),
         )
         plan = wiring.plan_for(config, Timing(settled(config.deadline), settled(config.pause)), devices, **parts)
@@ -103,7 +108,7 @@ class _Run:
     def __init__(
         self, ledger: Ledger, fleet: Fleet, courier: Courier, pool: Pool, stop_when: Callable[[RoundRecord], bool]
     ) -> None:
-        self._stop_when = stop_when
+        self._stop_when, self._told_to_stop = stop_when, False
         self._ledger, self._courier, self._scorer = ledger, courier, Scorer(pool, fleet.texts)
         self._scores: tuple[Weights | None, list[Score]] = (None, [])
         self._config, self._coordinator = ledger.config, ledger.coordinator
@@ -151,6 +156,10 @@ class _Run:
             record = await simulation.next_round()
             try:
                 await self._score_if_due(record)
+                record.wall_seconds = ledger.wall_seconds
+                self._told_to_stop = bool(self._stop_when(record))
+                if self._told_to_stop and record.accuracy is None:
+                    await self._score(record)
             finally:
                 ledger.enter(record)
             if time.monotonic() >= save_at or self._done() or self._config.is_private:
@@ -163,25 +172,28 @@ class _Run:
 
     def _target_reached(self) -> bool:
         target, records = self._config.target_accuracy, self._ledger.records
-        return bool(records) and (self._stop_when(records[-1]) or (records[-1].accuracy or 0) >= (target or math.inf))
+        return self._told_to_stop or (bool(records) and (records[-1].accuracy or 0) >= (target or math.inf))
 
     async def _score_if_due(self, record: RoundRecord) -> None:
         """Scoring everyone takes seconds, so on the way to a target a quick estimate says when it is worth it."""
         model, world, target = self._coordinator.state.model, self._simulation.world, self._config.target_accuracy
         due = self._coordinator.finished or record.round % settled(self._config.eval_every) == 0
-        due |= self._stop_when(record)
         near = target and (self._ledger.recent_cohort_accuracy(record) or 1) >= target - _NEAR_TARGET
         estimate = None
         if target and near and (due or record.round % (1 + record.round // 30) == 0):
             estimate = await self._scorer.estimate(model)
             due |= estimate + world.probe_error >= target
         if due:
-            self._scores = (model, await self._scorer.each_text(model))
-            total = sum(self._scores[1], Score())
-            record.accuracy, record.bits_per_char = total.accuracy, total.bits_per_char
+            await self._score(record)
             if estimate is not None:
-                world.probe_error = (total.accuracy or 0) - estimate
-            self._ledger.observer.scored(record, self._scores[1])
+                world.probe_error = (record.accuracy or 0) - estimate
+
+    async def _score(self, record: RoundRecord) -> None:
+        model = self._coordinator.state.model
+        self._scores = (model, await self._scorer.each_text(model))
+        total = sum(self._scores[1], Score())
+        record.accuracy, record.bits_per_char = total.accuracy, total.bits_per_char
+        self._ledger.observer.scored(record, self._scores[1])
 
     async def _summarise(self, stopped: str) -> Summary:
         model, (scored, scores) = self._ledger.model, self._scores

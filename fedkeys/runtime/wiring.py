@@ -43,14 +43,14 @@ def local_work(config: Config) -> LocalWork:
 
 def plan_for(config: Config, timing: Timing, fleet_size: int | None = None, **parts: Any) -> Plan:
     """`parts` replace the algorithm's, by name."""
-    work = local_work(config)
+    work, vary = local_work(config), parts.pop("local_work", lambda _round, work: work)
     algorithm = Algorithm(
         selection=SELECTIONS[settled(config.selection)],
-        local_work=lambda _round: work,
+        local_work=lambda number: vary(number, work),
         max_weight=1 if config.weighting == "uniform" else limits.REPORT_WEIGHT,
         corrections=Corrections(config.correct in ("steps", "both"), config.correct in ("rates", "both")),
         server_step=SERVER_STEPS[settled(config.server_optimizer)],
-        server_rate=rate_schedule(settled(config.server_lr), settled(config.rounds), settled(config.server_decay)),
+        server_lr=rate_schedule(settled(config.server_lr), settled(config.rounds), settled(config.server_decay)),
         weight_decay=settled(config.weight_decay),
         averaging=settled(config.averaging),
         max_norm=config.clip_norm or limits.REPORT_NORM,

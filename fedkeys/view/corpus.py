@@ -40,6 +40,8 @@ def show_corpus(corpus: Corpus) -> None:
         print(f"{counts['messages']:>10,}{counts['chars']:>12,}  {printable(who)}")
     if len(shown) < len(people):
         print(f"And {len(people) - len(shown):,} who typed less. --json lists everyone.")
+    if report["phones"] < len(people):
+        print("A phone takes two messages" + (f" and {corpus.min_chars:,} characters." if corpus.min_chars else "."))
     for reason, rows in corpus.skipped.items():
         print(f"Skipped {rows:,}: {reason}.")
     _show_ignored(corpus.ignored)

@@ -44,6 +44,8 @@ def show_scores(report: dict[str, Any]) -> None:
 
 
 def _cell(value: float, spread: dict[str, float]) -> str:
+    if len(set(spread.values())) == 1:  # one person has no spread
+        return percent(value)
     return f"{percent(value)} ({', '.join(f'{100 * each:.0f}' for each in spread.values())})"
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from fedkeys.broker.messages import Progress
 from fedkeys.broker.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.settings import flag, in_groups
+from fedkeys.config.settings import flag
 from fedkeys.runtime.ledger import Summary
 from fedkeys.runtime.observer import Observer
 from fedkeys.view.dashboard import dashboard, fleet_panel
@@ -55,9 +55,9 @@ class Screen(Observer):
         for line in _settings(config):
             self.say(line)
         if broker_url:
-            login = [
-                part for name in in_groups("Login") if (value := getattr(config, name)) for part in (flag(name), value)
-            ]
+            files = [(flag(name), getattr(config, name)) for name in ("ca_file", "cert_file", "key_file")]
+            login = [part for pair in files if pair[1] for part in pair]
+            login += ["--username", "NAME", "--password-file", "FILE"] if config.username else []
             watch = command("watch", "--broker", broker_url, "--run-id", config.run_id, *login)
             self.say(f"Watch from another terminal: {watch}")
 
@@ -120,8 +120,8 @@ def _settings(config: Config) -> list[str]:
             f"dropout rate {config.dropout_rate:g}"
         ]
         lines.append(
-            f"Engine    broker {config.broker}, {config.workers} {config.kernel} workers in {config.train_precision}, "
-            f"{config.wire_precision} wire"
+            f"Engine    broker {config.broker}, workers {config.workers}, {config.kernel} "
+            f"in {config.train_precision}, {config.wire_precision} wire"
         )
     return lines
 

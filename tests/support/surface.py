@@ -15,12 +15,16 @@ from fedkeys.experiments.studies import QUESTIONS
 MADE_BY_USERS = ("Config", "Hardware", "LocalWork")
 
 
+def needs(name, needed):
+    return f"{name} needs: {' '.join(sorted(needed))}".strip()
+
+
 def commands():
     top = typer.main.get_command(app)
     for name, command in {"": top, **top.commands}.items():
         prefix = f"fedkeys {name}".strip()
         arguments = [each for each in command.params if each.param_type_name == "argument"]
-        yield f"{prefix} needs {sum(each.required for each in command.params)}"
+        yield needs(prefix, [each.name for each in command.params if each.required])
         yield from (f"{prefix} argument {number}" for number in range(1, len(arguments) + 1))
         for option in (each for each in command.params if each not in arguments):
             yield from (f"{prefix} {flag}{'' if option.is_flag else ' VALUE'}" for flag in option.opts)
@@ -32,7 +36,7 @@ def commands():
 def calls(name, function):
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     needed = [each.name for each in parameters if each.default is each.empty and each.kind is not each.VAR_POSITIONAL]
-    yield f"{name} needs ({', '.join(needed)})"
+    yield needs(name, needed)
     for place, each in enumerate(parameters, 1):
         yield f"{name} takes {each.name}" + ("" if each.kind is each.KEYWORD_ONLY else f" in place {place}")
 
@@ -59,9 +63,11 @@ def python():
 def fields(path, kind):
     if isinstance(kind, msgspec.inspect.StructType):
         path = f"message {kind.tag}" if kind.tag else path
-        yield f"{path} needs ({', '.join(sorted(each.encode_name for each in kind.fields if each.required))})"
+        yield needs(path, [each.encode_name for each in kind.fields if each.required])
         for each in kind.fields:
             yield f"{path}.{each.encode_name}"
+            if each.default is not msgspec.NODEFAULT:
+                yield f"{path}.{each.encode_name} defaults to {each.default!r}"
             yield from fields(f"{path}.{each.encode_name}", each.type)
     elif isinstance(kind, msgspec.inspect.EnumType):
         yield from (f"{kind.cls.__name__.lower()} {each.value}" for each in kind.cls)
@@ -75,8 +81,9 @@ def fields(path, kind):
 
 def wire():
     topics = Topics("RUN")
-    for topic in (topics.status, topics.progress, topics.model, topics.claims, topics.up("P"), topics.down("P")):
-        yield f"topic {topic}"
+    for member in (getattr(topics, name) for name in dir(topics) if not name.startswith("_")):
+        topic = member("PHONE") if callable(member) else member
+        yield from [f"topic {topic}"] if "/" in str(topic) else []
     yield from fields("envelope", msgspec.inspect.type_info(Envelope))
 
 

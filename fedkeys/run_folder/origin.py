@@ -1,4 +1,4 @@
-"""A folder from a newer release is refused before anything in it is misread, or changed."""
+"""What made a run's folder: a release that may be too new to read, and a script that may have replaced parts."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +12,17 @@ from fedkeys.run_folder.paths import CONFIG, SUMMARY
 
 class _AnySummary(msgspec.Struct):
     format: int
+
+
+class _Replacements(msgspec.Struct):
+    replaced: list[str]
+
+
+def replaced_parts(folder: Path) -> list[str]:
+    """Known once the run has ended."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode((folder / SUMMARY).read_bytes(), type=_Replacements).replaced
+    return []
 
 
 def check_format(folder: Path) -> None:
