@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from support.federation import DEADLINE, Federation
-from support.processes import TINY, metrics
+from support.processes import NETWORK, TINY, metrics
 
 import fedkeys
 from fedkeys.broker.messages import Encoding, Invite
@@ -108,9 +108,7 @@ def test_a_phone_scores_its_held_out_text_and_trains_on_the_rest():
 
 def test_in_timed_rounds_fast_phones_train_more_and_the_summary_says_who_took_part():
     texts = [["some words"] * 10 + ["more words " * 10] * 2] * 2
-    config = fedkeys.Config(
-        **TINY | {"devices": 2}, close="timed", deadline=30, rounds=2, dropout_rate=0, broker="memory"
-    )
+    config = fedkeys.Config(**NETWORK, workers=1, close="timed", deadline=30, rounds=2, dropout_rate=0, broker="memory")
     speeds = [fedkeys.Hardware(speed, 1e6, 1e6, 0.01) for speed in (11, 44)]
     summary = fedkeys.simulate(config, texts=texts, hardware=speeds.__getitem__)
     assert metrics(summary.folder)[0]["chars_trained"] == 20 * (11 + 44)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,7 +78,8 @@ def test_it_repeats_with_dropout_across_workers_and_a_resume_and_leaves_torch_as
     assert fedkeys.simulate(again, network=Leaky).weights_sha256 == whole.weights_sha256
 
     assert read_config(whole.folder / "config.toml").hidden is None
-    assert command("eval", "run", sample=200, workers=1).returncode == 0
+    Path("text.txt").write_text("good morning\nthank you\n" * 9)
+    assert command("eval", "run", corpus="text.txt", workers=1).returncode == 0
     with pytest.raises(fedkeys.InputError, match="aren't those of the built-in LSTM"):
         fedkeys.simulate(replace(SMALL, init="run"))
 

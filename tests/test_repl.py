@@ -60,6 +60,8 @@ def test_the_newest_run_is_the_default_and_none_is_explained(small_run):
     piped = fedkeys("type", stdin="thank \r\nhow are y\n")
     assert "runs/only" in piped.stderr
     assert [line.split()[0] for line in piped.stdout.splitlines()] == ["you", "you"]
+    assert fedkeys("suggest", "thank ").stdout.split()[0] == "you"
+    assert "Give the TEXT too" in fedkeys("suggest", "runs/only").stderr
 
 
 @pytest.mark.parametrize(

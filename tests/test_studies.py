@@ -9,7 +9,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.processes import TINY
 from support.processes import fedkeys as command
 
 import fedkeys
@@ -81,7 +80,15 @@ def test_rounds_to_a_target_are_interpolated():
 
 def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
     texts = [["my code is 40713"] * 25]
-    settings = TINY | {"devices": 1, "hidden": 24, "rounds": 40, "dropout_rate": 0, "broker": "memory", "close": "all"}
+    settings = {
+        "workers": 1,
+        "embedding": 4,
+        "hidden": 24,
+        "rounds": 40,
+        "dropout_rate": 0,
+        "broker": "memory",
+        "close": "all",
+    }
     keyboard = fedkeys.simulate(fedkeys.Config(**settings), texts=texts).folder / "keyboard.onnx"
     assert canaries.exposure(keyboard, 40713) == pytest.approx(16.61, abs=0.01)
     assert canaries.exposure(keyboard, 98265) < 3
