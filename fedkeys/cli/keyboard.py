@@ -112,7 +112,7 @@ def eval_(
     config: Config,
     run: NewestRun = None,
     sample: Annotated[
-        str | None, typer.Option(metavar="N|all", help="Characters to type. Default: as many as take under a minute.")
+        str | None, typer.Option(metavar="N|all", help="Characters to type. Default: about a minute's worth.")
     ] = None,
     as_json: Annotated[bool, switch("--json", "The same figures, as JSON.")] = False,
 ) -> None:
