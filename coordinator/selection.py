@@ -23,7 +23,7 @@ class Candidate(msgspec.Struct, frozen=True, gc=False):
 
 
 class Selection(Protocol):
-    def __call__(self, candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+    def __call__(self, candidates: Sequence[Candidate], count: int, rng: np.random.Generator, /) -> Sequence[Candidate]:
         """Up to `count` of the candidates, which come sorted by name."""
 
 

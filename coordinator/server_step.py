@@ -15,7 +15,7 @@ from fedkeys.models.weights import Array, Weights, is_inner_matrix
 
 
 class ServerStep(Protocol):
-    def __call__(self, change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
+    def __call__(self, change: Weights, memory: Weights, step: int, /) -> tuple[Weights, Weights]:
         """The direction to move the model in, and the new memory. Steps count from 1; memory starts empty."""
 
 
