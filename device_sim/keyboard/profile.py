@@ -46,7 +46,7 @@ class Profile:
         except OSError as error:
             raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
         with self.reading():
-            self.database = sqlite3.connect(file, 30, isolation_level=None, check_same_thread=False)
+            self.database = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
             weakref.finalize(self, self.database.close)
             self.database.execute("PRAGMA secure_delete = ON")
             if self._checked_format() == 0:
