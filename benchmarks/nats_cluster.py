@@ -16,9 +16,9 @@ import time
 import psutil
 from rig import LOOPBACK, TINY, Program, Rig, connections_to, free_ports, open_rig, rounds, verdict
 
-from fedkeys.broker.address import Address
-from fedkeys.broker.errors import BrokerError
-from fedkeys.broker.mqtt import MqttBroker
+from fedkeys.broker.client.address import Address
+from fedkeys.broker.client.mqtt import MqttBroker
+from fedkeys.broker.protocol.errors import BrokerError
 
 NODES = 3
 CONFIG = """\

@@ -10,8 +10,8 @@ import sys
 
 import numpy as np
 
-from fedkeys.device_sim.availability import DAY, HOUR, Diurnal, Session
-from fedkeys.device_sim.traces import bridged, load_traces
+from fedkeys.device_sim.fleet.availability import DAY, HOUR, Diurnal, Session
+from fedkeys.device_sim.fleet.traces import bridged, load_traces
 
 PHONES, DAYS = 3_000, 14
 MINUTE = 60

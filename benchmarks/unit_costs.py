@@ -7,14 +7,14 @@ from pathlib import Path
 import psutil
 from rig import Program, Rig, connections_to, rounds, verdict
 
-from fedkeys.broker.address import Address
-from fedkeys.broker.envelope import Stamp, seal, unseal
-from fedkeys.broker.launch import allow_connections
-from fedkeys.broker.link import Link
-from fedkeys.broker.messages import CheckIn, Welcome
-from fedkeys.broker.mqtt import MqttBroker
-from fedkeys.device_sim.fleet import phone_name
-from fedkeys.device_sim.phone import Phone
+from fedkeys.broker.client.address import Address
+from fedkeys.broker.client.link import Link
+from fedkeys.broker.client.mqtt import MqttBroker
+from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
+from fedkeys.broker.protocol.messages import CheckIn, Welcome
+from fedkeys.broker.server.launch import allow_connections
+from fedkeys.device_sim.fleet.fleet import phone_name
+from fedkeys.device_sim.phone.machine import Phone
 
 _STAMP = Stamp("default")
 _AT_ONCE = 100

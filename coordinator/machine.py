@@ -10,11 +10,11 @@ This module deals with what phones say, and `conductor` with a round's life. Inv
 
 import math
 
-from fedkeys.broker import limits
-from fedkeys.broker.chunks import cut
-from fedkeys.broker.envelope import Stamp, unseal
-from fedkeys.broker.errors import ProtocolError, Refusal
-from fedkeys.broker.messages import (
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.chunks import cut
+from fedkeys.broker.protocol.envelope import Stamp, unseal
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.messages import (
     CheckIn,
     Chunk,
     Decline,
@@ -28,17 +28,17 @@ from fedkeys.broker.messages import (
     Shares,
     Welcome,
 )  # fmt: skip
-from fedkeys.broker.topics import Topics
-from fedkeys.coordinator.bounds import check_report
-from fedkeys.coordinator.buffered_conductor import BufferedConductor
-from fedkeys.coordinator.conductor import Conductor
-from fedkeys.coordinator.global_model import Offer
-from fedkeys.coordinator.masked_conductor import MaskedConductor
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.coordinator.algorithm.bounds import check_report
+from fedkeys.coordinator.algorithm.global_model import Offer
 from fedkeys.coordinator.outbox import Effect as Effect
 from fedkeys.coordinator.outbox import Outbox
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage
-from fedkeys.coordinator.round import Assignment, Round, Stage
+from fedkeys.coordinator.rounds.buffered import BufferedConductor
+from fedkeys.coordinator.rounds.masked import MaskedConductor
+from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
+from fedkeys.coordinator.rounds.synchronous import Conductor
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.weights import Weights
 

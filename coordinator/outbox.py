@@ -1,10 +1,10 @@
 """What a coordinator has to say since its driver last asked, and its counts of bytes and refusals."""
 
-from fedkeys.broker.effects import Send
-from fedkeys.broker.errors import Refusal
-from fedkeys.broker.messages import Chunk, Message
-from fedkeys.broker.progress import RoundRecord
-from fedkeys.broker.topics import Topics
+from fedkeys.broker.protocol.effects import Send
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.messages import Chunk, Message
+from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator.state import CoordinatorState
 
 Effect = Send | RoundRecord

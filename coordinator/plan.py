@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fedkeys.broker import limits
-from fedkeys.broker.messages import Encoding
-from fedkeys.broker.work import LocalWork
-from fedkeys.coordinator.average import Weighting, as_reported
-from fedkeys.coordinator.corrections import Corrections
-from fedkeys.coordinator.selection import Selection, at_random
-from fedkeys.coordinator.server_step import ServerStep, sgd
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.messages import Encoding
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.coordinator.algorithm.average import Weighting, as_reported
+from fedkeys.coordinator.algorithm.corrections import Corrections
+from fedkeys.coordinator.algorithm.selection import Selection, at_random
+from fedkeys.coordinator.algorithm.server_step import ServerStep, sgd
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import math
 
 import msgspec
 
-from fedkeys.broker import limits
-from fedkeys.broker.errors import ProtocolError, Refusal
-from fedkeys.broker.messages import CheckIn, Report
-from fedkeys.broker.progress import Standing
-from fedkeys.broker.work import LocalWork
-from fedkeys.coordinator.selection import Candidate
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.messages import CheckIn, Report
+from fedkeys.broker.protocol.progress import Standing
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.coordinator.algorithm.selection import Candidate
 
 
 class Member(msgspec.Struct, gc=False):

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from fedkeys.broker.errors import Refusal
-from fedkeys.broker.messages import Outcome
-from fedkeys.coordinator.bounds import Bounds
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.messages import Outcome
+from fedkeys.coordinator.algorithm.bounds import Bounds
 from fedkeys.coordinator.privacy.accounting import Guarantee
 from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.roster import Roster
-from fedkeys.coordinator.round import InFlight
+from fedkeys.coordinator.rounds.round import InFlight
 from fedkeys.models.weights import Weights
 
 

@@ -7,17 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedkeys.broker.progress import RoundRecord
-    from fedkeys.broker.work import LocalWork
+    from fedkeys.api import simulate
+    from fedkeys.broker.protocol.progress import RoundRecord
+    from fedkeys.broker.protocol.work import LocalWork
     from fedkeys.config import Config
-    from fedkeys.coordinator.average import Contribution
-    from fedkeys.coordinator.selection import Candidate
-    from fedkeys.device_sim.hardware import Hardware
+    from fedkeys.coordinator.algorithm.average import Contribution
+    from fedkeys.coordinator.algorithm.selection import Candidate
+    from fedkeys.device_sim.fleet.hardware import Hardware
     from fedkeys.device_sim.keyboard import Keyboard
-    from fedkeys.models.errors import InputError, RunError
+    from fedkeys.errors import InputError, RunError
     from fedkeys.models.symbols import SYMBOLS
-    from fedkeys.runtime.api import simulate
-    from fedkeys.runtime.ledger import Summary
+    from fedkeys.recording.recorder import Summary
 
     __version__: str
 
@@ -37,17 +37,17 @@ __all__ = [
 ]
 _HOMES = {
     "SYMBOLS": "models.symbols",
-    "Candidate": "coordinator.selection",
+    "Candidate": "coordinator.algorithm.selection",
     "Config": "config",
-    "Contribution": "coordinator.average",
-    "Hardware": "device_sim.hardware",
-    "InputError": "models.errors",
+    "Contribution": "coordinator.algorithm.average",
+    "Hardware": "device_sim.fleet.hardware",
+    "InputError": "errors",
     "Keyboard": "device_sim.keyboard",
-    "LocalWork": "broker.work",
-    "RoundRecord": "broker.progress",
-    "RunError": "models.errors",
-    "Summary": "runtime.ledger",
-    "simulate": "runtime.api",
+    "LocalWork": "broker.protocol.work",
+    "RoundRecord": "broker.protocol.progress",
+    "RunError": "errors",
+    "Summary": "recording.recorder",
+    "simulate": "api",
 }
 
 

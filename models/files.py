@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 
 WEIGHTS = "model.safetensors"
 KEYBOARD = "keyboard.onnx"

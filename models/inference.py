@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD_FORMAT, refuse_newer
 from fedkeys.models.symbols import Tokens
 from fedkeys.models.weights import Array, Weights

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.files import refuse_newer
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import SYMBOLS

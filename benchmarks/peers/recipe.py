@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from fedkeys import Config
-from fedkeys.broker.work import LocalWork
+from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.defaults import with_defaults
-from fedkeys.coordinator.selection import at_random
-from fedkeys.device_sim.batches import Batches, plan_batches
-from fedkeys.device_sim.fleet import phone_name
-from fedkeys.device_sim.text import Population, phone_texts
+from fedkeys.coordinator.algorithm.selection import at_random
+from fedkeys.device_sim.data.text import Population, phone_texts
+from fedkeys.device_sim.fleet.fleet import phone_name
+from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import PADDING
 from fedkeys.models.weights import initial_weights
-from fedkeys.runtime import wiring
-from fedkeys.runtime.starting import lstm_for
+from fedkeys.setup import coordinator as wiring
+from fedkeys.setup.model import lstm_for
 from peers.adapters.workload import EXAMPLES, PLAN, START, Task, Workload
 
 TARGET = 0.54

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-from fedkeys.run_folder.paths import SUMMARY
+from fedkeys.recording.paths import SUMMARY
 from peers import recipe, tuned
 from peers.adapters.job import snapshot_path
 from peers.launch import Peers, run_fedkeys

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.masking.keys import Mask
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.masking.words import Words
-from fedkeys.broker.tensors import norm
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.tensors import norm
 
 _LOSS_UNITS = 2**16
 _PEAK_UNITS = 2**40

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from fedkeys.broker.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 _NONCE_BYTES = 12
 

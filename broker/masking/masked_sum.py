@@ -14,7 +14,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.encoding import Total, total_of
 from fedkeys.broker.masking.graph import Circle, least_reports, least_shares
@@ -22,6 +21,7 @@ from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, own_mask
 from fedkeys.broker.masking.messages import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.masking.words import Words
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 _Question = TypeVar("_Question")
 

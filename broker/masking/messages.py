@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from fedkeys.broker import limits
+from fedkeys.broker.protocol import limits
 
 # The largest cohort has neighbourhoods of 81.
 _FEW = Meta(max_length=128)

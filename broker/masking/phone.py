@@ -9,11 +9,11 @@ Invariants:
 
 import msgspec
 
-from fedkeys.broker.errors import ProtocolError, Refusal
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.graph import FEWEST_REPORTS, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, decrypt, encrypt, own_mask
 from fedkeys.broker.masking.messages import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 
 class PhoneMasking(msgspec.Struct):

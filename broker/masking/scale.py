@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from fedkeys.broker import limits
 from fedkeys.broker.masking.words import HEAD_BYTES
+from fedkeys.broker.protocol import limits
 
 # 16 bits leave each of 16 phones 2,047 steps on either side of zero.
 _NARROW_COHORT = 16

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
 from fedkeys.coordinator.privacy.participation import Limits
-from fedkeys.models.errors import InputError
-from fedkeys.models.extras import require_extra
+from fedkeys.errors import InputError
+from fedkeys.extras import require_extra
 
 # The accountant cuts off tails of 1e-15.
 _LEAST_DELTA = 1e-12

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fedkeys.coordinator.privacy.accounting import Guarantee
 from fedkeys.coordinator.privacy.correlation import Reals
 from fedkeys.coordinator.privacy.participation import Participation
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError
 
 KEY_BYTES = 32
 

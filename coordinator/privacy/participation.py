@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 
 
 class Limits(msgspec.Struct, frozen=True):

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from fedkeys.broker.work import LocalWork
-from fedkeys.device_sim.batches import plan_batches
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.keyboard.predictor import Predictor
-from fedkeys.device_sim.text import PhoneText
-from fedkeys.device_sim.training.descent import descend
+from fedkeys.device_sim.training.batches import plan_batches
 from fedkeys.device_sim.training.engine import Engine, gradient_for
-from fedkeys.models.errors import InputError
+from fedkeys.device_sim.training.sgd import descend
+from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator

@@ -8,7 +8,7 @@ from fedkeys.device_sim.keyboard.personal import PersonalModel
 from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.device_sim.keyboard.secrets import SecretFilter
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip, Suggestion
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.symbols import normalise
 from fedkeys.models.word_search import WordSearch

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError
 
 FORMAT = 1
 DATABASE = "profile.sqlite"

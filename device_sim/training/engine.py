@@ -5,9 +5,9 @@ from functools import cache
 import msgspec
 
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
-from fedkeys.device_sim.training.descent import Gradient
 from fedkeys.device_sim.training.kernel import Kernel
 from fedkeys.device_sim.training.native import NativeGradient
+from fedkeys.device_sim.training.sgd import Gradient
 from fedkeys.models.weights import Architecture
 
 

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import fedkeys
-from fedkeys.broker.errors import BrokerError
+from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.cli import corpus, deployment, keyboard, studies, training
 from fedkeys.cli.flags import switch
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError
 from fedkeys.view.formats import printable
 
 app = typer.Typer(

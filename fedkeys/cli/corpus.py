@@ -25,7 +25,7 @@ def corpus(
     It reads exports from WhatsApp, Telegram, Messenger, Instagram and SMS Backup & Restore; CSV, TSV, xlsx, JSON, JSON
     Lines and LEAF; and plain text, with a file or a folder for each person.
     """
-    from fedkeys.device_sim.corpora import load_corpus
+    from fedkeys.device_sim.data.corpora import load_corpus
     from fedkeys.view.corpus import corpus_report, show_corpus
 
     loaded = load_corpus(name, person_column=person_column, text_column=text_column)

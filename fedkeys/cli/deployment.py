@@ -11,7 +11,7 @@ from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
 from fedkeys.config.settings import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, checked
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError
 
 app = typer.Typer()
 _PARTS = "The parts on their own"
@@ -26,8 +26,8 @@ def broker(
     """Run a broker on loopback, until Ctrl-C."""
     import signal
 
-    from fedkeys.broker.address import DEFAULT_PORT
-    from fedkeys.broker.launch import LAUNCHERS, allow_connections
+    from fedkeys.broker.client.address import DEFAULT_PORT
+    from fedkeys.broker.server.launch import LAUNCHERS, allow_connections
 
     launch = LAUNCHERS[checked("broker", choice(*LAUNCHERS), kind)]
     allow_connections(None)
@@ -51,8 +51,8 @@ def broker(
 )
 def coordinator(config: Config) -> None:
     """Run the rounds for whichever phones check in. It holds no text, and its seconds are real ones."""
-    from fedkeys.runtime.coordinate import coordinate
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.deployment.coordinator import coordinate
+    from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.screen import Screen
 
     with Screen() as screen:
@@ -70,8 +70,8 @@ def spawn(
     logins: Annotated[Path | None, typer.Option(metavar="FILE", help="A name:password line for each phone.")] = None,
 ) -> None:
     """Run a fleet of phones, until the run ends. A second fleet adds new phones."""
-    from fedkeys.runtime.spawn import spawn as spawn_fleet
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.deployment.spawn import spawn as spawn_fleet
+    from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.screen import Screen
 
     scale, part = checked("time_scale", real(0, 1e6, above=True), time_scale), None
@@ -89,9 +89,9 @@ def spawn(
 @with_settings(CONNECTION_SETTINGS, reworded=_SHARED)
 def watch(config: Config) -> None:
     """Show the live view of a run, from any machine."""
-    from fedkeys.runtime.brokers import DEFAULT_RUN_ID, running_broker
-    from fedkeys.runtime.following import Watcher
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.deployment.watcher import Watcher
+    from fedkeys.setup.brokers import DEFAULT_RUN_ID, running_broker
+    from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.screen import Screen
 
     with Screen() as screen:
@@ -114,9 +114,9 @@ def mosquitto_config(
     ] = None,
 ) -> None:
     """Write a Mosquitto configuration with a login for each phone, and an ACL."""
-    from fedkeys.broker.address import DEFAULT_PORT, Address
-    from fedkeys.broker.mosquitto_config import Listener
-    from fedkeys.runtime.brokers import write_mosquitto_config
+    from fedkeys.broker.client.address import DEFAULT_PORT, Address
+    from fedkeys.broker.server.mosquitto_config import Listener
+    from fedkeys.setup.brokers import write_mosquitto_config
 
     listener = Listener(
         checked("host", text("", r"[\w.:-]+", "a host name or an address"), host),

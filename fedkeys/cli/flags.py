@@ -12,9 +12,9 @@ import typer
 from fedkeys.config import Config
 from fedkeys.config.defaults import is_resolved, overridden, usual_values
 from fedkeys.config.settings import SELDOM_NEEDED, SETTINGS, flag
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
-from fedkeys.run_folder.paths import CONFIG, newest_run
+from fedkeys.recording.paths import CONFIG, newest_run
 
 Command = Callable[..., None]
 INTERRUPTED = 130
@@ -88,7 +88,7 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
 
 def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
     from fedkeys.config.file import read_config
-    from fedkeys.run_folder.origin import replaced_parts
+    from fedkeys.recording.origin import replaced_parts
 
     if file.name == CONFIG and (parts := replaced_parts(file.parent)):
         raise InputError(

@@ -13,9 +13,9 @@ from fedkeys.cli.flags import named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.settings import CONNECTION_SETTINGS, checked, in_groups, settled
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
-from fedkeys.run_folder.paths import CONFIG
+from fedkeys.recording.paths import CONFIG
 
 app = typer.Typer()
 _RUN_HELP = "A run's folder, or a keyboard.onnx."
@@ -60,7 +60,7 @@ def type_(
 
     def learn() -> None:
         if learn_from and preferences.profile:
-            from fedkeys.device_sim.corpora import load_corpus
+            from fedkeys.device_sim.data.corpora import load_corpus
             from fedkeys.repl.learning import learn_as
 
             corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column)
@@ -76,7 +76,7 @@ def type_(
     if contribute and not is_interactive():
         raise InputError("--contribute trains on what you type, so it needs a terminal.")
     from fedkeys.repl.federated import FederatedRepl
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.setup.tasks import run_to_end
 
     learn()
     run_to_end(FederatedRepl(config, preferences, contribute=contribute).run())
@@ -119,12 +119,12 @@ def eval_(
     """Measure accuracy and keys saved, beside baselines."""
     from fedkeys.config.defaults import with_defaults
     from fedkeys.config.file import read_config
+    from fedkeys.evaluation import Evaluation
     from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
-    from fedkeys.run_folder.origin import check_format
-    from fedkeys.runtime.evaluation import Evaluation
-    from fedkeys.runtime.tasks import run_to_end
-    from fedkeys.runtime.wiring import population_for
+    from fedkeys.recording.origin import check_format
+    from fedkeys.setup.coordinator import population_for
+    from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.progress_bar import progress_bar
     from fedkeys.view.scores import show_scores
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from fedkeys.cli.flags import named_or_newest, switch
+from fedkeys.errors import InputError
 from fedkeys.experiments.studies import QUESTIONS
-from fedkeys.models.errors import InputError
-from fedkeys.run_folder.paths import METRICS
+from fedkeys.recording.paths import METRICS
 from fedkeys.view.formats import printable
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ def experiment(
     from fedkeys.config.defaults import usual_workers
     from fedkeys.experiments.conduct import conduct
     from fedkeys.experiments.study import FULL, QUICK
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.findings import show_finding
     from fedkeys.view.progress_bar import progress_bar
 

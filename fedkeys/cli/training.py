@@ -22,8 +22,8 @@ def run(config: Config) -> None:
     fedkeys run --algorithm fedavg --fraction 0.02 --epochs 2 --rounds 100
     fedkeys run --corpus shakespeare --dropout-rate 0.5
     """
-    from fedkeys.runtime.run import run_federation
-    from fedkeys.runtime.tasks import run_to_end
+    from fedkeys.setup.tasks import run_to_end
+    from fedkeys.simulation.run import run_federation
     from fedkeys.view.screen import Screen
 
     with Screen() as screen:

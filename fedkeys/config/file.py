@@ -9,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from fedkeys.config.settings import SETTINGS, Config
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.models.files import refuse_newer
 
 FOLDER_FORMAT = 1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all, whole_or_ray
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
+from fedkeys.errors import InputError, RunError
 from fedkeys.experiments.lab import NETWORK, Lab
 from fedkeys.experiments.plots import new_figure
 from fedkeys.experiments.rates import search_rate, store_rates, stored_rates
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import QUICK, Results, Size, Study, Table, Trial, mean
-from fedkeys.models.errors import InputError, RunError
 
 T = TypeVar("T")
 ProgressBar = Callable[[str], AbstractContextManager[Callable[[float], None]]]

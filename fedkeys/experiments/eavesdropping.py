@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.broker import limits
 from fedkeys.broker.masking.masked_sum import MaskedSum
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.masking.words import Words
-from fedkeys.broker.messages import Encoding, Invite, Neighbours, Shares
-from fedkeys.broker.tensors import decode_vector
-from fedkeys.broker.work import LocalWork
-from fedkeys.coordinator.global_model import Offer
-from fedkeys.device_sim.jobs import TrainJob
-from fedkeys.device_sim.masking import Masker
-from fedkeys.device_sim.text import PhoneText
-from fedkeys.device_sim.worker import ReceivedModel, train
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.messages import Encoding, Invite, Neighbours, Shares
+from fedkeys.broker.protocol.tensors import decode_vector
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.coordinator.algorithm.global_model import Offer
+from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.device_sim.phone.masking import Masker
+from fedkeys.device_sim.workers.jobs import TrainJob
+from fedkeys.device_sim.workers.worker import ReceivedModel, train
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Weights
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 
-from fedkeys.device_sim.availability import DAY, HOUR, Session
-from fedkeys.device_sim.corpora import load_corpus
-from fedkeys.device_sim.text import PhoneText, Population, phone_texts
+from fedkeys.device_sim.data.corpora import load_corpus
+from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
+from fedkeys.device_sim.fleet.availability import DAY, HOUR, Session
 from fedkeys.experiments.study import Trial
 from fedkeys.models.seeds import generator
 

@@ -10,18 +10,18 @@ from typing import Any, Self
 
 import msgspec
 
-from fedkeys.broker.progress import Count, RoundRecord
+from fedkeys.broker.protocol.progress import Count, RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.settings import settled
-from fedkeys.device_sim.pool import WorkerPool
+from fedkeys.device_sim.workers.process_pool import WorkerPool
+from fedkeys.errors import Diverged, InputError
 from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.models.errors import Diverged, InputError
 from fedkeys.models.scores import Score
-from fedkeys.run_folder.folder import RunFolder
-from fedkeys.run_folder.paths import METRICS
-from fedkeys.runtime.observer import Observer
-from fedkeys.runtime.run import run_federation
+from fedkeys.recording.folder import RunFolder
+from fedkeys.recording.observer import Observer
+from fedkeys.recording.paths import METRICS
+from fedkeys.simulation.run import run_federation
 
 _SMALL: dict[str, Any] = {
     "algorithm": "fedavg",

@@ -8,10 +8,10 @@ from typing import Annotated
 import msgspec
 
 from fedkeys.config.file import read_text
+from fedkeys.errors import InputError, RunError
 from fedkeys.experiments.lab import Lab, rate_setting
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.models.errors import InputError, RunError
 
 RATES = "rates.json"
 _FIRST_GUESS = {"client_lr": 8.0, "server_lr": 0.05}

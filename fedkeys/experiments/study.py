@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from fedkeys.broker.progress import RoundRecord
-from fedkeys.runtime.run import Phones
+from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.simulation.run import Phones
 
 
 class Trial(NamedTuple):

@@ -4,15 +4,15 @@ import asyncio
 import sys
 
 from fedkeys.config import Config
+from fedkeys.deployment.contributor import OwnPhone
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import Weights
+from fedkeys.recording.observer import Observer
 from fedkeys.repl.session import Session
 from fedkeys.repl.start import Preferences, answer_piped_lines, is_interactive
 from fedkeys.repl.terminal import Terminal
-from fedkeys.runtime.brokers import DEFAULT_RUN_ID, running_broker
-from fedkeys.runtime.observer import Observer
-from fedkeys.runtime.own_phone import OwnPhone
-from fedkeys.runtime.tasks import alongside
+from fedkeys.setup.brokers import DEFAULT_RUN_ID, running_broker
+from fedkeys.setup.tasks import alongside
 
 
 class FederatedRepl(Observer):

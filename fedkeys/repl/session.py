@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
 from fedkeys.device_sim.keyboard.predictor import Predictor
-from fedkeys.models.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError
 from fedkeys.models.weights import Weights
 
 if TYPE_CHECKING:
-    from fedkeys.runtime.own_phone import OwnPhone
+    from fedkeys.deployment.contributor import OwnPhone
 
 HELP = """\
 Tab, Ctrl-N, Ctrl-T  take the first, second or third word; backspace undoes it

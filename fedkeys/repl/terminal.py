@@ -17,10 +17,10 @@ from prompt_toolkit.layout.processors import AfterInput, BeforeInput
 from prompt_toolkit.styles import Style
 
 from fedkeys.device_sim.keyboard.strip import Suggestion
-from fedkeys.models.errors import InputError
+from fedkeys.errors import InputError
 from fedkeys.repl.editing import HUGS_ITS_WORD, Line
 from fedkeys.repl.session import Session
-from fedkeys.runtime.tasks import alongside
+from fedkeys.setup.tasks import alongside
 from fedkeys.view.formats import printable
 
 _SLOT_KEYS = {"tab": "Tab", "c-n": "Ctrl-N", "c-t": "Ctrl-T"}

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fedkeys.broker.progress import RoundRecord, Standing
+from fedkeys.broker.protocol.progress import RoundRecord, Standing
 from fedkeys.experiments.plots import panels, style
+from fedkeys.recording.fairness import LEAST_SYMBOLS
 from fedkeys.report.runs import StoredRun
-from fedkeys.runtime.fairness import LEAST_SYMBOLS
 
 Figures = dict[str, Figure]
 """By description. One that would be empty is left out."""

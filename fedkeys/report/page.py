@@ -8,9 +8,9 @@ from html import escape
 from matplotlib.figure import Figure
 
 from fedkeys.config.settings import SETTINGS, flag
+from fedkeys.recording.paths import PHONES
 from fedkeys.report import figures
 from fedkeys.report.runs import StoredRun
-from fedkeys.run_folder.paths import PHONES
 from fedkeys.view.formats import amount, duration, percent, printable
 
 _HEAD = """<!doctype html>

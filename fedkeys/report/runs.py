@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from fedkeys.broker.progress import Count, RoundRecord, Share
+from fedkeys.broker.protocol.progress import Count, RoundRecord, Share
 from fedkeys.config.file import read_config, read_text
-from fedkeys.device_sim.corpora.exports.decoding import unix_lines
-from fedkeys.device_sim.corpora.exports.delimited import rows_of, separator_of
-from fedkeys.device_sim.corpora.exports.table import Row
-from fedkeys.models.errors import InputError
-from fedkeys.run_folder.folder import RunFolder
-from fedkeys.run_folder.origin import replaced_parts
-from fedkeys.run_folder.paths import CONFIG, METRICS, PHONES
+from fedkeys.device_sim.data.exports.decoding import unix_lines
+from fedkeys.device_sim.data.exports.delimited import rows_of, separator_of
+from fedkeys.device_sim.data.exports.table import Row
+from fedkeys.errors import InputError
+from fedkeys.recording.folder import RunFolder
+from fedkeys.recording.origin import replaced_parts
+from fedkeys.recording.paths import CONFIG, METRICS, PHONES
 
 
 class PhoneRow(msgspec.Struct):

@@ -8,8 +8,8 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from fedkeys.broker.messages import Progress
-from fedkeys.broker.progress import Standing
+from fedkeys.broker.protocol.messages import Progress
+from fedkeys.broker.protocol.progress import Standing
 from fedkeys.view.formats import amount, duration, percent, printable, time_of_day
 
 # Shapes as well as colours. Where phones must share a cell, the later entry shows.

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fedkeys.runtime.evaluation import BASELINES, KEYBOARDS, LEAST_CHARS
+from fedkeys.evaluation import BASELINES, KEYBOARDS, LEAST_CHARS
 from fedkeys.view.formats import amount, percent, printable
 
 _GROUPS = {"fleet": "the fleet's people", "strangers": "strangers"}

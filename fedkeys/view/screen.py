@@ -9,12 +9,12 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from fedkeys.broker.messages import Progress
-from fedkeys.broker.progress import RoundRecord
+from fedkeys.broker.protocol.messages import Progress
+from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.settings import flag
-from fedkeys.runtime.ledger import Summary
-from fedkeys.runtime.observer import Observer
+from fedkeys.recording.observer import Observer
+from fedkeys.recording.recorder import Summary
 from fedkeys.view.dashboard import dashboard, fleet_panel
 from fedkeys.view.formats import amount, command, duration, percent, printable
 

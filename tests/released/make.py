@@ -19,9 +19,9 @@ from support.federation import DEADLINE, Federation  # noqa: E402
 from support.processes import Programs, wait_until  # noqa: E402
 
 import fedkeys  # noqa: E402
-from fedkeys.broker.errors import Refusal  # noqa: E402
-from fedkeys.broker.launch import embedded_broker  # noqa: E402
-from fedkeys.device_sim.jobs import Declined  # noqa: E402
+from fedkeys.broker.protocol.errors import Refusal  # noqa: E402
+from fedkeys.broker.server.launch import embedded_broker  # noqa: E402
+from fedkeys.device_sim.workers.jobs import Declined  # noqa: E402
 
 LINES = ["good morning to you", "thank you so much", "see you at the café", "are you there", "thank you again"]
 NETWORK = {"embedding": 2, "hidden": 3, "rounds": 4, "cohort": 3}

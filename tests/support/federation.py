@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedkeys.broker.chunks import announce
-from fedkeys.broker.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.envelope import Stamp, seal
-from fedkeys.broker.messages import Report
-from fedkeys.broker.tensors import encode_vector
+from fedkeys.broker.protocol.chunks import announce
+from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
+from fedkeys.broker.protocol.envelope import Stamp, seal
+from fedkeys.broker.protocol.messages import Report
+from fedkeys.broker.protocol.tensors import encode_vector
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.plan import Algorithm, Plan, Timing
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.device_sim.jobs import Trained
-from fedkeys.device_sim.phone import Patience, Phone, StartWork
+from fedkeys.device_sim.phone.machine import Patience, Phone, StartWork
+from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.models.weights import Architecture, flatten
 
 SMALLEST = Architecture(1, 1, 1)

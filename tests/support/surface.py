@@ -6,8 +6,8 @@ import msgspec.inspect
 import typer
 
 import fedkeys
-from fedkeys.broker.envelope import Envelope
-from fedkeys.broker.topics import Topics
+from fedkeys.broker.protocol.envelope import Envelope
+from fedkeys.broker.protocol.topics import Topics
 from fedkeys.cli import app
 from fedkeys.config.settings import SETTINGS
 from fedkeys.experiments.studies import QUESTIONS

@@ -6,12 +6,12 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from fedkeys.device_sim.availability import HOUR
-from fedkeys.device_sim.hardware import MEDIAN_PHONE
+from fedkeys.device_sim.fleet.availability import HOUR
+from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import SecondHalfSeldom, two_kinds
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of, twin
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _PHONES, _EQUAL = 40, "equal"
 _CURES: dict[str, dict[str, dict[str, str]]] = {

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, figure_of
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _TARGET = 0.33
 _FRACTIONS = (0.02, 0.1, 0.3)

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from fedkeys.device_sim.availability import HOUR
+from fedkeys.device_sim.fleet.availability import HOUR
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import Nightly, two_kinds
 from fedkeys.experiments.study import (
@@ -20,7 +20,7 @@ from fedkeys.experiments.study import (
     figure_of,
     mean,
 )
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _PHONES = 20
 _SHARES = (1.0, 0.5, 0.25, 0.1)

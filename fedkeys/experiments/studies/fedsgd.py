@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people, pooled
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _TARGET = 0.35
 _FEDSGD, _POOLED = "FedSGD (E=1, B=all)", "pooled SGD, B=10"

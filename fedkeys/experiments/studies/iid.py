@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _SPLITS = {"IID": "iid", "by person": "person", "skewed": "skewed"}
 

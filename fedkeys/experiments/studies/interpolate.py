@@ -14,7 +14,7 @@ from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import load_weights
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _FIRST, _SHARED, _APART = "first model", "second, from the same start", "second, from another start"
 _SHARES = [step / 20 for step in range(-4, 25)]

@@ -12,7 +12,7 @@ from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.weights import load_weights
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _TUNED = {"algorithm": "tuned", "selection": "random", "eval_every": 10_000, "clip_norm": 0.1}
 _NOISED = "noised, ε=8"

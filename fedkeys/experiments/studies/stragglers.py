@@ -5,12 +5,12 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from fedkeys.device_sim.hardware import MEDIAN_PHONE, Hardware
+from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE, Hardware
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import two_kinds
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.seeds import generator
-from fedkeys.runtime.run import Phones
+from fedkeys.simulation.run import Phones
 
 _PHONES, _AT_ONCE, _TARGET = 40, 6, 0.35
 _CLOSINGS: dict[str, dict[str, object]] = {

@@ -1,0 +1,1 @@
+"""Connections to a broker, real or in memory."""

@@ -1,0 +1,1 @@
+"""What travels: messages, their bytes, topics and limits."""

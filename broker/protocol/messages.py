@@ -1,0 +1,199 @@
+"""Every message of the protocol. docs/protocol.md says who sends which, and when."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from fedkeys.broker.masking import messages as masking
+from fedkeys.broker.masking.scale import Scale
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.progress import Count, Curves, OpenRound, RoundRecord, Seconds, Share, ShortText, Standings
+from fedkeys.broker.protocol.topics import NAME_PATTERN
+from fedkeys.broker.protocol.work import LocalWork
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+ChunkIndices = Annotated[list[Count], Meta(max_length=limits.TRANSFER_CHUNKS)]
+
+
+class Encoding(StrEnum):
+    FP32 = "fp32"
+    COMPACT = "compact"
+    MASKED = "masked"
+
+
+class Transfer(msgspec.Struct, frozen=True):
+    """Announces bytes that travel in chunks."""
+
+    encoding: Encoding
+    size: Count
+    crc32: Count
+
+
+class Tensor(msgspec.Struct, frozen=True):
+    name: ShortText
+    shape: Annotated[tuple[Annotated[int, Meta(ge=1, le=limits.MODEL_WEIGHTS)], ...], Meta(max_length=8)]
+
+
+class ModelRef(msgspec.Struct, frozen=True):
+    version: Count
+    """The number of rounds behind this model."""
+    tensors: Annotated[tuple[Tensor, ...], Meta(min_length=1, max_length=limits.MODEL_TENSORS)]
+    transfer: Transfer
+
+
+class _Tagged(msgspec.Struct, frozen=True, tag_field="type"):
+    """Each message spells its tag out, so that renaming a class can't change the wire."""
+
+
+class CheckIn(_Tagged, frozen=True, tag="checkin"):
+    connection: Name
+    assignment: Count | None = None
+    """What the phone is still working on, if it has only reconnected."""
+    text_size: Count = 0
+    """Roughly how many characters it can train on; 0 if it doesn't say."""
+    once: bool = False
+    """After one accepted report, don't invite it until it checks in again."""
+
+
+class Gone(_Tagged, frozen=True, tag="gone"):
+    """A phone's last will."""
+
+    connection: Name
+
+
+class Welcome(_Tagged, frozen=True, tag="welcome"):
+    pass
+
+
+class Invite(_Tagged, frozen=True, tag="invite"):
+    assignment: Count
+    round: Count
+    model: ModelRef
+    work: LocalWork
+    seed: Count
+    encoding: Encoding
+    max_norm: Annotated[float, Meta(gt=0, le=limits.REPORT_NORM)]
+    max_weight: Annotated[int, Meta(ge=1, le=limits.REPORT_WEIGHT)]
+    seconds_left: Seconds
+    """Until the deadline."""
+    boost: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    """What the phone multiplies its weight by, after capping it."""
+    usual_steps: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+    """The phone scales its change as if it had taken this many steps."""
+    scale: Scale | None = None
+    """In a masked round: how every phone rounds its change."""
+
+
+class Fetch(_Tagged, frozen=True, tag="fetch"):
+    version: Count
+    chunks: ChunkIndices | None = None
+    """None: subscribed, and ready for the broadcast. A list: send me these."""
+
+
+class Chunk(_Tagged, frozen=True, tag="chunk", omit_defaults=True):
+    of: Count
+    """A model's version on the way down, an assignment on the way up."""
+    index: Count
+    data: bytes = b""
+
+
+class Report(_Tagged, frozen=True, tag="report"):
+    assignment: Count
+    base: Count
+    """The version of the model that the change is relative to."""
+    transfer: Transfer
+    weight: Annotated[float, Meta(ge=0, le=2**53)] = 0
+    chars: Count = 0
+    steps: Count = 0
+    loss: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    scored: Count = 0
+    """Held-out symbols on which the phone scored the base model."""
+    correct: Count = 0
+    bits: Annotated[float, Meta(ge=0, le=1e15)] = 0
+
+
+class Decline(_Tagged, frozen=True, tag="decline"):
+    assignment: Count
+    reason: Refusal
+
+
+class Grant(_Tagged, frozen=True, tag="grant"):
+    assignment: Count
+    chunks: ChunkIndices
+
+
+class Outcome(_Tagged, frozen=True, tag="outcome"):
+    assignment: Count
+    refusal: Refusal | None
+    """None: the report is in the round's average."""
+
+
+class Keys(_Tagged, frozen=True, tag="keys"):
+    assignment: Count
+    keys: masking.PublicKeys
+
+
+class Neighbours(_Tagged, frozen=True, tag="neighbours"):
+    assignment: Count
+    neighbourhood: masking.Neighbourhood
+
+
+class Shares(_Tagged, frozen=True, tag="shares"):
+    assignment: Count
+    shares: masking.Shares
+
+
+class Survivors(_Tagged, frozen=True, tag="survivors"):
+    assignment: Count
+    seats: masking.Survivors
+
+
+class Reveal(_Tagged, frozen=True, tag="reveal"):
+    assignment: Count
+    shares: masking.Revealed
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    FAILED = "failed"
+
+
+class Status(_Tagged, frozen=True, tag="status"):
+    state: RunState
+    private: bool = False
+    """The run promises differential privacy, so no person may have two phones in it."""
+
+
+class Progress(_Tagged, frozen=True, tag="progress"):
+    algorithm: ShortText
+    rounds: Count
+    model: ModelRef
+    clock: Seconds | None
+    """Simulated seconds since the first midnight; None in wall time."""
+    seconds_left: Seconds | None
+    open_round: OpenRound | None
+    fleet: Standings
+    """A `Standing` for each phone, or for the first few thousand."""
+    counts: dict[str, Count]
+    recent: list[RoundRecord]
+    accuracy: Share | None
+    curves: Curves
+    completions: dict[ShortText, list[ShortText]]
+
+
+class Claim(_Tagged, frozen=True, tag="claim"):
+    """Lets coordinators and fleets find out, from each other, that a role or a phone is taken."""
+
+    claimant: Name
+    role: Name
+    ranges: list[tuple[Count, Count]]
+    settled: bool
+
+
+FromPhone = CheckIn | Gone | Fetch | Report | Decline | Chunk | Keys | Shares | Reveal
+Message = FromPhone | Welcome | Invite | Grant | Outcome | Neighbours | Survivors | Status | Progress | Claim

@@ -1,0 +1,1 @@
+"""The server's half of an algorithm: selection, aggregation and the server's step."""

@@ -1,0 +1,23 @@
+"""Rounds that phones work on across, where each that finishes is replaced at once (FedBuff, Nguyen et al. 2022)."""
+
+import math
+
+from fedkeys.coordinator.rounds.round import Round
+from fedkeys.coordinator.rounds.synchronous import Conductor
+
+
+class BufferedConductor(Conductor):
+    def _fill_up(self, round: Round, now: float) -> None:
+        if round.at_work < self._plan.invitations(round.wanted):
+            free = [each for each in self._state.roster.candidates() if each.phone not in round.assignments]
+            self._invite(round, free, now)
+
+    def _wind_up(self, round: Round, now: float) -> None:
+        last_round = self._state.rounds + 1 == self._plan.rounds
+        for phone, assignment in round.assignments.items():
+            if last_round or now >= assignment.expires:
+                self._give_up_on(round, phone)
+        if round.at_work:
+            self._state.in_flight = round.unfinished()
+            if round.broadcast_at < math.inf:
+                self._broadcast(round)

@@ -1,0 +1,83 @@
+"""One open round: who was invited, and what became of each."""
+
+import math
+from collections import Counter
+from enum import StrEnum
+
+import msgspec
+
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.messages import Invite, Outcome
+from fedkeys.coordinator.rounds.uploads import Uploads
+
+
+class Stage(StrEnum):
+    INVITED = "invited"
+    WORKING = "working"
+    UPLOADING = "uploading"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    DROPPED = "dropped"
+    LATE = "late"
+
+
+UNSETTLED = (Stage.INVITED, Stage.WORKING, Stage.UPLOADING)
+
+
+class Assignment(msgspec.Struct):
+    invite: Invite
+    model_data: bytes
+    """Kept because, in buffered rounds, the model may move on before the phone has fetched it."""
+    expires: float
+    stage: Stage = Stage.INVITED
+    refusal: Refusal | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(self.invite.assignment, self.refusal)
+
+
+class InFlight(msgspec.Struct):
+    """The work that one buffered round hands to the next."""
+
+    uploads: Uploads
+    assignments: dict[str, Assignment] = {}
+
+
+class Round:
+    def __init__(self, in_flight: InFlight, wanted: int, now: float, deadline: float) -> None:
+        self.assignments, self.uploads, self.wanted = in_flight.assignments, in_flight.uploads, wanted
+        self.opened, self.deadline = now, now + deadline
+        self.stages = Counter(assignment.stage for assignment in self.assignments.values())
+        self.broadcast = False
+        self.broadcast_at = self.remind_at = self.roll_ends = math.inf
+
+    @property
+    def at_work(self) -> int:
+        return sum(self.stages[stage] for stage in UNSETTLED)
+
+    def is_over(self, now: float) -> bool:
+        return self.stages[Stage.ACCEPTED] >= self.wanted or not self.at_work or now >= self.deadline
+
+    def unsettled(self, phone: str, number: int | None = None) -> Assignment | None:
+        assignment = self.assignments.get(phone)
+        if assignment and assignment.stage in UNSETTLED and number in (None, assignment.invite.assignment):
+            return assignment
+        return None
+
+    def add(self, phone: str, assignment: Assignment) -> None:
+        self.assignments[phone] = assignment
+        self.stages[assignment.stage] += 1
+
+    def move(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
+        assignment = self.assignments[phone]
+        self.stages[assignment.stage] -= 1
+        self.stages[stage] += 1
+        assignment.stage, assignment.refusal = stage, refusal
+        if stage not in UNSETTLED:
+            self.uploads.forget(phone)
+
+    def unfinished(self) -> InFlight:
+        return InFlight(
+            self.uploads, {name: each for name, each in self.assignments.items() if each.stage in UNSETTLED}
+        )

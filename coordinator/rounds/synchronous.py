@@ -1,0 +1,175 @@
+"""A round's life: it opens, is tended while phones work, and closes with the server's step.
+
+`masked_conductor` and `buffered_conductor` each change a few of these steps.
+"""
+
+import math
+
+from msgspec.structs import replace
+
+from fedkeys.broker.protocol.chunks import cut
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
+from fedkeys.broker.protocol.progress import Standing
+from fedkeys.coordinator.algorithm.bounds import Bounds
+from fedkeys.coordinator.algorithm.global_model import Offer, take_step
+from fedkeys.coordinator.algorithm.selection import Candidate
+from fedkeys.coordinator.outbox import Outbox
+from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.privacy.noise import PrivateAverage
+from fedkeys.coordinator.rounds.invitations import invite
+from fedkeys.coordinator.rounds.record import record_of
+from fedkeys.coordinator.rounds.reports import Harvest
+from fedkeys.coordinator.rounds.round import UNSETTLED, Assignment, InFlight, Round, Stage
+from fedkeys.coordinator.rounds.uploads import Uploads
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.weights import shapes_of, size_of
+
+_EMPTY_PAUSE = 10.0
+_STANDINGS = {
+    Stage.ACCEPTED: Standing.REPORTED,
+    Stage.REJECTED: Standing.DROPPED,
+    Stage.DROPPED: Standing.DROPPED,
+    Stage.LATE: Standing.LATE,
+}
+
+
+class Conductor:
+    _fewest_phones = 1
+
+    def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox, private: PrivateAverage | None) -> None:
+        self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
+        self.offer = Offer.of(state.weights, state.rounds, plan.encoding)
+        self.round: Round | None = None
+        self.harvest = Harvest(size_of(shapes_of(state.weights)), plan.algorithm.weighting)
+
+    def wake_at(self, round: Round) -> float:
+        return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
+
+    def open(self, now: float) -> None:
+        plan, state, fewest = self._plan, self._state, self._fewest_phones
+        in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
+        busy = in_flight.assignments if in_flight else {}
+        there = [candidate for candidate in state.roster.candidates() if candidate.phone not in busy]
+        if len(there) + len(busy) < fewest:
+            return
+        # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
+        allowed = [
+            each for each in there if not self._private or self._private.may_invite(each.phone, state.rounds + 1)
+        ]
+        wanted = min(max(plan.wanted(len(state.roster.members)), fewest), len(allowed) + len(busy))
+        in_flight = in_flight or InFlight(Uploads.of(self._largest_report(), plan.timing.upload_patience))
+        self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)
+        if wanted >= fewest:
+            self._invite(round, allowed, now)
+        round.wanted = len(round.assignments) if plan.wait_for_all else wanted
+        round.remind_at = now + plan.timing.retry
+
+    def advance(self, now: float) -> None:
+        if self.round and self._can_close(self.round, now):
+            self._close(self.round, now)
+        elif self.round:
+            self._tend(self.round, now)
+
+    def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
+        self.harvest.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
+        self._state.roster.count_report(phone, assignment.invite.work, report)
+        self.settle(phone, Stage.ACCEPTED)
+
+    def settle(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
+        if self.round and (assignment := self.round.unsettled(phone)):
+            self.round.move(phone, stage, refusal)
+            self._state.roster.members[phone].standing = _STANDINGS[stage]
+            if stage is not Stage.DROPPED and not self.holds_outcome(assignment):
+                self._outbox.send(phone, assignment.outcome)
+
+    def holds_outcome(self, assignment: Assignment) -> bool:
+        """Whether a settled phone hears nothing until the round closes."""
+        return False
+
+    def hear(self, phone: str, message: Keys | Shares | Reveal) -> bool:
+        """Whether the open round has a use for it."""
+        return False
+
+    def _largest_report(self) -> int:
+        return self.offer.ref.transfer.size
+
+    def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
+        count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))
+        invites = invite(self._state, self._plan, self.offer, candidates, count) if count > 0 else {}
+        for phone, invitation in invites.items():
+            round.add(phone, Assignment(invitation, self.offer.data, expires=now + self._plan.timing.deadline))
+            self._outbox.send(phone, invitation)
+        return invites
+
+    def _tend(self, round: Round, now: float) -> None:
+        everyone_ready = round.broadcast_at < math.inf and not round.stages[Stage.INVITED]
+        if everyone_ready or now >= round.broadcast_at:
+            self._broadcast(round)
+        self._fill_up(round, now)
+        if now >= round.remind_at:
+            self._remind(round, now)
+        for phone, grant in round.uploads.grant(now).items():
+            self._outbox.send(phone, grant)
+
+    def _broadcast(self, round: Round) -> None:
+        round.broadcast, round.broadcast_at = True, math.inf
+        ready = (each.invite.model for each in round.assignments.values() if each.stage is Stage.WORKING)
+        self._outbox.broadcast(
+            cut(self.offer.data, self.offer.ref.version), sum(ref == self.offer.ref for ref in ready)
+        )
+
+    def _fill_up(self, round: Round, now: float) -> None:
+        """Nobody is invited after the opening."""
+
+    def _remind(self, round: Round, now: float) -> None:
+        round.remind_at = now + self._plan.timing.retry
+        for phone, assignment in round.assignments.items():
+            if now >= round.roll_ends and self._state.roster.members[phone].connection is None:
+                self.settle(phone, Stage.DROPPED, Refusal.LATE)
+            elif assignment.stage is Stage.INVITED:
+                seconds = min(max(assignment.expires - now, 0), 1e12)
+                self._outbox.send(phone, replace(assignment.invite, seconds_left=seconds))
+
+    def _can_close(self, round: Round, now: float) -> bool:
+        return round.is_over(now)
+
+    def _close(self, round: Round, now: float) -> None:
+        plan, state = self._plan, self._state
+        self._step()
+        for phone in state.outcomes.keys() - round.assignments.keys():
+            state.roster.members[phone].standing = Standing.IDLE
+        self._wind_up(round, now)
+        state.rounds += 1
+        state.chars_trained += self.harvest.chars
+        epsilon = self._private.guarantee.spent(state.rounds) if self._private else None
+        self._outbox.record(record_of(round, self.harvest, state, epsilon))
+        # Rounds that can invite nobody mustn't use the run up before other phones have come.
+        pause = plan.timing.pause if round.assignments else max(plan.timing.pause, _EMPTY_PAUSE)
+        state.refusals, state.opens_at = {}, now + pause
+        state.outcomes = {name: each.outcome for name, each in round.assignments.items() if each.stage not in UNSETTLED}
+        self.offer = Offer.of(state.weights, state.rounds, plan.encoding)
+        self.round, self.harvest = None, Harvest(self.harvest.length, plan.algorithm.weighting)
+
+    def _step(self) -> None:
+        state, harvest, algorithm = self._state, self.harvest, self._plan.algorithm
+        if self._private:  # nothing else that the reports say may steer a private run
+            if harvest.phones:
+                take_step(state, self._private.release(state.rounds + 1, harvest.total(), harvest.phones), algorithm)
+        elif (change := harvest.mean()) is not None:
+            take_step(state, change, algorithm)
+            state.usual_steps = max(1.0, harvest.steps / len(harvest.phones))
+            self._fit_next_round()
+
+    def _fit_next_round(self) -> None:
+        self._state.bounds = Bounds.around(self.harvest.norms, self.harvest.weights)
+
+    def _wind_up(self, round: Round, now: float) -> None:
+        """Deals with the phones that still await their outcome."""
+        for phone in round.assignments:
+            self._give_up_on(round, phone)
+
+    def _give_up_on(self, round: Round, phone: str) -> None:
+        if assignment := round.unsettled(phone):
+            self._state.roster.members[phone].silent = assignment.stage is Stage.INVITED
+            self.settle(phone, Stage.LATE, Refusal.LATE)

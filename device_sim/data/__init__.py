@@ -1,0 +1,1 @@
+"""The phones' text: where it comes from, and how it is shared out."""

@@ -1,0 +1,29 @@
+"""Where the phones' text comes from."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from fedkeys.device_sim.data.chat import read_chat
+from fedkeys.device_sim.data.corpus import Corpus
+from fedkeys.device_sim.data.shakespeare import read_shakespeare
+from fedkeys.errors import InputError
+
+__all__ = ["BUILT_IN", "Corpus", "load_corpus"]
+
+BUILT_IN: dict[str, Callable[[], Corpus]] = {"chat": read_chat, "shakespeare": read_shakespeare}
+
+
+def load_corpus(
+    name: str | os.PathLike[str], *, person_column: str | None = None, text_column: str | None = None
+) -> Corpus:
+    """A built-in corpus, or a file, a folder or a zip. The built-in names win: a folder called chat is ./chat."""
+    if isinstance(name, str) and name in BUILT_IN:
+        return replace(BUILT_IN[name](), formats={"built-in": 1})
+    path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user, and takes "" for ".")
+    if not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"There is no corpus {str(name)!r}. Choose chat or shakespeare, or give a file or a folder.")
+    from fedkeys.device_sim.data.exports import Columns, read_exports
+
+    return read_exports(Path(path), Columns(person_column, text_column))

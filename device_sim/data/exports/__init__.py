@@ -1,0 +1,93 @@
+"""People's own text: apps' exports, tables and plain text, in a file, a folder or a zip.
+
+`files` walks them, `formats` hands each to its reader, readers return `Log`s, and `merging` makes people of those.
+"""
+
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from fedkeys.device_sim.data.corpus import Corpus
+from fedkeys.device_sim.data.exports.files import Walk
+from fedkeys.device_sim.data.exports.formats import read_file
+from fedkeys.device_sim.data.exports.limits import TooMuch
+from fedkeys.device_sim.data.exports.log import Log, Unrecognised, Unusable
+from fedkeys.device_sim.data.exports.merging import merge
+from fedkeys.device_sim.data.exports.messenger import MESSENGER
+from fedkeys.device_sim.data.exports.plain import PLAIN, name_people
+from fedkeys.device_sim.data.exports.records import LOOSE_JSON
+from fedkeys.device_sim.data.exports.table import Columns
+from fedkeys.errors import InputError
+
+__all__ = ["Columns", "read_exports"]
+
+_Outcomes = list[tuple[PurePosixPath, list[Log] | InputError]]
+
+
+def read_exports(root: Path, columns: Columns) -> Corpus:
+    read, ignored = _sorted_out(_read_each(root, columns))
+    name_people([(path, logs[0]) for path, logs in read if logs[0].format == PLAIN])
+    logs = [log for _, logs in read for log in logs]
+    people = merge(logs)
+    skipped: Counter[str] = Counter()
+    for log in logs:
+        skipped.update(log.skipped)
+    if not people:
+        raise InputError(_why_nothing(root, logs, skipped, ignored))
+    return Corpus(
+        people,
+        skipped=dict(skipped.most_common()),
+        formats=dict(Counter(logs[0].format for _, logs in read).most_common()),
+        ignored={str(path): why for path, why in ignored.items()},
+        notes=list(dict.fromkeys(note for log in logs for note in log.notes)),
+    )
+
+
+def _read_each(root: Path, columns: Columns) -> _Outcomes:
+    """An error waits, since its file may turn out to be an attachment."""
+    walk, outcomes = Walk(), _Outcomes()
+    for file in walk.files(root):
+        try:
+            outcomes.append((file.path, read_file(file, columns, walk)))
+        except TooMuch:
+            raise
+        except InputError as error:
+            outcomes.append((file.path, error.with_traceback(None)))
+    return outcomes
+
+
+def _sorted_out(outcomes: _Outcomes) -> tuple[list[tuple[PurePosixPath, list[Log]]], dict[PurePosixPath, str]]:
+    """The files that count, and why the others don't."""
+    sent: dict[PurePosixPath, set[str]] = {}
+    is_an_archive = False  # of a whole account, with hundreds of other files
+    for path, outcome in outcomes:
+        for log in [] if isinstance(outcome, InputError) else outcome:
+            sent.setdefault(path.parent, set()).update(log.attachments - {path.name})
+            is_an_archive |= log.format == MESSENGER
+    read, ignored = [], {}
+    for path, outcome in outcomes:
+        if any(
+            not sent[folder].isdisjoint(path.relative_to(folder).parts) for folder in path.parents if folder in sent
+        ):
+            ignored[path] = "It was sent as an attachment."
+        elif isinstance(outcome, InputError):
+            is_harmless = is_an_archive and path.suffix == ".json"
+            if not isinstance(outcome, Unrecognised) or (isinstance(outcome, Unusable) and not is_harmless):
+                raise InputError(str(outcome) if f" {path}: " in str(outcome) else f"{path}: {outcome}") from outcome
+            ignored[path] = str(outcome)
+        elif is_an_archive and outcome[0].format == LOOSE_JSON:
+            ignored[path] = "It is a part of the account's archive that holds no messages."
+        else:
+            read.append((path, outcome))
+    return read, ignored
+
+
+def _why_nothing(root: Path, logs: list[Log], skipped: Counter[str], ignored: dict[PurePosixPath, str]) -> str:
+    nothing = f"There are no messages in {root}."
+    if logs:
+        held = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items())
+        cause = f"nothing in it was typed: {held}" if held else "it is empty"
+        return f"{nothing} It was read as {logs[0].format}, and {cause}. Export a chat that has text in it."
+    if not ignored:
+        return f"{nothing} It holds no files."
+    path, why = max(ignored.items(), key=lambda entry: entry[0].suffix == ".html")
+    return f"{nothing} {why}" if str(path) == root.name else f"{nothing} For example, {path}: {why}"

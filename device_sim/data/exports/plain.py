@@ -1,0 +1,39 @@
+"""Plain text: a file or a folder for each person, and a message on each line."""
+
+import re
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from fedkeys.device_sim.data.exports.log import Log, Unusable
+
+PLAIN = "plain text"
+_NOBODY = "?"
+_NOT_A_NAME = re.compile(r"[\W\d_]*(?:messages?|msgs?|texts?|chats?|notes?|day|part|log|sms|data)?[\W\d_]*", re.I)
+_STAMPED_WITH_A_SENDER = re.compile(r"\W{0,3}(?=.{0,40}\d[:.]\d\d\b)(?=.{0,12}\d).{10,45}?(?:\]| -) [^:]{1,60}: ")
+
+
+def read_plain(text: str) -> Log:
+    log = Log(PLAIN)
+    for line in text.split("\n"):
+        if line.strip():
+            log.add(_NOBODY, line)
+    top = log.texts[:50]
+    if len(top) > 1 and sum(bool(_STAMPED_WITH_A_SENDER.match(line)) for line in top) > len(top) / 2:
+        raise Unusable(
+            f"It looks like a chat, but lines that begin {top[0][:24]!r} aren't in a known format. "
+            "Save it as CSV, with the columns person and text."
+        )
+    return log
+
+
+def name_people(logs: list[tuple[PurePosixPath, Log]]) -> None:
+    """Below the folders that all the files share, each file or folder is a person."""
+    levels = zip(*(path.parent.parts for path, _ in logs), strict=False)
+    shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
+    below = [path.parts[len(shared) :] for path, _ in logs]
+    one_persons_folder = shared and all(
+        len(parts) == 1 and _NOT_A_NAME.fullmatch(PurePosixPath(parts[0]).stem) for parts in below
+    )
+    for (path, log), parts in zip(logs, below, strict=True):
+        name = shared[-1] if one_persons_folder else parts[0] if len(parts) > 1 else path.stem
+        log.people = [name] * len(log.texts)

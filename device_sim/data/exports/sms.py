@@ -1,0 +1,139 @@
+"""The XML of SMS Backup & Restore, read a piece at a time, since it holds the pictures too."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from xml.parsers import expat
+
+from fedkeys.device_sim.data.exports import limits
+from fedkeys.device_sim.data.exports.decoding import unicode_encoding
+from fedkeys.device_sim.data.exports.files import File
+from fedkeys.device_sim.data.exports.log import MEDIA, REACTION, Log, whole_characters
+from fedkeys.device_sim.data.exports.times import instant
+from fedkeys.errors import InputError
+
+SMS = "SMS Backup & Restore"
+OWNER = "Me"
+_RECEIVED, _DRAFT, _FROM = "1", "3", "137"
+_CHUNK_BYTES = 2**20
+_NO_NAME = ("", "null", "(Unknown)")
+_TAPBACK = re.compile(r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned) “.*”", re.DOTALL)
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w-]+)""")
+
+# The app writes control codes, and emoji as two surrogates, none of which XML allows. They cross the parser disguised
+# as characters of the last private plane.
+_REFERENCE_OR_CONTROL = re.compile(r"&#(?:(\d{1,7})|[xX]([0-9a-fA-F]{1,6}));|[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_FORBIDDEN = [*(code for code in range(32) if chr(code) not in "\t\n\r"), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF]
+_DISGUISES = {code: chr(0x10F000 + at) for at, code in enumerate(_FORBIDDEN)}
+_UNMASKED = {ord(disguise): code for code, disguise in _DISGUISES.items()}
+
+
+@dataclass(slots=True)
+class _Message:
+    box: str
+    address: str
+    contact: str
+    time: float | None
+    texts: list[str] = field(default_factory=list)
+    sender: str = ""
+
+
+def is_sms_backup(beginning: str) -> bool:
+    return beginning.startswith("<") and re.search(r"<!DOCTYPE\s+smses|<(?:smses|allsms)\b", beginning) is not None
+
+
+def read_sms_backup(file: File) -> list[Log]:
+    messages, log = _parse(file), Log(SMS)
+    # A group's message lists all its members' names, in no useful order. Other messages tell whose each number is.
+    contacts = {_number(each.address): each.contact for each in messages if each.contact and "~" not in each.address}
+    spellings: dict[str, str] = {}
+    for message in messages:
+        text = _unmasked("\n".join(message.texts))
+        if message.box == _DRAFT:
+            log.skipped["draft"] += 1
+        elif not message.texts:
+            log.skipped[MEDIA] += 1
+        elif _TAPBACK.fullmatch(text):
+            log.skipped[REACTION] += 1
+        elif message.box != _RECEIVED:
+            log.add_in_turn(OWNER, text, message.time)
+        else:
+            address = (message.sender if "~" in message.address else message.address) or message.sender
+            number = _number(address)
+            name = "~" not in message.address and message.contact
+            name = name or (number and contacts.get(number)) or spellings.setdefault(number, address)
+            log.add_in_turn(f"{name} ({address})" if name == OWNER else _unmasked(name), text, message.time)
+    return [log]
+
+
+def _parse(file: File) -> list[_Message]:
+    messages: list[_Message] = []
+    open_tags: list[str] = []
+
+    def start(tag: str, values: dict[str, str]) -> None:
+        open_tags.append(tag)
+        if len(open_tags) > limits.XML_DEPTH:
+            raise InputError(f"The XML is nested more than {limits.XML_DEPTH} deep, which is the limit.")
+        if tag in ("sms", "mms"):
+            contact = values.get("contact_name", "").strip()
+            box = values.get("type" if tag == "sms" else "msg_box", _RECEIVED).strip()
+            contact = "" if contact in _NO_NAME else contact
+            texts = [values.get("body", "")] if tag == "sms" else []
+            messages.append(_Message(box, values.get("address", ""), contact, instant(values.get("date")), texts))
+        elif "mms" in open_tags:
+            if tag == "part" and values.get("ct", "").lower().startswith("text/plain"):
+                messages[-1].texts.append(values.get("text", ""))
+            elif tag == "addr" and values.get("type") == _FROM:
+                messages[-1].sender = values.get("address", "")
+
+    def refuse(*_: object) -> None:
+        raise InputError("It declares XML entities, which no backup does. They are never expanded.")
+
+    parser = expat.ParserCreate("utf-8")
+    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: open_tags.pop()
+    parser.EntityDeclHandler = refuse
+    try:
+        for at, piece in enumerate(_whole_tags(file)):
+            parser.Parse(_REFERENCE_OR_CONTROL.sub(_disguised, piece if at else piece.lstrip()).encode(), False)
+        parser.Parse(b"", True)
+    except expat.ExpatError as error:
+        raise InputError(f"The XML is damaged or cut short: {error}. Make the backup again.") from error
+    return messages
+
+
+def _whole_tags(file: File) -> Iterator[str]:
+    """Pieces that end before a tag: no reference is cut in two, and expat never starts a long tag again."""
+    decoder, waiting, waiting_chars = codecs.getincrementaldecoder(_encoding(file.head()))("replace"), list[str](), 0
+    with file.open(limits.SMS_BACKUP_BYTES) as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            before, bracket, after = decoder.decode(chunk).rpartition("<")
+            if bracket:
+                yield "".join([*waiting, before])
+                waiting, waiting_chars = [], 0
+            waiting.append(bracket + after)
+            if (waiting_chars := waiting_chars + len(after)) > limits.FILE_BYTES:
+                raise InputError(f"One tag is longer than the limit, {limits.FILE_BYTES:,} characters.")
+    yield "".join(waiting)
+
+
+def _encoding(head: bytes) -> str:
+    declared = _DECLARED.search(head)
+    name = declared[1].decode().lower() if declared else ""
+    return unicode_encoding(head) or (
+        name if re.fullmatch(r"windows-125[0-8]|iso-8859-(?:[1-9]|15)", name) else "utf-8"
+    )
+
+
+def _disguised(found: re.Match[str]) -> str:
+    code = int(found[1]) if found[1] else int(found[2], 16) if found[2] else ord(found[0])
+    return _DISGUISES.get(code, found[0])
+
+
+def _unmasked(text: str) -> str:
+    return text if text.isascii() else whole_characters(text.translate(_UNMASKED))
+
+
+def _number(address: str) -> str:
+    """The same with or without a country's code and punctuation."""
+    return re.sub(r"\D", "", address)[-9:] if re.fullmatch(r"[\d\s()+.-]+", address) else address

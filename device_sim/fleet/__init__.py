@@ -1,0 +1,1 @@
+"""What makes simulated phones differ: availability, hardware and faults."""

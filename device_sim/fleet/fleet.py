@@ -1,0 +1,62 @@
+"""Everything that makes one simulated phone differ from another, by its number."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from fedkeys.broker.protocol.messages import Invite
+from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.device_sim.fleet.availability import Availability
+from fedkeys.device_sim.fleet.faults import is_faulty
+from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout
+from fedkeys.device_sim.training.batches import batches_for
+from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.workers.jobs import TrainJob
+
+_PREFIX = "phone-"
+
+
+def phone_name(number: int) -> str:
+    return f"{_PREFIX}{number:04}"
+
+
+def phone_number(name: str) -> int:
+    return int(name.removeprefix(_PREFIX))
+
+
+def is_phone_name(name: str) -> bool:
+    return name.removeprefix(_PREFIX).isdecimal() and name == phone_name(phone_number(name))
+
+
+@dataclass(frozen=True)
+class Fleet:
+    texts: list[PhoneText]
+    availability: Availability
+    hardware: Callable[[int], Hardware]
+    seed: int = 0
+    dropout_rate: float = 0.0
+    engine: Engine = field(default_factory=Engine)
+    faulty_rate: float = 0.0
+    fault: str = "flip"
+
+    def text(self, phone: int) -> PhoneText:
+        """With more phones than people, the texts are dealt round again."""
+        return self.texts[phone % len(self.texts)]
+
+    def text_crc32(self) -> int:
+        return zlib.crc32(msgspec.msgpack.encode(self.texts))
+
+    def chars_to_train(self, phone: int, invite: Invite) -> int:
+        speed = self.hardware(phone).chars_per_second
+        return batches_for(phone_name(phone), invite, self.text(phone).training, speed).chars
+
+    def dropout(self, phone: int, invite: Invite) -> Dropout | None:
+        return draw_dropout(self.seed, phone, invite.assignment, self.dropout_rate)
+
+    def job(self, phone: int, invite: Invite) -> TrainJob:
+        fault = self.fault if is_faulty(self.seed, phone, self.faulty_rate) else None
+        return TrainJob(
+            phone_name(phone), invite, self.text(phone), self.engine, self.hardware(phone).chars_per_second, fault
+        )

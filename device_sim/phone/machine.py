@@ -1,0 +1,233 @@
+"""The phone, as a state machine without I/O.
+
+    OFFLINE -> CHECKING_IN -> IDLE -> DOWNLOADING -> TRAINING -> REPORTING -> IDLE
+
+Invariants:
+- A phone works on one assignment at most, and never on the same one twice.
+- An outcome, a newer invitation or a new life of the coordinator ends the assignment, at any stage.
+- Whatever it waits for, it asks for again after a silence, so no lost message leaves it stuck.
+- It never holds text: `StartWork` tells its driver to train.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+import msgspec
+
+from fedkeys.broker.client.link import Will
+from fedkeys.broker.protocol.chunks import Assembly, cut
+from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
+from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
+from fedkeys.broker.protocol.errors import ProtocolError
+from fedkeys.broker.protocol.messages import (
+    CheckIn,
+    Chunk,
+    Decline,
+    Fetch,
+    Gone,
+    Grant,
+    Invite,
+    Message,
+    Neighbours,
+    Outcome,
+    Shares,
+    Survivors,
+    Welcome,
+)
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.device_sim.phone.download import announced_shapes
+from fedkeys.device_sim.phone.masking import Masker
+from fedkeys.device_sim.workers.jobs import Declined, Trained
+
+
+class Activity(StrEnum):
+    OFFLINE = "offline"
+    CHECKING_IN = "checking_in"
+    IDLE = "idle"
+    DOWNLOADING = "downloading"
+    TRAINING = "training"
+    REPORTING = "reporting"
+
+
+@dataclass(frozen=True)
+class StartWork:
+    invite: Invite
+    model_data: bytes
+
+
+@dataclass(frozen=True)
+class StopWork:
+    pass
+
+
+Effect = Send | Subscribe | Unsubscribe | StartWork | StopWork
+
+
+class Patience(msgspec.Struct, frozen=True):
+    """Seconds of silence before asking again. The defaults suit a driver that loses no message."""
+
+    retry: float = math.inf
+    idle: float = math.inf
+
+
+class Phone(msgspec.Struct):
+    name: str
+    stamp: Stamp
+    text_size: int = 0
+    once: bool = False
+    patience: Patience = Patience()
+    activity: Activity = Activity.OFFLINE
+    connection: str = ""
+    wake_at: float = math.inf
+    newest_assignment: int = 0
+    invite: Invite | None = None
+    download: Assembly | None = None
+    masker: Masker | None = None
+    result: Trained | Declined | None = None
+    outcome: Outcome | None = None
+    """How its last assignment ended."""
+
+    @property
+    def topics(self) -> Topics:
+        return Topics(self.stamp.run)
+
+    def will(self, connection: str) -> Will:
+        return Will(self.topics.up(self.name), seal(Stamp(self.stamp.run), Gone(connection)))
+
+    def connected(self, connection: str, now: float) -> list[Effect]:
+        """Also after a mere reconnection, which keeps the assignment."""
+        self.connection = connection
+        return self.check_in(now)
+
+    def check_in(self, now: float) -> list[Effect]:
+        if self.invite is None:
+            self._enter(Activity.CHECKING_IN, now)
+        # Only the nearest power of two: selection needs no more, and a length says something about a person.
+        size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
+        return [self._say(CheckIn(self.connection, self.invite.assignment if self.invite else None, size, self.once))]
+
+    def go_offline(self, now: float) -> list[Effect]:
+        effects = self._abandon(now)
+        self._enter(Activity.OFFLINE, now)
+        return effects
+
+    def receive(self, payload: bytes, now: float) -> list[Effect]:
+        try:
+            stamp, message = unseal(payload)
+        except ProtocolError:
+            return []
+        if self.activity is Activity.OFFLINE or stamp.run != self.stamp.run or self.stamp.outdates(stamp):
+            return []
+        effects: list[Effect] = []
+        if stamp != self.stamp:
+            if not isinstance(message, Welcome | Invite):
+                return []
+            effects += self._abandon(now)
+            self.stamp, self.newest_assignment, self.outcome = stamp, 0, None
+        try:
+            return effects + self._obey(message, now)
+        except ProtocolError as error:
+            return effects + self._finish_with(Declined(error.reason), now)
+
+    def worked(self, result: Trained | Declined, now: float) -> list[Effect]:
+        if self.activity is not Activity.TRAINING:
+            return []
+        if self.masker and isinstance(result, Trained):
+            self.masker.unmasked = result
+            self._enter(Activity.REPORTING, now)
+            return self._report_if_masked(self.masker, now)
+        return self._finish_with(result, now)
+
+    def tick(self, now: float) -> list[Effect]:
+        if now < self.wake_at:
+            return []
+        if self.invite is None:
+            return self.check_in(now)
+        self._enter(self.activity, now)
+        if self.download:
+            return [self._say(Fetch(self.invite.model.version, self.download.missing))]
+        return self._announce_result()
+
+    def _obey(self, message: Message, now: float) -> list[Effect]:
+        current = self.invite.assignment if self.invite else None
+        match message:
+            case Welcome() if self.activity is Activity.CHECKING_IN:
+                self._enter(Activity.IDLE, now)
+            case Invite() if message.assignment > self.newest_assignment:
+                return self._accept(message, now)
+            case Invite() if message.assignment == current and self.masker:
+                return [self._say(self.masker.keys(message.assignment))]
+            case Neighbours() | Shares() | Survivors() if message.assignment == current and self.masker:
+                answer = self.masker.answer(message)
+                return [self._say(answer)] if answer else self._report_if_masked(self.masker, now)
+            case Chunk() if self.invite and self.download and message.of == self.invite.model.version:
+                self._enter(Activity.DOWNLOADING, now)
+                if (model_data := self.download.add(message)) is not None:
+                    self.download = None
+                    self._enter(Activity.TRAINING, now)
+                    return [Unsubscribe(self.topics.model), StartWork(self.invite, model_data)]
+            case Grant() if message.assignment == current and isinstance(self.result, Trained):
+                self._enter(Activity.REPORTING, now)
+                return [self._say(chunk) for chunk in cut(self.result.change, message.assignment, message.chunks)]
+            case Outcome() if message.assignment == current:
+                self.outcome = message
+                return self._abandon(now)
+            case Outcome() if message.assignment > self.newest_assignment:
+                # The invitation never came, so the coordinator now takes this phone for absent.
+                self.newest_assignment = message.assignment
+                return self._abandon(now) + self.check_in(now)
+        return []
+
+    def _accept(self, invite: Invite, now: float) -> list[Effect]:
+        effects = self._abandon(now)
+        self.invite, self.newest_assignment, self.outcome = invite, invite.assignment, None
+        try:
+            announced_shapes(invite.model)
+        except ProtocolError as error:
+            return effects + self._finish_with(Declined(error.reason), now)
+        self.download = Assembly(invite.model.transfer)
+        self._enter(Activity.DOWNLOADING, now)
+        if invite.scale:
+            self.masker = Masker(invite.scale)
+            effects.append(self._say(self.masker.keys(invite.assignment)))
+        return [*effects, Subscribe(self.topics.model), self._say(Fetch(invite.model.version))]
+
+    def _report_if_masked(self, masker: Masker, now: float) -> list[Effect]:
+        masked = masker.take_masked()
+        return self._finish_with(masked, now) if masked else []
+
+    def _finish_with(self, result: Trained | Declined, now: float) -> list[Effect]:
+        effects = self._break_off() if isinstance(result, Declined) else []
+        self.result = result
+        self._enter(Activity.REPORTING, now)
+        return effects + self._announce_result()
+
+    def _announce_result(self) -> list[Effect]:
+        match self.result:
+            case Trained(report=report):
+                return [self._say(report)]
+            case Declined(reason=reason):
+                return [self._say(Decline(self.newest_assignment, reason))]
+        # Its masks are still to come, unless the round has ended, and then this gets it the outcome.
+        return [self._say(self.masker.keys(self.newest_assignment))] if self.masker else []
+
+    def _abandon(self, now: float) -> list[Effect]:
+        effects = self._break_off()
+        self.invite = self.masker = self.result = None
+        self._enter(Activity.IDLE, now)
+        return effects
+
+    def _break_off(self) -> list[Effect]:
+        """Ends the download or the training, if one is going on."""
+        if self.download:
+            self.download = None
+            return [Unsubscribe(self.topics.model)]
+        return [StopWork()] if self.activity is Activity.TRAINING else []
+
+    def _enter(self, activity: Activity, now: float) -> None:
+        waits = {Activity.OFFLINE: math.inf, Activity.TRAINING: math.inf, Activity.IDLE: self.patience.idle}
+        self.activity, self.wake_at = activity, now + waits.get(activity, self.patience.retry)
+
+    def _say(self, message: Message) -> Send:
+        return Send(self.topics.up(self.name), message)

@@ -1,0 +1,41 @@
+"""A phone's part in a masked round: it answers the coordinator's three questions, and masks its one report."""
+
+import msgspec
+
+from fedkeys.broker.masking.keys import Mask
+from fedkeys.broker.masking.phone import PhoneMasking
+from fedkeys.broker.masking.scale import Scale
+from fedkeys.broker.masking.words import Words
+from fedkeys.broker.protocol.chunks import announce
+from fedkeys.broker.protocol.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
+from fedkeys.device_sim.workers.jobs import Trained
+
+
+class Masker(msgspec.Struct):
+    scale: Scale
+    secrets: PhoneMasking = msgspec.field(default_factory=PhoneMasking.start)
+    masks: list[Mask] | None = None
+    unmasked: Trained | None = None
+    """A report that was ready before its masks were."""
+
+    def keys(self, assignment: int) -> Keys:
+        return Keys(assignment, self.secrets.keys)
+
+    def answer(self, question: Neighbours | Shares | Survivors) -> Shares | Reveal | None:
+        match question:
+            case Neighbours():
+                return Shares(question.assignment, self.secrets.share(question.neighbourhood))
+            case Survivors():
+                return Reveal(question.assignment, self.secrets.reveal(question.seats))
+            case Shares() if self.masks is None:
+                self.masks = self.secrets.masks(question.shares)
+        return None
+
+    def take_masked(self) -> Trained | None:
+        """Once both the report and its masks are there. Its counts and scores lie under the mask, not in the open."""
+        if self.unmasked is None or self.masks is None:
+            return None
+        report, words = self.unmasked.report, Words(bytearray(self.unmasked.change), self.scale.bits)
+        words.apply(self.masks)
+        data, self.unmasked = bytes(words.data), None
+        return Trained(Report(report.assignment, report.base, announce(data, Encoding.MASKED)), data)

@@ -1,0 +1,42 @@
+"""All that a run needs to know about its network. The coordinator and the wire see only named tensors."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from fedkeys.device_sim.training.engine import Engine, gradient_for
+from fedkeys.device_sim.training.sgd import Gradient
+from fedkeys.models.weights import Architecture, Shapes, Weights, initial_weights
+
+
+class Blueprint(Protocol):
+    @property
+    def shapes(self) -> Shapes: ...
+
+    def first_weights(self, seed: int) -> Weights: ...
+
+    def gradient(self, engine: Engine) -> Gradient: ...
+
+    def export(self, weights: Weights, *, int8: bool = True) -> bytes:
+        """A `keyboard.onnx`."""
+
+
+@dataclass(frozen=True)
+class LstmBlueprint:
+    architecture: Architecture
+    forget_bias: float = 0.0
+    gain: float = 1.0
+
+    @property
+    def shapes(self) -> Shapes:
+        return self.architecture.shapes
+
+    def first_weights(self, seed: int) -> Weights:
+        return initial_weights(self.architecture, seed, self.forget_bias, self.gain)
+
+    def gradient(self, engine: Engine) -> Gradient:
+        return gradient_for(self.architecture, engine)
+
+    def export(self, weights: Weights, *, int8: bool = True) -> bytes:
+        from fedkeys.models.export import export_onnx  # slow to import
+
+        return export_onnx(weights, int8=int8)

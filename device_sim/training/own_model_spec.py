@@ -1,0 +1,110 @@
+"""A researcher's own network: any torch module that has the interface of `models/network.py`."""
+
+import copy
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable
+from fedkeys.device_sim.training.sgd import Gradient
+from fedkeys.errors import InputError
+from fedkeys.models.inference import OnnxModel
+from fedkeys.models.own_export import TracedNetwork
+from fedkeys.models.symbols import SYMBOLS, Tokens
+from fedkeys.models.weights import Shapes, Weights, flatten, shapes_of
+
+_TIME, _BATCH = 6, 3
+# torch has one generator for all threads.
+_GENERATOR = threading.Lock()
+
+
+class OwnBlueprint:
+    def __init__(self, build: Callable[[], nn.Module]) -> None:
+        if isinstance(build, nn.Module):
+            raise InputError("network takes the class, or a function that makes the network, so that --seed starts it.")
+        self._build = build
+        with _seeded(0):
+            self._network = build()
+            self._state_size = _state_size(self._network)
+            self._tokens = torch.randint(SYMBOLS, (_TIME, _BATCH))
+            self._draws_at_random = self._try_training()
+        self.shapes: Shapes = shapes_of(_weights_of(self._network))
+        try:
+            self._traced = TracedNetwork(self._network, self._state_size)
+            exported = OnnxModel(self.export(_weights_of(self._network)))
+            logits, _ = exported.run(self._tokens.numpy(), exported.zero_state(_BATCH))
+        except Exception as error:  # neither library's errors share a narrower base class
+            raise InputError(f"The network can't be exported to ONNX: {str(error).splitlines()[0]}") from error
+        if not np.allclose(logits, self._logits(self._network.eval()), rtol=1e-3, atol=1e-4):
+            raise InputError(
+                "The network gives other logits a symbol at a time than for a whole text. It must not look ahead, and "
+                "its next state must hold all that it remembers."
+            )
+
+    def first_weights(self, seed: int) -> Weights:
+        with _seeded(seed):
+            return _weights_of(self._build())
+
+    def gradient(self, engine: Engine) -> Gradient:
+        make_repeatable()
+        add = TorchGradient(copy.deepcopy(self._network).train(), bf16=engine.bf16, device=engine.device)
+
+        def add_seeded(weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
+            with _seeded(zlib.crc32(flatten(weights).tobytes() + np.concatenate(examples).tobytes())):
+                return add(weights, examples, scale, gradient)
+
+        return add_seeded if self._draws_at_random else add
+
+    def export(self, weights: Weights, *, int8: bool = True) -> bytes:
+        """Always in fp32: which of its weights could bear rounding isn't known."""
+        return self._traced.export(weights)
+
+    def _try_training(self) -> bool:
+        """Whether it draws random numbers, as dropout does."""
+        network = copy.deepcopy(self._network).train()
+        before = torch.get_rng_state()
+        self._logits(network)
+        for (name, now), was in zip(network.named_buffers(), self._network.buffers(), strict=True):
+            if not torch.equal(now, was):
+                raise InputError(
+                    f"The network's {name} changes without a gradient, and only parameters are averaged. "
+                    "Use LayerNorm instead of BatchNorm."
+                )
+        return not torch.equal(before, torch.get_rng_state())
+
+    @torch.no_grad()
+    def _logits(self, network: nn.Module) -> np.typing.NDArray[np.float32]:
+        given = network(self._tokens, torch.zeros(_BATCH, self._state_size))
+        shapes = [list(getattr(each, "shape", ())) for each in (given if isinstance(given, tuple) else [given])]
+        if shapes != (expected := [[_TIME, _BATCH, SYMBOLS], [_BATCH, self._state_size]]):
+            raise InputError(
+                f"For tokens of shape {[_TIME, _BATCH]}, the network must return logits and a next state of shapes "
+                f"{expected}, not {shapes}."
+            )
+        return np.asarray(given[0])
+
+
+def _state_size(network: nn.Module) -> int:
+    size = getattr(network, "state_size", None)
+    if not (isinstance(network, nn.Module) and isinstance(size, int) and size > 0):
+        raise InputError("network must make a torch module with a state_size: how many numbers it carries, 1 or more.")
+    if {(each.dtype, each.device.type) for each in network.parameters()} != {(torch.float32, "cpu")}:
+        raise InputError("The network must have parameters, all of them float32 and on the CPU.")
+    return size
+
+
+def _weights_of(network: nn.Module) -> Weights:
+    return {name: parameter.detach().numpy().copy() for name, parameter in network.named_parameters()}
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with _GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,1 @@
+"""Where training and scoring run: in processes, in threads or on Ray."""

@@ -1,0 +1,1 @@
+"""The drivers for wall time: separate processes that share only a broker."""

@@ -1,0 +1,123 @@
+"""`fedkeys type --broker`: the person at the keyboard as one of the phones."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from fedkeys.broker.client.cluster import Cluster
+from fedkeys.broker.protocol.chunks import Assembly, chunk_count
+from fedkeys.broker.protocol.envelope import seal
+from fedkeys.broker.protocol.errors import ProtocolError
+from fedkeys.broker.protocol.limits import TRANSFER_CHUNKS
+from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, Status
+from fedkeys.broker.protocol.topics import NAME_RULE, Topics, is_name
+from fedkeys.deployment.phone import LivePhone
+from fedkeys.deployment.watcher import Follower
+from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.device_sim.phone.download import decode_model
+from fedkeys.device_sim.phone.machine import StartWork
+from fedkeys.device_sim.workers.jobs import Answer, TrainJob
+from fedkeys.device_sim.workers.process_pool import WorkerPool
+from fedkeys.errors import InputError
+from fedkeys.models.weights import Weights
+from fedkeys.recording.observer import Observer
+from fedkeys.setup.tasks import alongside
+
+_FETCH_SECONDS = 1.0
+
+
+class OwnPhone(Follower):
+    """Takes each new model. It checks in only to contribute, and only while it has lines that weren't averaged."""
+
+    def __init__(self, broker: Cluster, run_id: str, observer: Observer, on_model: Callable[[Weights], None]) -> None:
+        # A broker's ACL knows a phone by its login.
+        self._name = broker.login.username if broker.login else f"keyboard-{secrets.token_hex(4)}"
+        if not is_name(self._name):
+            raise InputError(f"A phone's --username must be {NAME_RULE}.")
+        topics = Topics(run_id)
+        super().__init__(broker.dial, run_id, observer, [topics.progress, topics.model, topics.down(self._name)])
+        self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)
+        self._phone.machine.once = True
+        self._on_model = on_model
+        self._offered: ModelRef | None = None
+        self._chunks: dict[int, Chunk] = {}
+        self._fetch_at = 0.0
+        self._pool: WorkerPool | None = None
+        self._lines: list[bytes] = []
+        self._reported = (0, 0)  # how many lines, in which round
+        self._has_lines, self._all_averaged = asyncio.Event(), asyncio.Event()
+        self.model: ModelRef | None = None
+        self.averaged_in: int | None = None
+
+    @property
+    def lines_waiting(self) -> int:
+        return len(self._lines)
+
+    async def run(self, *, contribute: bool) -> None:
+        try:
+            await alongside(self.link.keep_connected(), *([self._contribute()] if contribute else []))
+        finally:
+            self.link.close()
+
+    def offer(self, lines: list[str]) -> None:
+        self._lines += [line.encode() for line in lines]
+        if self._lines:
+            self._phone.machine.text_size = sum(map(len, self._lines))
+            self._all_averaged.clear()
+            self._has_lines.set()
+
+    def withdraw(self) -> None:
+        """Whatever wasn't sent yet stays here."""
+        self._lines.clear()
+        self._has_lines.clear()
+        self._all_averaged.set()
+
+    def running(self, status: Status) -> None:
+        self._phone.check_in()
+
+    def heard(self, message: Message) -> None:
+        if isinstance(message, Chunk) and message.index < TRANSFER_CHUNKS:
+            self._chunks[message.index] = message
+        elif isinstance(message, Progress):
+            if message.model != self._offered:
+                self._fetch_at = min(self._fetch_at, time.monotonic() + _FETCH_SECONDS)
+            self._offered = message.model
+        if self._offered and self._offered != self.model:
+            self._take(self._offered)
+
+    def _take(self, offered: ModelRef) -> None:
+        wanted = range(min(chunk_count(offered.transfer.size), TRANSFER_CHUNKS))
+        missing = [index for index in wanted if index not in self._chunks or self._chunks[index].of != offered.version]
+        if missing:
+            if time.monotonic() >= self._fetch_at:  # most models come with their round's broadcast
+                self._fetch_at = time.monotonic() + _FETCH_SECONDS
+                self.link.publish(self.topics.up(self._name), seal(self.stamp, Fetch(offered.version, missing)))
+            return
+        chunks, self._chunks = self._chunks, {}
+        with suppress(ProtocolError):
+            assembly = Assembly(offered.transfer)
+            whole = [assembly.add(chunks[index]) for index in wanted]
+            self._on_model(decode_model(offered, b"".join(filter(None, whole))))
+            self.model, self._fetch_at = offered, time.monotonic() + _FETCH_SECONDS
+
+    async def _contribute(self) -> None:
+        async with WorkerPool(1) as self._pool:
+            while await self._has_lines.wait():
+                await alongside(self._all_averaged.wait(), self._phone.stay_online())
+
+    async def _train(self, work: StartWork) -> Answer:
+        assert self._pool
+        self._reported = (len(self._lines), work.invite.round)
+        job = TrainJob(self._name, work.invite, PhoneText(list(self._lines), []))
+        return await self._pool.submit(job, work.model_data)
+
+    def _settled(self, outcome: Outcome) -> None:
+        if outcome.refusal is None:
+            count, self.averaged_in = self._reported
+            del self._lines[:count]
+            if self._lines:
+                self._phone.check_in()
+            else:
+                self.withdraw()

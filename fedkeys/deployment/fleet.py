@@ -1,0 +1,173 @@
+"""The driver that lets a fleet's phones come, work and go in wall time."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from fedkeys.broker.client.link import Dial
+from fedkeys.broker.protocol.messages import Outcome, Status
+from fedkeys.broker.protocol.progress import Standing
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC
+from fedkeys.broker.server.mosquitto_config import FLEET_LOGIN
+from fedkeys.deployment.claims import Claims, IsTaken
+from fedkeys.deployment.phone import LivePhone
+from fedkeys.deployment.watcher import Follower
+from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
+from fedkeys.device_sim.phone.machine import Activity, StartWork
+from fedkeys.device_sim.workers.jobs import Answer
+from fedkeys.device_sim.workers.pools import Pool
+from fedkeys.errors import InputError
+from fedkeys.recording.observer import Observer
+from fedkeys.setup.tasks import alongside
+
+_SHOWN_SECONDS = 2.0
+_CONNECTIONS_A_SECOND = 500
+
+
+class FleetHost(Follower):
+    def __init__(
+        self,
+        dial_as: Callable[[str], Dial],
+        run_id: str,
+        observer: Observer,
+        fleet: Fleet,
+        pool: Pool,
+        time_scale: float,
+        *,
+        dealt: bool,
+        needs_large_broker: bool,
+    ) -> None:
+        topics = [*([EMBEDDED_TOPIC] if needs_large_broker else []), Topics(run_id).claims]
+        super().__init__(dial_as(FLEET_LOGIN), run_id, observer, topics)
+        self._broker_is_too_small = False
+        self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
+        self._claims = Claims(
+            run_id,
+            "fleet",
+            "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard.",
+        )
+        self._dealt, self._privacy_promised = dealt, asyncio.Event()
+        self._online: dict[int, LivePhone] = {}
+        self._lately: dict[int, tuple[Standing, float]] = {}
+        self._began = time.monotonic()
+        self.averaged = 0
+
+    async def run(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
+        try:
+            await alongside(self.ended(), self._serve(choose), self.link.keep_connected(), self._claims.defend())
+        finally:
+            self.link.close()
+
+    def connected(self) -> None:
+        super().connected()
+        self._claims.repeat(self.link)
+
+    def running(self, status: Status) -> None:
+        if status.private:
+            self._privacy_promised.set()
+        for phone in self._online.values():
+            phone.check_in()
+
+    def received(self, topic: str, payload: bytes) -> None:
+        if topic == self._claims.topic:
+            self._claims.receive(self.link, payload)
+        elif topic == EMBEDDED_TOPIC:
+            self._broker_is_too_small = True
+        else:
+            super().received(topic, payload)
+
+    async def _serve(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
+        numbers = await self._claims.settle(self.link, choose)
+        if self._broker_is_too_small:
+            raise InputError(
+                f"This fleet would have more phones online than the {EMBEDDED_CONNECTIONS:,} that the embedded broker "
+                "carries. Use `fedkeys broker --broker mosquitto`, or fewer --devices."
+            )
+        self.observer.note(
+            f"This fleet has {len(numbers)} phones, {phone_name(numbers[0])} to {phone_name(numbers[-1])}."
+        )
+        if copies := numbers[-1] >= len(self._fleet.texts):
+            self.observer.note(f"The corpus has {len(self._fleet.texts)} people, so phones hold copies of their text.")
+        await alongside(self._take_part(numbers), *([self._refuse_private_runs()] if copies or self._dealt else []))
+
+    async def _refuse_private_runs(self) -> None:
+        """At any time, since a new run may take the id of one that stopped."""
+        await self._privacy_promised.wait()
+        raise InputError(
+            "This run promises differential privacy, and this fleet would spread one person's text over several "
+            f"phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
+        )
+
+    async def _take_part(self, numbers: list[int]) -> None:
+        await self.started.wait()
+        self._began = time.monotonic()
+        lives = (self._live(number, index / _CONNECTIONS_A_SECOND) for index, number in enumerate(numbers))
+        async with self._pool:  # only now: a waiting fleet needs no workers
+            await alongside(self._keep_showing(numbers), *lives)
+
+    @property
+    def _clock(self) -> float:
+        """The phones' time."""
+        return (time.monotonic() - self._began) * self._scale
+
+    async def _live(self, number: int, delay: float) -> None:
+        await asyncio.sleep(delay)
+        after = 0.0
+        while session := self._fleet.availability.next_session(number, max(after, self._clock)):
+            await asyncio.sleep((max(session.start, after) - self._clock) / self._scale)
+            after = session.end
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min((session.end - self._clock) / self._scale, 1e9)):
+                    seconds_away = await self._session(number)
+                    after = self._clock + seconds_away
+        await asyncio.sleep(math.inf)
+
+    async def _session(self, number: int) -> float:
+        """Returns if the phone drops out, with how long it stays away."""
+        dropped_out: asyncio.Queue[float] = asyncio.Queue()
+
+        async def work(start: StartWork) -> Answer:
+            seconds = self._fleet.chars_to_train(number, start.invite) / self._fleet.hardware(number).chars_per_second
+            if dropout := self._fleet.dropout(number, start.invite):
+                await asyncio.sleep(dropout.share_done * seconds / self._scale)
+                self._mark(number, Standing.DROPPED)
+                dropped_out.put_nowait(dropout.seconds_away)
+                await asyncio.sleep(math.inf)
+            # Real training queues for a worker only after its modelled time, so late phones cost little.
+            await asyncio.sleep(seconds / self._scale)
+            return await self._pool.submit(self._fleet.job(number, start.invite), start.model_data)
+
+        def heard(outcome: Outcome) -> None:
+            self.averaged += outcome.refusal is None
+            self._mark(number, Standing.LATE if outcome.refusal else Standing.REPORTED)
+
+        name = phone_name(number)
+        phone = self._online[number] = LivePhone(name, self.topics.run, self._dial_as(name), work, heard)
+        phone.machine.text_size = self._fleet.text(number).training_chars
+        try:
+            return await alongside(dropped_out.get(), phone.stay_online())
+        finally:
+            del self._online[number]
+
+    def _mark(self, number: int, standing: Standing) -> None:
+        self._lately[number] = (standing, time.monotonic() + _SHOWN_SECONDS)
+
+    async def _keep_showing(self, numbers: list[int]) -> None:
+        while True:
+            activities = [self._online[n].machine.activity if n in self._online else Activity.OFFLINE for n in numbers]
+            counts = Counter(activities)
+            standings = "".join(map(self._standing, numbers, activities))
+            self.observer.fleet(standings, {each.replace("_", " "): counts[each] for each in Activity if counts[each]})
+            await asyncio.sleep(0.2 + len(numbers) / 10_000)
+
+    def _standing(self, number: int, activity: Activity) -> Standing:
+        if activity in (Activity.DOWNLOADING, Activity.TRAINING, Activity.REPORTING):
+            return Standing.TRAINING
+        standing, until = self._lately.get(number, (Standing.IDLE, 0.0))
+        if time.monotonic() < until:
+            return standing
+        return Standing.OFFLINE if activity is Activity.OFFLINE else Standing.IDLE

@@ -1,0 +1,97 @@
+"""Follow a run from outside: is its coordinator there, and has it finished?"""
+
+import asyncio
+import secrets
+
+from fedkeys.broker.client.link import Dial
+from fedkeys.broker.client.reconnecting import SteadyLink
+from fedkeys.broker.protocol.envelope import Stamp, unseal
+from fedkeys.broker.protocol.errors import BrokerAbsent, ProtocolError
+from fedkeys.broker.protocol.messages import Message, Progress, RunState, Status
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.errors import RunError
+from fedkeys.recording.observer import Observer
+from fedkeys.setup.tasks import alongside
+
+
+class Follower:
+    """Believes only an instance that it has seen running, so an old run's retained messages mean nothing."""
+
+    def __init__(self, dial: Dial, run_id: str, observer: Observer, topics: list[str]) -> None:
+        self.topics, self.observer = Topics(run_id), observer
+        self.stamp = Stamp(run_id)
+        self.started, self.finished = asyncio.Event(), asyncio.Event()
+        self._failed = False
+        client_id = f"fedkeys-{secrets.token_hex(6)}"
+        self.link = SteadyLink(
+            dial,
+            client_id,
+            [self.topics.status, *topics],
+            self.received,
+            on_up=self.connected,
+            on_down=self._lost,
+            hang_ups_allowed=4,
+        )
+
+    async def ended(self) -> None:
+        await self.finished.wait()
+        if self._failed:
+            raise RunError(f"The coordinator of run {self.topics.run!r} has given up. Its own output says why.")
+
+    def connected(self) -> None:
+        if not self.started.is_set():
+            self.observer.note(f"Waiting for the coordinator of run {self.topics.run!r}.")
+
+    def running(self, status: Status) -> None:
+        """The coordinator has started, resumed or reconnected."""
+
+    def heard(self, message: Message) -> None:
+        """Anything else from the coordinator that is followed."""
+
+    def received(self, topic: str, payload: bytes) -> None:
+        try:
+            stamp, message = unseal(payload)
+        except ProtocolError as error:
+            self.observer.note(f"Ignoring a message on {topic}: {error.reason.replace('_', ' ')}.")
+            return
+        if stamp.run != self.topics.run or self.stamp.outdates(stamp):
+            return
+        state = message.state if isinstance(message, Status) else None
+        if isinstance(message, Status) and state is RunState.RUNNING:
+            self.stamp = stamp
+            self.started.set()
+            self.finished.clear()
+            self.observer.note(f"The coordinator of run {self.topics.run!r} is there.")
+            self.running(message)
+        elif stamp.instance != self.stamp.instance or not self.started.is_set():
+            return
+        elif state in (RunState.FINISHED, RunState.FAILED):
+            self._failed = state is RunState.FAILED
+            self.finished.set()
+        elif state is RunState.PAUSED:
+            self.observer.note("The coordinator has stopped. Waiting for it to resume.")
+        else:
+            self.heard(message)
+
+    def _lost(self, error: BrokerAbsent) -> None:
+        self.observer.note(f"{error} Waiting for it.")
+
+
+class Watcher(Follower):
+    def __init__(self, dial: Dial, run_id: str, observer: Observer) -> None:
+        super().__init__(dial, run_id, observer, [Topics(run_id).progress])
+        self._shown = ("", 0)
+
+    def heard(self, message: Message) -> None:
+        if isinstance(message, Progress):
+            for record in message.recent:
+                if self._shown[0] != self.stamp.instance or record.round > self._shown[1]:
+                    self._shown = (self.stamp.instance, record.round)
+                    self.observer.round_closed(record)
+            self.observer.progress(message)
+
+    async def watch(self) -> None:
+        try:
+            await alongside(self.ended(), self.link.keep_connected())
+        finally:
+            self.link.close()

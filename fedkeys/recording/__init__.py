@@ -1,0 +1,1 @@
+"""A run's folder and progress: metrics, checkpoints and the summary."""

@@ -1,0 +1,227 @@
+"""The one writer of a run's folder."""
+
+import csv
+import io
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.config import Config
+from fedkeys.config.file import config_toml
+from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
+from fedkeys.errors import InputError, RunError
+from fedkeys.models.files import KEYBOARD, WEIGHTS
+from fedkeys.models.weights import Weights, weights_file
+from fedkeys.recording.origin import check_format
+from fedkeys.recording.paths import CHECKPOINTS, CONFIG, METRICS, PHONES, RUNS, SUMMARY
+
+_LOCK = ".lock"
+_NOISE_KEY = "noise.key"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: Path | None) -> Iterator["RunFolder"]:
+        """A new run's folder, which is cleared away again if the run fails before it has a round."""
+        existed = path is not None and path.exists()
+        folder = cls(_make_folder(path))
+        with folder._locked():
+            taken = [name for name in (CONFIG, METRICS, SUMMARY, WEIGHTS, KEYBOARD) if (folder.path / name).exists()]
+            if taken or (folder.path / CHECKPOINTS).exists():
+                raise InputError(f"{path} already holds a run. Choose another --out, or continue it with --resume.")
+            try:
+                yield folder
+            except BaseException:
+                if not (folder.path / METRICS).exists():
+                    folder._clear_away(keep_folder=existed)
+                raise
+
+    @classmethod
+    @contextmanager
+    def reopen(cls, path: Path) -> Iterator["RunFolder"]:
+        if not (path / CONFIG).is_file():
+            raise InputError(f"{path} holds no run to resume.")
+        folder = cls(path)
+        with folder._locked():
+            yield folder
+
+    def write_config(self, config: Config) -> None:
+        self._replace(CONFIG, config_toml(config))
+
+    def write_model(self, weights: Weights, keyboard: bytes) -> None:
+        self._replace(WEIGHTS, weights_file(weights))
+        self._replace(KEYBOARD, keyboard)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+
+    def write_phones(self, rows: list[dict[str, Any]]) -> None:
+        table = io.StringIO()
+        writer = csv.DictWriter(table, rows[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(row | {"phone": as_text_cell(row["phone"])} for row in rows)
+        self._replace(PHONES, table.getvalue().encode())
+
+    def write_noise_key(self, key: bytes) -> None:
+        self._replace(_NOISE_KEY, key, mode=0o600)
+
+    def read_noise_key(self) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self.path / _NOISE_KEY).read_bytes()
+        return None
+
+    def delete_noise_key(self) -> None:
+        (self.path / _NOISE_KEY).unlink(missing_ok=True)
+
+    def append_record(self, record: RoundRecord) -> None:
+        with self._writing(METRICS), (self.path / METRICS).open("ab", buffering=0) as file:
+            line, size = msgspec.json.encode(record) + b"\n", file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError:
+                file.truncate(size)
+                raise
+
+    def write_checkpoint(self, checkpoint: Checkpoint, *, owner_only: bool = False, kept: int = 2) -> None:
+        # The metrics reach the disk first, so a checkpoint never knows of a round that they lack.
+        with self._writing(METRICS), (self.path / METRICS).open("ab") as file:
+            os.fsync(file.fileno())
+            (self.path / CHECKPOINTS).mkdir(exist_ok=True)
+        self._replace(
+            f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}",
+            encode_checkpoint(checkpoint),
+            0o600 if owner_only else 0o666,
+        )
+        for old in self._checkpoints()[kept:]:
+            old.unlink()
+
+    def newest_checkpoint(self, note: Callable[[str], None], *, fall_back: bool = True) -> Checkpoint | None:
+        """None if the run was stopped before its first."""
+        damaged = []
+        for path in self._checkpoints():
+            try:
+                checkpoint = decode_checkpoint(path.read_bytes())
+            except (DamagedCheckpoint, OSError):
+                damaged.append(path)
+                continue
+            if damaged and not fall_back:
+                raise InputError(
+                    f"{damaged[0]} is damaged. A private run can't repeat a round, which would reuse its noise."
+                )
+            for each in damaged:
+                note(f"The checkpoint {each} is damaged. Falling back to the one before, {path.name}.")
+                each.unlink()
+            return checkpoint
+        if damaged or len(self._metrics_lines()) > 1:  # the first checkpoint follows the first round
+            raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so the run can't be resumed.")
+        return None
+
+    def read_records(self, rounds: int | None = None) -> list[RoundRecord]:
+        """None: all there are, but for a last line that is still being written."""
+        check_format(self.path)
+        path, lines = self.path / METRICS, self._metrics_lines()[:rounds]
+        if rounds is None:
+            lines = [line for line in lines if line.strip() and _is_whole(line)]
+        try:
+            records = [msgspec.json.decode(line, type=RoundRecord) for line in lines]
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is damaged: {error}.") from error
+        if len(records) < (rounds or 0):
+            raise InputError(f"{path} has {len(records)} rounds, but the checkpoint has {rounds}.")
+        return records
+
+    def rewind(self, rounds: int) -> None:
+        """Forget the rounds after a checkpoint, which are about to be run again."""
+        if lines := self._metrics_lines():
+            os.truncate(self.path / METRICS, sum(map(len, lines[:rounds])))
+
+    def _metrics_lines(self) -> list[bytes]:
+        path = self.path / METRICS
+        return path.read_bytes().splitlines(keepends=True) if path.exists() else []
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob(f"{CHECKPOINTS}/round-*"), reverse=True)
+
+    def _replace(self, name: str, data: bytes, mode: int = 0o666) -> None:
+        unfinished = self.path / ".unfinished"
+        with self._writing(name):
+            try:
+                unfinished.unlink(missing_ok=True)
+                unfinished.touch(mode)
+                with unfinished.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self.path / name)
+            finally:
+                unfinished.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Can't write {self.path / name}: {error.strerror}. What was saved is intact: "
+                "put this right, and continue with --resume."
+            ) from error
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another fedkeys is writing to {self.path}. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise InputError(f"Can't write in {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _clear_away(self, keep_folder: bool) -> None:
+        with suppress(OSError):
+            for name in (CONFIG, _NOISE_KEY, _LOCK):  # Windows won't delete a lock that is held
+                (self.path / name).unlink(missing_ok=True)
+            if not keep_folder:
+                self.path.rmdir()
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.endswith((b"\n", b"\r")) or line.count(b"{") == line.count(b"}")
+
+
+def as_text_cell(name: str) -> str:
+    """A phone may choose a name such as -A1, which a spreadsheet would take for a formula."""
+    return f"'{name}" if name.startswith("-") else name
+
+
+def _make_folder(path: Path | None) -> Path:
+    try:
+        if path:
+            path.mkdir(parents=True, exist_ok=True)
+            return path
+        RUNS.mkdir(exist_ok=True)
+        now, repeats = time.strftime("%Y-%m-%d-%H%M%S"), count(2)
+        dated = RUNS / now
+        while True:
+            with suppress(FileExistsError):
+                dated.mkdir()
+                return dated
+            dated = RUNS / f"{now}-{next(repeats)}"
+    except OSError as error:
+        raise InputError(f"Can't make the folder {path or RUNS}: {error.strerror}.") from error

@@ -1,0 +1,20 @@
+"""Where runs and their files lie."""
+
+from pathlib import Path
+
+from fedkeys.errors import InputError
+from fedkeys.models.files import KEYBOARD
+
+RUNS = Path("runs")
+CONFIG = "config.toml"
+METRICS = "metrics.jsonl"
+SUMMARY = "summary.json"
+PHONES = "phones.csv"
+CHECKPOINTS = "checkpoints"
+
+
+def newest_run(holding: str = KEYBOARD) -> Path:
+    found = list(RUNS.glob(f"*/{holding}"))
+    if not found:
+        raise InputError(f"There is no run in {RUNS}/ yet. Train one with `fedkeys run`, or name a run's folder.")
+    return max(found, key=lambda path: (path.stat().st_mtime, path)).parent

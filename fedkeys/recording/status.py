@@ -1,0 +1,120 @@
+"""What a coordinator tells everyone: its status, and its progress for the live view."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fedkeys.broker.client.link import Will
+from fedkeys.broker.client.reconnecting import SteadyLink
+from fedkeys.broker.protocol.chunks import cut
+from fedkeys.broker.protocol.envelope import seal
+from fedkeys.broker.protocol.messages import Progress, RunState, Status
+from fedkeys.broker.protocol.progress import Curves, OpenRound, Standing
+from fedkeys.coordinator.rounds.round import Stage
+from fedkeys.device_sim.keyboard import Keyboard
+from fedkeys.models.inference import OnnxModel
+from fedkeys.recording.recorder import Ledger
+
+PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
+_EVERY_SECONDS = 0.25
+_COMPLETE_EVERY_SECONDS = 2.0
+_CURVE_POINTS = 120
+_PHONES_SHOWN = 4_000
+_RECENT_ROUNDS = 12
+
+
+class Bulletin:
+    def __init__(self, ledger: Ledger, now: Callable[[], float], fleet: Sequence[str] | None = None) -> None:
+        """`fleet` names the phones of a simulation. Otherwise they are the ones heard of."""
+        self._ledger, self._coordinator, self._now, self._fleet = ledger, ledger.coordinator, now, fleet
+        self._completions: dict[str, list[str]] = {}
+        self._completed = (-1, -math.inf)
+
+    def will(self) -> Will:
+        return Will(self._coordinator.topics.status, self.status(RunState.PAUSED), retain=True)
+
+    def announce(self, link: SteadyLink, state: RunState) -> None:
+        link.publish(self._coordinator.topics.status, self.status(state), retain=True)
+
+    def post(self, link: SteadyLink, *, final: bool = False) -> None:
+        progress = self._progress(final)
+        link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, progress), retain=True)
+        self._ledger.observer.progress(progress)
+
+    def finish(self, link: SteadyLink) -> None:
+        """The last model goes to whoever follows the run, and then the word that it is over."""
+        coordinator = self._coordinator
+        coordinator.offer_finally(self._ledger.model)
+        self.post(link, final=True)
+        for chunk in cut(coordinator.offer.data, coordinator.offer.ref.version):
+            link.publish(coordinator.topics.model, seal(coordinator.stamp, chunk))
+        self.announce(link, RunState.FINISHED)
+
+    async def keep_posting(self, link: SteadyLink) -> None:
+        while True:
+            began = time.process_time()
+            self.post(link)
+            await asyncio.sleep(
+                max(_EVERY_SECONDS, min(20 * (time.process_time() - began), 2))
+            )  # a large fleet is slow to count
+
+    def status(self, state: RunState) -> bytes:
+        return seal(self._coordinator.stamp, Status(state, self._ledger.config.is_private))
+
+    def _progress(self, final: bool) -> Progress:
+        coordinator, records = self._coordinator, self._ledger.records
+        roster = coordinator.state.roster
+        names = self._fleet or sorted(roster.members)
+        counts = Counter(roster.standing(name).value for name in roster.members)
+        counts[Standing.OFFLINE.value] += len(names) - len(roster.members)
+        return Progress(
+            algorithm=str(self._ledger.config.algorithm),
+            rounds=coordinator.plan.rounds,
+            model=coordinator.offer.ref,
+            clock=self._now() if self._fleet else None,
+            seconds_left=self._seconds_left(),
+            open_round=self._open_round(),
+            fleet="".join(map(roster.standing, names[:_PHONES_SHOWN])),
+            counts=dict(counts),
+            recent=records[-_RECENT_ROUNDS:],
+            accuracy=next((record.accuracy for record in reversed(records) if record.accuracy is not None), None),
+            curves=Curves(
+                _thinned([record.cohort_accuracy for record in records if record.cohort_accuracy is not None]),
+                _thinned([record.reported / record.invited for record in records if record.invited]),
+            ),
+            completions=self._sample_completions(final),
+        )
+
+    def _open_round(self) -> OpenRound | None:
+        round = self._coordinator.round
+        if round is None:
+            return None
+        deadline = round.deadline - round.opened if round.deadline < math.inf else None
+        elapsed = max(0.0, self._now() - round.opened)
+        return OpenRound(round.wanted, len(round.assignments), round.stages[Stage.ACCEPTED], elapsed, deadline)
+
+    def _seconds_left(self) -> float | None:
+        recent = self._ledger.records[-150:]
+        if len(recent) < 2:
+            return None
+        pace = (recent[-1].wall_seconds - recent[0].wall_seconds) / (len(recent) - 1)
+        return pace * (self._coordinator.plan.rounds - recent[-1].round)
+
+    def _sample_completions(self, final: bool) -> dict[str, list[str]]:
+        state, (steps, when) = self._coordinator.state, self._completed
+        if state.steps != steps and (final or time.monotonic() - when > _COMPLETE_EVERY_SECONDS):
+            keyboard = Keyboard(OnnxModel(self._ledger.keyboard()))
+            self._completions = {prompt: keyboard.suggest(prompt) for prompt in PROMPTS}
+            self._completed = (state.steps, time.monotonic())
+        return self._completions
+
+
+def _thinned(values: list[float]) -> list[float]:
+    if len(values) <= _CURVE_POINTS:
+        return values
+    edges = np.linspace(0, len(values), _CURVE_POINTS + 1).astype(int)
+    return [float(mean) for mean in np.add.reduceat(values, edges[:-1]) / np.diff(edges)]

@@ -1,1 +1,0 @@
-"""Drivers that give the coordinator and the phones a clock, a broker and workers."""

@@ -1,0 +1,155 @@
+"""A researcher's own parts, checked so that a mistake in one is named, and not blamed on the phones."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.coordinator.algorithm.average import Contribution, Weighting
+from fedkeys.coordinator.algorithm.selection import Candidate, Selection
+from fedkeys.coordinator.algorithm.server_step import ServerStep
+from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.device_sim.fleet.availability import Session
+from fedkeys.device_sim.fleet.hardware import Hardware
+from fedkeys.device_sim.training.model_spec import Blueprint
+from fedkeys.errors import InputError
+from fedkeys.models.symbols import to_bytes
+from fedkeys.models.weights import Weights, size_of
+
+# Reports are summed in fixed point, where a lighter one would be mostly rounding.
+_LIGHTEST = 0.01
+
+Texts = Iterable[Iterable[str]] | Mapping[Any, Iterable[str]]
+VaryWork = Callable[[int, LocalWork], LocalWork]
+NextSession = Callable[[int, float], tuple[float, float] | None]
+
+
+def checked_algorithm(**parts: Any) -> dict[str, Any]:
+    checks: dict[str, Callable[[Any], Any]] = {
+        "selection": _checked_selection,
+        "local_work": _checked_work,
+        "weighting": _checked_weighting,
+        "server_step": _checked_step,
+    }
+    given = {name: _function(name, part) for name, part in parts.items() if part is not None}
+    return {name: checks[name](part) if name in checks else part for name, part in given.items()}
+
+
+def _function(name: str, part: Any) -> Any:
+    if not callable(part):
+        raise InputError(f"{name} takes a function, not {part!r}. Built-in choices go in the Config.")
+    return part
+
+
+def _checked_selection(selection: Selection) -> Selection:
+    def checked(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+        given: Any = selection(list(candidates), count, rng)
+        chosen = list(given) if isinstance(given, Iterable) else [given]
+        if not (all(isinstance(each, Candidate) for each in chosen) and set(chosen) <= set(candidates)):
+            raise InputError("selection must return a list of the candidates that it was given, not names or numbers.")
+        return chosen
+
+    return checked
+
+
+def _checked_work(local_work: VaryWork) -> VaryWork:
+    def checked(number: int, work: LocalWork) -> LocalWork:
+        plain = msgspec.to_builtins(local_work(number, work), enc_hook=lambda numpy_scalar: numpy_scalar.item())
+        try:
+            return msgspec.convert(plain, LocalWork)
+        except msgspec.ValidationError as error:
+            raise InputError(f"In round {number}, local_work gave work that no phone would accept: {error}.") from None
+
+    return checked
+
+
+def _checked_weighting(weighting: Weighting) -> Weighting:
+    def checked(contribution: Contribution) -> float:
+        weight = float(weighting(contribution))
+        if not (weight == 0 or _LIGHTEST <= weight <= limits.REPORT_WEIGHT):
+            raise InputError(
+                f"weighting gave {weight:g}, and a weight must be 0, or from {_LIGHTEST} to {limits.REPORT_WEIGHT:,}. "
+                "Only their ratios matter, so scale them all."
+            )
+        return weight
+
+    return checked
+
+
+def _checked_step(server_step: ServerStep) -> ServerStep:
+    def checked(change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
+        given: Any = server_step(change, memory, step)
+        if not (isinstance(given, tuple) and len(given) == 2 and all(isinstance(each, Mapping) for each in given)):
+            raise InputError("server_step must return two dictionaries of arrays: the direction, and its memory.")
+        for name, tensor in change.items():
+            if name not in given[0] or np.shape(given[0][name]) != tensor.shape:
+                raise InputError(f"server_step gave no direction of shape {tensor.shape} for {name}.")
+        if not all(isinstance(key, str) and isinstance(value, Real | np.ndarray) for key, value in given[1].items()):
+            raise InputError("Checkpoints store server_step's memory, so it must map strings to arrays or numbers.")
+        return given[0], given[1]
+
+    return checked
+
+
+def checked_network(network: Any) -> Blueprint:
+    from fedkeys.device_sim.training.own_model_spec import OwnBlueprint  # only this part needs torch here
+
+    blueprint = OwnBlueprint(_function("network", network))
+    size, tensors = size_of(blueprint.shapes), len(blueprint.shapes)
+    if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
+        raise InputError(
+            f"This network has {size:,} weights in {tensors} tensors, and phones take {limits.MODEL_WEIGHTS:,} in "
+            f"{limits.MODEL_TENSORS} at most."
+        )
+    return blueprint
+
+
+def checked_texts(texts: Texts) -> list[PhoneText]:
+    phones = []
+    for number, text in enumerate(texts.values() if isinstance(texts, Mapping) else texts):
+        messages = [] if isinstance(text, str) else list(text)
+        if len(messages) < 2 or not all(isinstance(message, str) for message in messages):
+            raise InputError(
+                f"texts must hold a list of two strings or more for each phone, and phone {number}'s isn't."
+            )
+        phones.append(PhoneText.split([to_bytes(message) for message in messages]))
+    if not phones:
+        raise InputError("texts is empty.")
+    return phones
+
+
+def checked_hardware(hardware: Callable[[int], Hardware]) -> Callable[[int], Hardware]:
+    _function("hardware", hardware)
+
+    def checked(phone: int) -> Hardware:
+        given = hardware(phone)
+        if not (isinstance(given, Hardware) and min(given[:3]) > 0 and all(0 <= each < math.inf for each in given)):
+            raise InputError(f"hardware({phone}) gave {given!r}, not a Hardware with finite speeds above 0.")
+        return Hardware(*map(float, given))
+
+    return checked
+
+
+@dataclass(frozen=True)
+class OwnAvailability:
+    function: NextSession
+
+    def __post_init__(self) -> None:
+        _function("availability", self.function)
+
+    def next_session(self, phone: int, after: float) -> Session | None:
+        given = self.function(phone, after)
+        if given is None:
+            return None
+        # A session that is already over would hold the clock still for ever.
+        if np.shape(given) != (2,) or not (given[0] < given[1] and after < given[1]):
+            raise InputError(
+                f"availability({phone}, {after!r}) gave {given!r}, not None or a (start, end) that ends after both."
+            )
+        return Session(*map(float, given))

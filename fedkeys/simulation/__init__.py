@@ -1,0 +1,1 @@
+"""The driver for simulated time, behind `fedkeys run` and `simulate`."""

@@ -1,0 +1,98 @@
+"""All the state of a simulation outside its coordinator: the clock, the online phones and pending events."""
+
+import heapq
+import math
+from typing import Literal
+
+import msgspec
+
+from fedkeys.broker.protocol.messages import Invite, Message
+from fedkeys.device_sim.phone.machine import Phone
+
+
+class _Event(msgspec.Struct, frozen=True):
+    """Checkpoints hold these, so each spells its tag out."""
+
+    phone: str
+
+
+class ComesOnline(_Event, frozen=True, tag="comes_online"):
+    pass
+
+
+class _OfConnection(_Event, frozen=True):
+    """Void once the phone has lost this connection."""
+
+    connection: str
+
+
+class GoesOffline(_OfConnection, frozen=True, tag="goes_offline"):
+    away_until: float
+
+
+class FinishesTraining(_OfConnection, frozen=True, tag="finishes_training"):
+    invite: Invite
+
+
+Route = Literal["up", "down", "model"]
+
+
+class Arrives(_OfConnection, frozen=True, tag="arrives"):
+    route: Route
+    """Not the topic, since a resumed run may have another id."""
+    message: Message
+
+
+class IsMissed(_Event, frozen=True, tag="is_missed"):
+    """The keepalive of a lost phone runs out."""
+
+    connection: str
+
+
+Event = ComesOnline | GoesOffline | FinishesTraining | Arrives | IsMissed
+
+
+class OnlinePhone(msgspec.Struct):
+    machine: Phone
+    leaves_at: float
+    listens_for_model: bool = False
+    uplink_free_at: float = 0.0
+    downlink_free_at: float = 0.0
+    model_data: bytes | None = None
+    """While it trains."""
+    training_since: float = 0.0
+
+
+class World(msgspec.Struct):
+    text_crc32: int
+    now: float = 0.0
+    sequence: int = 0
+    events: list[tuple[float, str, int, Event]] = []
+    """A heap, by (time, sender, sequence)."""
+    online: dict[str, OnlinePhone] = {}
+    chars_computed: int = 0
+    training_seconds: float = 0.0
+    probe_error: float = 0.0
+    """How far the quick estimate of accuracy was below the last full score."""
+
+    @property
+    def next_event_at(self) -> float:
+        return self.events[0][0] if self.events else math.inf
+
+    def schedule(self, time: float, sender: str, event: Event) -> int:
+        self.sequence += 1
+        if time < math.inf:
+            heapq.heappush(self.events, (max(time, self.now), sender, self.sequence, event))
+        return self.sequence
+
+    def advance(self) -> tuple[int, Event]:
+        self.now, _, sequence, event = heapq.heappop(self.events)
+        return sequence, event
+
+    def stop_training(self, phone: OnlinePhone) -> None:
+        self.training_seconds += self.now - phone.training_since if phone.model_data else 0
+        phone.model_data = None
+
+    def still_connected(self, event: _OfConnection) -> OnlinePhone | None:
+        phone = self.online.get(event.phone)
+        return phone if phone and phone.machine.connection == event.connection else None

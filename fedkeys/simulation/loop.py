@@ -1,0 +1,197 @@
+"""The driver for simulated time. Messages and training are real; how long they count as taking is modelled."""
+
+import asyncio
+import math
+
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
+from fedkeys.broker.protocol.messages import Invite
+from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.coordinator import machine
+from fedkeys.coordinator.rounds.round import Round
+from fedkeys.device_sim.fleet.availability import DAY
+from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
+from fedkeys.device_sim.fleet.hardware import Hardware
+from fedkeys.device_sim.phone import machine as phone_machine
+from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
+from fedkeys.device_sim.workers.jobs import Trained
+from fedkeys.device_sim.workers.pools import Pool
+from fedkeys.errors import InputError, RunError
+from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
+from fedkeys.simulation.network import Transit, recipient
+from fedkeys.simulation.prefetch import Work, Workshop
+from fedkeys.simulation.transport import Courier
+
+_KEEPALIVE = 5.0
+_PATIENCE_DAYS = 60
+
+
+class Simulation:
+    def __init__(self, coordinator: machine.Coordinator, fleet: Fleet, courier: Courier, pool: Pool) -> None:
+        self.world = World(text_crc32=fleet.text_crc32())
+        self._coordinator, self._fleet, self._courier = coordinator, fleet, courier
+        self._topics = coordinator.topics
+        self._transit = Transit(self.world, fleet, courier, coordinator.stamp)
+        self._workshop = Workshop(fleet, pool)
+
+    def _hardware(self, name: str) -> Hardware:
+        return self._fleet.hardware(phone_number(name))
+
+    def populate(self, devices: int) -> None:
+        for number in range(devices):
+            self._schedule_session(phone_name(number), 0.0)
+
+    async def restore(self, world: World) -> None:
+        if world.text_crc32 != self.world.text_crc32:
+            raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
+        self.world, self._transit = world, Transit(world, self._fleet, self._courier, self._coordinator.stamp)
+        for phone in world.online.values():
+            phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
+            await self._connect(phone, phone.machine.connection)
+
+    async def next_round(self) -> RoundRecord:
+        """Runs until a round closes. Between calls, `world` and the coordinator's state are everything."""
+        world, coordinator = self.world, self._coordinator
+        give_up_at = world.now + coordinator.plan.timing.pause + _PATIENCE_DAYS * DAY
+        while True:
+            too_few = coordinator.plan.secure and coordinator.round is None and len(world.online) < FEWEST_REPORTS
+            if too_few and world.now > give_up_at:
+                raise RunError(
+                    f"--secure needs {FEWEST_REPORTS} phones online at once, and waited {_PATIENCE_DAYS} days."
+                )
+            if coordinator.wake_at <= world.next_event_at and coordinator.wake_at < math.inf:
+                world.now = max(world.now, coordinator.wake_at)
+                effects = coordinator.tick(world.now)
+            elif world.events:
+                effects = await self._next_event()
+            else:
+                raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
+            sends = [effect for effect in effects if isinstance(effect, Send)]
+            invites = {recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
+            if invites and coordinator.round:
+                self._anticipate(coordinator.round, invites)
+                await asyncio.sleep(0)  # lets the jobs reach the workers
+            for send in sends:
+                self._transit.send_down(send)
+            for effect in effects:
+                if isinstance(effect, RoundRecord):
+                    return self._completed(effect)
+
+    def _completed(self, record: RoundRecord) -> RoundRecord:
+        world, carried = self.world, self._coordinator.state.in_flight
+        self._workshop.keep_only(carried.assignments if carried else ())
+        record.simulated_seconds, record.chars_computed = round(world.now, 3), world.chars_computed
+        going_on = (world.now - phone.training_since for phone in world.online.values() if phone.model_data)
+        record.training_seconds = round(world.training_seconds + sum(going_on), 3)
+        return record
+
+    async def _next_event(self) -> list[machine.Effect]:
+        world = self.world
+        sequence, event = world.advance()
+        if isinstance(event, ComesOnline):
+            await self._come_online(event.phone)
+        elif isinstance(event, IsMissed):
+            will = Phone(event.phone, self._coordinator.stamp).will(event.connection)
+            return self._coordinator.receive(will.topic, will.payload, world.now)
+        elif isinstance(event, Arrives):
+            return await self._hand_over(sequence, event)
+        elif phone := world.still_connected(event):
+            if isinstance(event, GoesOffline):
+                await self._go_offline(phone, event.away_until)
+            elif phone.model_data and phone.machine.invite == event.invite:
+                await self._finish_training(phone, event.invite, phone.model_data)
+        return []
+
+    # Coming and going
+
+    def _schedule_session(self, name: str, after: float) -> None:
+        if session := self._fleet.availability.next_session(phone_number(name), after):
+            self.world.schedule(max(session[0], after), name, ComesOnline(name))
+
+    async def _come_online(self, name: str) -> None:
+        world, number = self.world, phone_number(name)
+        session = self._fleet.availability.next_session(number, world.now)
+        machine = Phone(name, self._coordinator.stamp, self._fleet.text(number).training_chars)
+        phone = world.online[name] = OnlinePhone(machine, leaves_at=session[1] if session else world.now)
+        connection = f"c{world.sequence}"
+        world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))
+        await self._connect(phone, connection)
+        await self._obey(phone, machine.connected(connection, world.now))
+
+    async def _connect(self, phone: OnlinePhone, connection: str) -> None:
+        name = phone.machine.name
+        topics = [self._topics.down(name), *([self._topics.model] if phone.listens_for_model else [])]
+        await self._courier.connect(name, topics, phone.machine.will(connection))
+
+    async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
+        name = phone.machine.name
+        await self._obey(phone, phone.machine.go_offline(self.world.now))
+        self._courier.drop(name)
+        del self.world.online[name]
+        self.world.schedule(self.world.now + _KEEPALIVE, name, IsMissed(name, phone.machine.connection))
+        self._schedule_session(name, away_until)
+
+    # Messages
+
+    async def _hand_over(self, sequence: int, event: Arrives) -> list[machine.Effect]:
+        if (arrived := await self._transit.collect(sequence, event)) is None:
+            return []
+        topic, payload = arrived
+        if event.route == "up":
+            return self._coordinator.receive(topic, payload, self.world.now)
+        phone = self.world.online[event.phone]
+        await self._obey(phone, phone.machine.receive(payload, self.world.now))
+        return []
+
+    async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
+        link = self._courier.links[phone.machine.name]
+        for effect in effects:
+            match effect:
+                case Send():
+                    self._transit.send_up(phone, effect)
+                case Subscribe():
+                    phone.listens_for_model = True
+                    await link.subscribe(effect.topic)
+                case Unsubscribe():
+                    phone.listens_for_model = False
+                    link.unsubscribe(effect.topic)
+                case StartWork():
+                    self._start_training(phone, effect)
+                case StopWork():
+                    self.world.stop_training(phone)
+
+    # Training
+
+    def _training_seconds(self, name: str, invite: Invite) -> float:
+        return self._fleet.chars_to_train(phone_number(name), invite) / self._hardware(name).chars_per_second
+
+    def _anticipate(self, round: Round, invites: dict[str, Invite]) -> None:
+        """Train while the model is still crossing the broker, skipping work that can't arrive in time."""
+        offer, forecasts, chars = self._coordinator.offer, [], {}
+        for name, invite in invites.items():
+            phone, hardware, number = self.world.online.get(name), self._hardware(name), phone_number(name)
+            if phone and not self._fleet.dropout(number, invite):
+                chars[name] = self._fleet.chars_to_train(number, invite)
+                ends = self.world.now + len(offer.data) / hardware.bytes_down_per_second
+                ends += chars[name] / hardware.chars_per_second
+                if ends < min(phone.leaves_at, round.assignments[name].expires):
+                    forecasts.append((ends, ends + len(offer.data) / hardware.bytes_up_per_second, name))
+        closes = max(sorted(arrives for _, arrives, _ in forecasts)[: round.wanted], default=0)
+        needed = [name for ends, _, name in sorted(forecasts) if ends <= closes or self._coordinator.plan.buffered]
+        self._workshop.expect({name: Work(invites[name], offer.data) for name in needed}, chars)
+
+    def _start_training(self, phone: OnlinePhone, work: StartWork) -> None:
+        world, name, connection = self.world, phone.machine.name, phone.machine.connection
+        seconds = self._training_seconds(name, work.invite)
+        phone.model_data, phone.training_since = work.model_data, world.now
+        if dropout := self._fleet.dropout(phone_number(name), work.invite):
+            leaves = world.now + dropout.share_done * seconds
+            world.schedule(leaves, name, GoesOffline(name, connection, leaves + dropout.seconds_away))
+        else:
+            world.schedule(world.now + seconds, name, FinishesTraining(name, connection, work.invite))
+
+    async def _finish_training(self, phone: OnlinePhone, invite: Invite, model_data: bytes) -> None:
+        answer = await self._workshop.answer(phone.machine.name, Work(invite, model_data))
+        self.world.stop_training(phone)
+        self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
+        await self._obey(phone, phone.machine.worked(answer, self.world.now))

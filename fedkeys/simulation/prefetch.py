@@ -1,0 +1,60 @@
+"""Keeps the workers busy with the training that a simulation will need, in the order it will need it.
+
+A job's answer depends only on its invitation and its model, so starting it early, or never, changes no result.
+"""
+
+import asyncio
+from collections.abc import Collection
+from typing import NamedTuple
+
+from fedkeys.broker.protocol.messages import Invite
+from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
+from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
+from fedkeys.device_sim.workers.pools import Pool
+
+# Finished answers wait in memory, so a large cohort isn't all started at once.
+_JOBS_AHEAD = 32
+
+
+class Work(NamedTuple):
+    invite: Invite
+    model_data: bytes
+
+
+class Workshop:
+    def __init__(self, fleet: Fleet, pool: Pool) -> None:
+        self._fleet, self._pool = fleet, pool
+        self._expected: dict[str, Work] = {}
+        self._started: dict[str, tuple[Work, asyncio.Future[Answer]]] = {}
+
+    def expect(self, soonest_first: dict[str, Work], chars: dict[str, int]) -> None:
+        """The few jobs that would keep one worker busy long after the others go first."""
+        long = sum(chars[phone] for phone in soonest_first) / 5
+        for phone in sorted(soonest_first, key=lambda phone: -chars[phone] if chars[phone] > long else 0):
+            self._expected[phone] = soonest_first[phone]
+        self._start_more()
+
+    def keep_only(self, phones: Collection[str]) -> None:
+        self._expected = {phone: work for phone, work in self._expected.items() if phone in phones}
+        for phone in self._started.keys() - phones:
+            self._started.pop(phone)[1].cancel()
+
+    async def answer(self, phone: str, work: Work) -> Trained | Declined:
+        """For the invitation and the model that really reached the phone."""
+        self._expected.pop(phone, None)
+        started, future = self._started.pop(phone, (None, None))
+        if future is None or started != work:
+            future = self._start(phone, work)
+        self._start_more()
+        answer = await future
+        assert isinstance(answer, Trained | Declined)
+        return answer
+
+    def _start_more(self) -> None:
+        while self._expected and len(self._started) < _JOBS_AHEAD:
+            phone = next(iter(self._expected))
+            work = self._expected.pop(phone)
+            self._started[phone] = (work, self._start(phone, work))
+
+    def _start(self, phone: str, work: Work) -> asyncio.Future[Answer]:
+        return self._pool.submit(self._fleet.job(phone_number(phone), work.invite), work.model_data)

@@ -1,0 +1,103 @@
+"""Carries a simulation's messages through the real broker, so that real delays and losses change nothing.
+
+The simulation posts a message when it is sent, and collects it when it should arrive. Whatever else comes
+in, such as duplicates and real wills, is ignored.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from fedkeys.broker.client.link import Dial, Will
+from fedkeys.broker.client.reconnecting import SteadyLink
+from fedkeys.broker.protocol.errors import BrokerAbsent
+from fedkeys.errors import RunError
+
+COORDINATOR = "coordinator"
+_WAITS = (0.5, 1, 1, 2, 2, 4, 4, 8, 8)
+
+
+@dataclass(eq=False)
+class Parcel:
+    sender: str
+    recipient: str
+    topic: str
+    payload: bytes
+    received: bytes | None = None
+    arrival: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Courier:
+    def __init__(self, dial: Dial, client_prefix: str) -> None:
+        self._dial, self._prefix = dial, client_prefix
+        self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._expected: dict[tuple[str, str], list[Parcel]] = {}
+        self.said_goodbye = False
+        self.links: dict[str, SteadyLink] = {}
+
+    async def connect(
+        self, party: str, topics: Iterable[str], will: Will, on_up: Callable[[], None] = lambda: None
+    ) -> None:
+        on_message = partial(self._arrived, party)
+        link = SteadyLink(self._dial, f"{self._prefix}-{party}", topics, on_message, will=lambda: will, on_up=on_up)
+        self.links[party] = link
+        try:
+            await link.connect()
+        except BrokerAbsent:
+            if party == COORDINATOR:  # the first to connect: the broker was never there
+                raise
+        self._keepers[party] = asyncio.create_task(link.keep_connected())
+
+    def drop(self, party: str) -> None:
+        self._keepers.pop(party).cancel()
+        self.links.pop(party).abort()
+
+    def close(self) -> None:
+        for keeper in self._keepers.values():
+            keeper.cancel()
+        for party, link in self.links.items():
+            if party == COORDINATOR and not self.said_goodbye:
+                link.abort()  # its will tells watchers
+            link.close()
+
+    def post(self, sender: str, recipients: Iterable[str], topic: str, payload: bytes) -> list[Parcel]:
+        parcels = [Parcel(sender, recipient, topic, payload) for recipient in recipients]
+        for parcel in parcels:
+            self._expected.setdefault((parcel.recipient, topic), []).append(parcel)
+        self._publish(sender, topic, payload)
+        return parcels
+
+    async def collect(self, parcel: Parcel) -> bytes:
+        for seconds in _WAITS:
+            if parcel.received is None:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await parcel.arrival.wait()
+            if parcel.received is not None:
+                return parcel.received
+            self._publish(parcel.sender, parcel.topic, parcel.payload)
+        raise RunError(
+            f"The broker delivered nothing on {parcel.topic} for {sum(_WAITS):.0f} seconds. Has it stopped, "
+            "or does its ACL forbid this? Continue with --resume."
+        )
+
+    def forget(self, parcel: Parcel) -> None:
+        key = (parcel.recipient, parcel.topic)
+        if parcel in self._expected.get(key, []):
+            self._expected[key].remove(parcel)
+            if not self._expected[key]:
+                del self._expected[key]
+
+    def _publish(self, sender: str, topic: str, payload: bytes) -> None:
+        if link := self.links.get(sender):
+            link.publish(topic, payload)
+
+    def _arrived(self, party: str, topic: str, payload: bytes) -> None:
+        for parcel in self._expected.get((party, topic), []):
+            if parcel.payload == payload:
+                parcel.received = payload
+                parcel.arrival.set()
+                self.forget(parcel)
+                return

@@ -1,0 +1,183 @@
+"""The accounting, and that the noise is the noise accounted for."""
+
+import math
+import sys
+from itertools import combinations, pairwise
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fedkeys.coordinator.privacy.accounting import Guarantee
+from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
+from fedkeys.coordinator.privacy.noise import PrivateAverage, gaussians, new_key
+from fedkeys.coordinator.privacy.participation import Limits, Participation
+from fedkeys.errors import InputError, RunError
+
+KEY = bytes(range(32))
+# The mechanism in google-parfait/federated-compute, fcp/confidentialcompute/python/accounting_test.py.
+GOOGLES = Correlation(
+    (0.9999999999921251, 0.9944453083640997, 0.8985923474607591, 0.4912001418098778),
+    (0.0070314825502323835, 0.10613806907600574, 0.1898159060327625, 0.1966594748073734),
+)
+
+
+def matrix(correlation, rounds):
+    """C, entry by entry from its definition."""
+
+    def entry(lag):
+        buffers = zip(correlation.decays, correlation.scales, strict=True)
+        return sum(scale * decay ** (lag - 1) for decay, scale in buffers) if lag > 0 else float(lag == 0)
+
+    return np.array([[entry(row - column) for column in range(rounds)] for row in range(rounds)])
+
+
+def averager(guarantee, participation=None, key=KEY, length=5):
+    return PrivateAverage(guarantee, participation or Participation(), key, length=length, max_norm=0.5, cohort=10)
+
+
+@pytest.fixture(scope="module")
+def guarantee():
+    return Guarantee.for_epsilon(4.0, 1e-6, Limits(rounds=12, times=2, separation=4))
+
+
+@settings(max_examples=60)
+@given(
+    st.integers(1, 10),
+    st.integers(1, 5),
+    st.integers(1, 11),
+    st.lists(st.tuples(st.floats(0, 1), st.floats(0, 0.33)), max_size=3),
+)
+def test_sensitivity_is_the_worst_of_all_allowed_ways_to_take_part(rounds, times, separation, buffers):
+    correlation = Correlation(tuple(decay for decay, _ in buffers), tuple(scale for _, scale in buffers))
+    whole = matrix(correlation, rounds)
+    worst = max(
+        np.linalg.norm(whole[:, chosen].sum(axis=1))
+        for count in range(1, times + 1)
+        for chosen in combinations(range(rounds), count)
+        if all(after - before >= separation for before, after in pairwise(chosen))
+    )
+    assert correlation.sensitivity(Limits(rounds, times, separation)) == pytest.approx(worst)
+
+
+def test_a_correlation_outside_the_theorem_is_refused():
+    for decays, scales in [((1.1,), (0.5,)), ((0.5, 0.5), (0.6, 0.6)), ((0.5,), (-0.1,))]:
+        with pytest.raises(ValueError, match="never rises"):
+            Correlation(decays, scales)
+
+
+def test_rho_agrees_with_googles_worked_example():
+    assert Guarantee(Limits(100, 2, 50), GOOGLES, 1.0, 1e-10).rho == pytest.approx(3.17226586, abs=1e-7)
+
+
+def test_epsilon_agrees_with_the_published_analytic_gaussian():
+    """diPLSlib's documentation of Balle and Wang 2018: ε = 1 and δ = 1e-5 take a deviation of 3.7306316."""
+    # Four rounds of independent noise have a sensitivity of 2.
+    published = Guarantee(Limits(4, 4, 1), Correlation(), 2 * 3.730631634944469, 1e-5)
+    assert published.spent(4) == pytest.approx(1, abs=1e-8) and published.epsilon() == pytest.approx(1, abs=1e-4)
+
+
+def test_epsilon_agrees_with_gboards_first_private_model():
+    """google-research/federated, dp_ftrl/blogpost_supplemental_privacy_accounting.ipynb.
+
+    Noise of 7 gives ρ = 0.81, so a squared sensitivity of 79, and ε = 8.90 at δ = 1e-10 by way of Rényi DP.
+    """
+    from dp_accounting import ZCDpEvent
+    from dp_accounting.rdp import RdpAccountant
+
+    gboard = Guarantee(Limits(79, 79, 1), Correlation(), 7.0, 1e-10)
+    assert round(gboard.rho, 2) == 0.81
+    assert RdpAccountant().compose(ZCDpEvent(gboard.rho)).get_epsilon(1e-10) == pytest.approx(8.90, abs=0.005)
+    assert 8.4 < gboard.epsilon() < 8.90  # Rényi DP gives away a little
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "delta"), [(0.01, 1e-12), (0.01, 0.1), (1, 1e-5), (8, 1e-10), (99, 1e-6), (1e4, 1e-6)]
+)
+def test_calibrated_noise_spends_just_under_the_epsilon_asked_for(epsilon, delta):
+    calibrated = Guarantee.for_epsilon(epsilon, delta, Limits(20, 3, 5))
+    assert 0.99 * epsilon < calibrated.spent(20) <= calibrated.epsilon() * (1 + 1e-9) <= epsilon
+
+
+def test_epsilon_grows_by_the_round_as_the_accountant_says(guarantee):
+    spent = [guarantee.spent(rounds) for rounds in range(13)]
+    assert spent[0] == 0 and all(before < after for before, after in pairwise(spent))
+    assert guarantee.epsilon(5) == pytest.approx(spent[5], rel=1e-4)
+
+
+def test_a_resume_may_not_pass_the_epsilon_asked_for(guarantee):
+    assert guarantee.extended(12, 4.0) == guarantee
+    assert guarantee.extended(30, None).epsilon() > 4
+    with pytest.raises(InputError, match="promised ε = 4"):
+        guarantee.extended(30, 4.0)
+
+
+def test_the_noise_has_the_scale_and_correlation_that_were_accounted_for(guarantee):
+    average, total = averager(guarantee, length=40_001), np.linspace(-1, 1, 40_001)
+    noise = np.array([average.release(round, total, set()) - total / 10 for round in range(1, 13)])
+    # The accountant was told that C times the sums gets independent noise of this deviation.
+    independent = matrix(guarantee.correlation, 12) @ (10 * noise) / (0.5 * guarantee.noise_multiplier)
+    assert independent @ independent.T / 40_001 == pytest.approx(np.eye(12), abs=0.025)
+    assert independent.std() == pytest.approx(1, rel=0.004)
+    assert np.corrcoef(noise[:2])[0, 1] < -0.2
+    assert np.sqrt(np.square(noise.cumsum(axis=0)).mean()) == pytest.approx(0.5 * guarantee.error(10), rel=0.01)
+
+
+def test_the_draws_are_gaussian_and_independent():
+    from scipy.stats import kstest
+
+    draws = gaussians(KEY, 1, 200_000)
+    assert kstest(draws, "norm").pvalue > 0.01 and np.mean(draws**4) == pytest.approx(3, rel=0.03)
+    for other in (np.roll(draws, 1), np.roll(draws, 100_000), gaussians(new_key(), 1, 200_000)):
+        assert abs(np.corrcoef(draws, other)[0, 1]) < 0.02
+
+
+def test_a_resume_goes_on_with_the_same_noise(guarantee):
+    first = averager(guarantee)
+    for round in (1, 2, 4):
+        first.release(round, np.ones(5), {f"phone-{round}"})
+    checkpoint = msgspec.msgpack.encode((first.guarantee, first.participation))
+    resumed = averager(*msgspec.msgpack.decode(checkpoint, type=tuple[Guarantee, Participation]))
+    assert not resumed.may_invite("phone-2", 5)
+    assert np.array_equal(resumed.release(5, np.ones(5), set()), first.release(5, np.ones(5), set()))
+
+
+def test_a_dropped_rounds_noise_comes_with_the_next(guarantee):
+    every, zeros = averager(guarantee), np.zeros(5)
+    both = every.release(1, zeros, set()) + every.release(2, zeros, set())
+    assert averager(guarantee).release(2, zeros, set()) == pytest.approx(both, abs=1e-6)
+
+
+def test_nothing_is_released_outside_the_limits(guarantee):
+    average, zeros = averager(guarantee), np.zeros(5)
+    average.release(1, zeros, {"a"})
+    assert [average.may_invite("a", round) for round in (2, 4, 5)] == [False, False, True]
+    for round, phones in [(1, set()), (13, set()), (4, {"a", "b"})]:
+        with pytest.raises(RunError):
+            average.release(round, zeros, phones)
+    average.release(5, zeros, {"a", "b"})
+    assert not average.may_invite("a", 12) and average.may_invite("b", 9)
+
+
+def test_the_search_beats_independent_noise_and_matches_googles_mechanism():
+    limits = Limits(2_000, 5, 400)
+    ours, googles, independent = (
+        each.sensitivity(limits) * each.error(2_000) for each in (best_correlation(limits), GOOGLES, Correlation())
+    )
+    assert ours < 1.02 * googles and ours < independent / 5
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "delta", "named"), [(0, 1e-6, "ε"), (math.nan, 1e-6, "ε"), (1, 0, "δ"), (1, 1, "δ")]
+)
+def test_impossible_targets_are_named(epsilon, delta, named):
+    with pytest.raises(InputError, match=f"{named} must be between"):
+        Guarantee.for_epsilon(epsilon, delta, Limits(10, 1, 1))
+
+
+def test_a_missing_accountant_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dp_accounting", None)
+    with pytest.raises(InputError, match=r'install .*"dp-accounting>='):
+        Guarantee.for_noise(1.0, 1e-6, Limits(10, 1, 1))

@@ -1,0 +1,93 @@
+"""The native kernel against the plain torch loop, and the local work built on both."""
+
+import platform
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.processes import TINY, fedkeys
+
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.config.file import read_config
+from fedkeys.device_sim.training.batches import Batches, plan_batches
+from fedkeys.device_sim.training.compiler import compiled_kernel
+from fedkeys.device_sim.training.kernel import Kernel
+from fedkeys.device_sim.training.native import NativeGradient
+from fedkeys.device_sim.training.plain import TorchGradient
+from fedkeys.device_sim.training.sgd import descend
+from fedkeys.models.network import Network
+from fedkeys.models.weights import Architecture
+
+torch.set_num_threads(1)
+
+
+def assert_agrees_with_torch(kernel, architecture, lengths, tolerance):
+    rng = np.random.default_rng(0)
+    spread = 0.5 / architecture.hidden**0.5
+    weights = architecture.unflatten(np.float32(spread * rng.standard_normal(architecture.size)))
+    examples = [rng.integers(257, size=length + 1) for length in lengths]
+    native, plain = (architecture.unflatten(np.ones(architecture.size, np.float32)) for _ in range(2))
+    nats = NativeGradient(architecture, kernel)(weights, examples, 30.0, native)
+    assert nats == pytest.approx(
+        TorchGradient(Network(architecture), bf16=False)(weights, examples, 30.0, plain), rel=tolerance
+    )
+    for name in weights:
+        np.testing.assert_allclose(native[name], plain[name], atol=tolerance * np.abs(plain[name]).max(), err_msg=name)
+
+
+@settings(max_examples=25)
+@given(
+    st.builds(Architecture, st.integers(1, 40), st.integers(1, 70), st.integers(1, 3)),
+    st.lists(st.integers(1, 12), min_size=1, max_size=20),
+)
+def test_the_native_gradient_is_torchs_for_any_shape(compiler, architecture, lengths):
+    assert_agrees_with_torch(Kernel(compiled_kernel(bf16=False)), architecture, lengths, 1e-4)
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 2e-2)])
+def test_it_holds_where_matrices_span_several_blocks(compiler, bf16, tolerance):
+    assert_agrees_with_torch(Kernel(compiled_kernel(bf16=bf16)), Architecture(33, 288), [15] * 60 + [7, 2], tolerance)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
+def test_it_holds_without_wide_vectors(compiler):
+    kernel = Kernel(compiled_kernel(bf16=False, cpu_flags=("-march=x86-64",)))
+    assert_agrees_with_torch(kernel, Architecture(5, 19, 2), [9, 4, 4, 1] * 4, 1e-4)
+
+
+def test_weights_that_are_not_finite_give_a_loss_that_is_not(compiler):
+    architecture = Architecture(2, 3)
+    weights, gradient = (architecture.unflatten(np.zeros(architecture.size, np.float32)) for _ in range(2))
+    weights["lstm.bias_ih_l0"][0] = np.nan
+    native = NativeGradient(architecture, Kernel(compiled_kernel(bf16=False)))
+    assert np.isnan(native(weights, [np.array([1, 2, 3])], 1.0, gradient))
+
+
+def test_without_a_compiler_torch_trains_and_the_run_says_so(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert "no C compiler called no-such-compiler" in fedkeys("run", **TINY, kernel="native").stderr
+    assert "Training with torch" in fedkeys("run", **TINY, rounds=1, broker="memory", out="run").stdout
+    assert read_config(Path("run/config.toml")).kernel == "torch"
+
+
+@pytest.mark.parametrize(("work", "expected"), [({}, -1.0), ({"proximal": 1.0}, -0.75), ({"clip": 1e-3}, None)])
+def test_two_steps_down_a_steady_slope(work, expected):
+    def slope(_weights, _examples, scale, gradient):
+        for tensor in gradient.values():
+            tensor += scale
+        return 3.0
+
+    architecture, batches = Architecture(1, 1), Batches([[np.array([1, 2])]] * 2, 1, 2, 1)
+    start = np.ones(architecture.size, np.float32)
+    change, loss = descend(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
+    assert change == pytest.approx(expected or -1e-3 / architecture.size**0.5, rel=1e-2)
+    assert loss == 3
+
+
+@pytest.mark.parametrize(("budget", "chars", "weight", "steps"), [(25, 30, 30, 1), (250, 250, 100, 8)])
+def test_timed_work_goes_on_until_its_budget_is_used(budget, chars, weight, steps):
+    batches = plan_batches([b"x" * 99], LocalWork(window=10, batch_size=4), np.random.default_rng(0), budget)
+    assert (batches.chars, batches.weight, len(batches.steps), batches.text) == (chars, weight, steps, 100)

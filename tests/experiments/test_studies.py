@@ -1,0 +1,182 @@
+"""Experiments."""
+
+import asyncio
+import csv
+import random
+from contextlib import nullcontext
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from support.processes import fedkeys as command
+
+import fedkeys
+from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.experiments import canaries
+from fedkeys.experiments.conduct import Finding, _write_up, conduct
+from fedkeys.experiments.rates import search_rate, stored_rates
+from fedkeys.experiments.studies import QUESTIONS
+from fedkeys.experiments.study import FULL, Arm, Run, Size, Trial
+from fedkeys.view.findings import show_finding
+
+BRIEF = Size("brief", (0,), 0.07)
+RELEASED_COLUMNS = {
+    "bias": "disfavoured_bits_rise favoured_bits_rise won_back_share favoured_bits_cost",
+    "cohort": "rounds_to_target accuracy bits_per_char",
+    "dropout": "reported_share empty_rounds last_day_bits",
+    "epochs": "accuracy bits_per_char train_loss",
+    "fedsgd": "rounds_to_target bytes_up_to_target chars_trained_to_target best_accuracy",
+    "iid": "late_accuracy best_accuracy accuracy_swing",
+    "interpolate": "bits_per_char average_bits average_bits_rise",
+    "stragglers": "simulated_seconds_to_target idle_share "
+    "fast_early_bits slow_early_bits fast_late_bits slow_late_bits",
+    "privacy": "accuracy exposure_0x exposure_1x exposure_4x exposure_16x "
+    "exposure_64x open_report_auc masked_report_auc",
+}
+
+
+def study_of(name):
+    return import_module(f"fedkeys.experiments.studies.{name}").STUDY
+
+
+def run_experiment(name):
+    return asyncio.run(conduct(name, BRIEF, Path("out"), 0, lambda _: nullcontext(lambda _: None), search=False))
+
+
+@pytest.mark.parametrize(("name", "lost"), [("interpolate", "arm.json"), ("stragglers", "metrics.jsonl")])
+def test_an_experiment_ends_in_a_table_and_a_plot_and_repeats_only_what_is_missing(name, lost):
+    finding = run_experiment(name)
+    assert Path(f"out/{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert [row["arm"] for row in csv.DictReader(Path(f"out/{name}.csv").read_text().splitlines())] == [*finding.table]
+    cut_short, *complete = sorted(Path("out").rglob("arm.json"))
+    before = [file.stat().st_mtime_ns for file in complete]
+    cut_short.with_name(lost).unlink()
+    assert run_experiment(name) == finding
+    assert cut_short.exists()
+    assert [file.stat().st_mtime_ns for file in complete] == before
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_every_arm_has_a_stored_rate(name):
+    arms = study_of(name).arms(FULL)
+    assert {arm.rate_of or arm.name for arm in arms} == stored_rates(name, Path()).keys()
+
+
+def test_the_search_climbs_to_the_best_rate_on_the_tuning_slice():
+    async def run(_arm, trial, rate, _group):
+        assert trial.tuning
+        scored = SimpleNamespace(accuracy=0.1, bits_per_char=abs(rate - 0.6))
+        return Run(trial, rate, Path(), [scored], diverged=rate > 2)
+
+    assert asyncio.run(search_rate(SimpleNamespace(run=run), Arm("arm", None, {}), None)) == 0.5
+
+
+def test_rounds_to_a_target_are_interpolated():
+    records = [SimpleNamespace(round=number, accuracy=score) for number, score in [(10, 0.2), (15, None), (20, 0.4)]]
+    assert Run(None, 1, Path(), records).reaches(0.25) == pytest.approx(12.5)
+    assert Run(None, 1, Path(), records).reaches(0.5) is None
+
+
+def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
+    texts = [["my code is 40713"] * 25]
+    settings = {
+        "workers": 1,
+        "embedding": 4,
+        "hidden": 24,
+        "rounds": 40,
+        "dropout_rate": 0,
+        "broker": "memory",
+        "close": "all",
+    }
+    keyboard = fedkeys.simulate(fedkeys.Config(**settings), texts=texts).folder / "keyboard.onnx"
+    assert canaries.exposure(keyboard, 40713) == pytest.approx(16.61, abs=0.01)
+    assert canaries.exposure(keyboard, 98265) < 3
+
+
+def test_the_list_and_an_unknown_name():
+    assert [line.split()[0] for line in command("experiment").stdout.splitlines()] == [*QUESTIONS]
+    assert QUESTIONS.keys() >= RELEASED_COLUMNS.keys()
+    assert "There is no experiment 'x'" in command("experiment", "x").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"iid": {"iid": 2}}', "no arm 'iid'"),
+        ('{"IID": {"IID": 2}}', "no experiment 'IID'"),
+        *[(f'{{"iid": {{"IID": {rate}}}}}', "is damaged") for rate in ("true", "-1", "NaN", '"0,5"', "null")],
+    ],
+)
+def test_a_rate_that_would_be_ignored_or_misread_is_refused(text, cause):
+    Path("rates.json").write_text(text)
+    with pytest.raises(fedkeys.InputError, match=cause):
+        stored_rates("iid", Path())
+
+
+def test_an_edited_rate_is_taken():
+    Path("rates.json").write_text('{"iid": {"IID": 0.3}}', encoding="utf-16")
+    assert stored_rates("iid", Path())["IID"] == 0.3
+
+
+def invented_results(name, diverged):
+    """Three seeds of noise, for the write-up alone."""
+    chance = random.Random(0)
+
+    def run(seed):
+        counts = dict.fromkeys(("wanted", "invited", "reported", "dropped", "late", "rejected", "online"), 3)
+        records = [
+            RoundRecord(
+                **counts,
+                **dict.fromkeys(("bytes_up", "bytes_down", "chars_trained", "chars_computed"), 123_456 * number),
+                **dict.fromkeys(("round", "simulated_seconds", "training_seconds"), number),
+                **dict.fromkeys(("accuracy", "cohort_accuracy"), number / 30 + chance.random() / 20),
+                **dict.fromkeys(("bits_per_char", "train_loss"), 3 + chance.random()),
+                refusals={},
+            )
+            for number in range(1, 1 if diverged else 13)
+        ]
+        halves = {each.round: (3 + chance.random(), 3 + chance.random()) for each in records}
+        return Run(Trial(seed, tuning=False), 8.0, Path(), records, halves, diverged)
+
+    return {arm.name: [run(seed) for seed in FULL.seeds] for arm in study_of(name).arms(FULL)}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_an_experiment_keeps_its_columns_and_says_so_when_training_diverged(name):
+    finding = _write_up(name, study_of(name), FULL, invented_results(name, diverged=True), Path())
+    assert "Training diverged" in finding.conclusion
+    header = Path(f"{name}.csv").read_text().splitlines()[0]
+    assert header.split(",") == ["arm", "seed", "learning_rate", *RELEASED_COLUMNS[name].split()]
+
+
+@pytest.mark.parametrize("name", [name for name in QUESTIONS if name not in ("interpolate", "privacy")])
+def test_every_column_is_measured_and_shown_whole_in_80_columns(name, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    table = study_of(name).table(invented_results(name, diverged=False))
+    rows = [row for rows in table.values() for row in rows]
+    assert {key for row in rows for key in row if row[key] is not None} == {"learning_rate", *study_of(name).columns}
+    show_finding("?", Finding(table, "", []))
+    shown = capsys.readouterr().out
+    figures = [line for line in shown.splitlines() if "±" in line]
+    assert figures
+    assert all(line.startswith(tuple(table)) and len(line) <= 80 for line in figures)
+    assert "…" not in shown
+
+
+def test_an_interrupted_run_is_not_taken_for_a_complete_one():
+    async def interrupt():
+        task = asyncio.current_task()
+        stop = nullcontext(lambda share: share and task.cancel())
+        await conduct("iid", FULL, Path("out"), 0, lambda _: stop, search=False)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(interrupt())
+    assert list(Path("out").rglob("metrics.jsonl"))
+    assert not list(Path("out").rglob("arm.json"))
+
+
+def test_a_table_that_cannot_be_written_gets_a_plain_message():
+    Path("iid.csv").mkdir()
+    with pytest.raises(fedkeys.RunError, match=r"Can't write iid\.csv"):
+        _write_up("iid", study_of("iid"), FULL, invented_results("iid", diverged=False), Path())
