@@ -16,7 +16,11 @@ BUILT_IN: dict[str, Callable[[], Corpus]] = {"chat": read_chat, "shakespeare": r
 
 
 def load_corpus(
-    name: str | os.PathLike[str], *, person_column: str | None = None, text_column: str | None = None
+    name: str | os.PathLike[str],
+    *,
+    person_column: str | None = None,
+    text_column: str | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """A built-in corpus, or a file, a folder or a zip. The built-in names win: a folder called chat is ./chat."""
     if isinstance(name, str) and name in BUILT_IN:

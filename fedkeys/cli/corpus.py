@@ -10,6 +10,7 @@ from fedkeys.config.settings import SETTINGS
 
 app = typer.Typer()
 PersonColumn = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["person_column"].help)]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["encoding"].help)]
 TextColumn = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["text_column"].help)]
 
 
@@ -18,6 +19,7 @@ def corpus(
     name: Annotated[str, typer.Argument(metavar="CORPUS", help="chat, shakespeare, or a file, a folder or a zip.")],
     person_column: PersonColumn = None,
     text_column: TextColumn = None,
+    encoding: Encoding = None,
     as_json: Annotated[bool, switch("--json", "Everyone, as JSON.")] = False,
 ) -> None:
     """Show what a corpus holds, and what was skipped.
@@ -28,7 +30,7 @@ def corpus(
     from fedkeys.device_sim.data.corpora import load_corpus
     from fedkeys.view.corpus import corpus_report, show_corpus
 
-    loaded = load_corpus(name, person_column=person_column, text_column=text_column)
+    loaded = load_corpus(name, person_column=person_column, text_column=text_column, encoding=encoding)
     if as_json:
         print(json.dumps(corpus_report(loaded)))
     else:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fedkeys.cli.corpus import PersonColumn, TextColumn
+from fedkeys.cli.corpus import Encoding, PersonColumn, TextColumn
 from fedkeys.cli.flags import named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
@@ -44,6 +44,7 @@ def type_(
     person: Annotated[str | None, typer.Option("--as", metavar="NAME", help="Who you are in that export.")] = None,
     person_column: PersonColumn = None,
     text_column: TextColumn = None,
+    encoding: Encoding = None,
 ) -> None:
     """Type on the keyboard. With piped input, print suggestions for each line."""
     from fedkeys.device_sim.keyboard.profile import default_profile
@@ -54,8 +55,8 @@ def type_(
         raise InputError("Give either --shared-only or --profile, not both.")
     if learn_from and shared_only:
         raise InputError("--learn-from teaches a profile, and --shared-only uses none. Give one or the other.")
-    if not learn_from and (person or person_column or text_column):
-        raise InputError("--as, --person-column and --text-column describe an export. Name it with --learn-from PATH.")
+    if not learn_from and (person or person_column or text_column or encoding):
+        raise InputError("--as, --encoding and the columns describe an export. Name it with --learn-from PATH.")
     preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter)
 
     def learn() -> None:
@@ -63,7 +64,7 @@ def type_(
             from fedkeys.device_sim.data.corpora import load_corpus
             from fedkeys.repl.learning import learn_as
 
-            corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column)
+            corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column, encoding=encoding)
             print(learn_as(person, corpus, preferences.profile), file=sys.stderr)
 
     if not (config.given() or contribute):
@@ -101,7 +102,7 @@ def suggest(
 
 @app.command("eval")
 @with_settings(
-    ["corpus", "person_column", "text_column", "seed", "tuning", "workers"],
+    ["corpus", "person_column", "text_column", "encoding", "seed", "tuning", "workers"],
     reworded={
         "corpus": ("NAME|PATH", "The text to score on. Default: the run's."),
         "seed": ("N", "Chooses the sample. Default: 0."),
@@ -135,7 +136,7 @@ def eval_(
     trained_on = read_config(stored).given() if stored.exists() else {}
     if "devices" in trained_on and not (config.corpus or trained_on.get("corpus")):
         raise InputError("A script gave this run its texts, and they aren't stored. Name some with --corpus.")
-    inherited = ["tuning", *([] if config.corpus else ["corpus", "person_column", "text_column"])]
+    inherited = ["tuning", *([] if config.corpus else ["corpus", "person_column", "text_column", "encoding"])]
     config = with_defaults(config, **{name: trained_on[name] for name in inherited if name in trained_on})
     population = population_for(config)
     if trained_on.get("corpus") == config.corpus:

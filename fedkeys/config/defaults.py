@@ -93,7 +93,7 @@ _PRIVATE: Values = {"clip_norm": 0.3, "dp_delta": 1e-6, "selection": "random", "
 _LIMITS = ("dp_times", "dp_gap")
 _FOLLOWS_FROM = {
     "server_optimizer": ("server_lr", "weight_decay"),
-    "corpus": ("devices", "keep", "person_column", "text_column", *_LIMITS),
+    "corpus": ("devices", "keep", "person_column", "text_column", "encoding", "language", *_LIMITS),
     **dict.fromkeys(("rounds", "cohort", "fraction", "devices"), _LIMITS),
 }
 

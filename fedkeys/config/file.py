@@ -1,6 +1,5 @@
 """Settings as TOML: flat keys, named as the flags are."""
 
-import codecs
 import re
 import tomllib
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ import tomli_w
 
 from fedkeys.config.settings import SETTINGS, Config
 from fedkeys.errors import InputError
+from fedkeys.files import read_text
 from fedkeys.models.files import refuse_newer
 
 FOLDER_FORMAT = 1
@@ -17,17 +17,6 @@ FOLDER_FORMAT = 1
 _HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
 _NOT_STORED = ("out", "resume")
-
-
-def read_text(path: Path) -> str:
-    """A small text file, as editors on any system save it."""
-    try:
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from error
 
 
 def check_heading(path: Path, text: str) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from fedkeys.models.languages import LANGUAGES
+
 _RAY = r"ray(://(([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}|\[[0-9A-Fa-f:]+\]):[0-9]{1,5})?"
 
 
@@ -81,6 +83,22 @@ def text(metavar: str, pattern: str = r"[^\0]+", expected: str = "some text") ->
         return str(os.fspath(value))
 
     return Kind(metavar, expected, read)
+
+
+def encoding() -> Kind:
+    def read(value: Any) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError from None
+        return str(value)
+
+    return Kind("NAME", "the name of an encoding, such as utf-8 or cp1252", read)
+
+
+def language() -> Kind:
+    one_of = choice(*LANGUAGES, "none")
+    return Kind("CODE|none", one_of.expected, one_of.read, one_of.words)
 
 
 def path(metavar: str) -> Kind:

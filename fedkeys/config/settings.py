@@ -4,7 +4,20 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all, whole_or_ray
+from fedkeys.config.kinds import (
+    Kind,
+    choice,
+    encoding,
+    language,
+    name_or_path,
+    path,
+    real,
+    switch,
+    text,
+    whole,
+    whole_or_all,
+    whole_or_ray,
+)
 from fedkeys.errors import InputError
 
 T = TypeVar("T")
@@ -46,6 +59,9 @@ class Config:
     target_accuracy: float | None = _setting("Run", _SOME_SHARE, "Stop at this accuracy, such as 0.54.")
     seed: int | None = _setting("Run", whole(0, 2**53), "The same seed gives the same model.")
     eval_every: int | None = _setting("Run", whole(1), "Rounds between scores on everyone's held-out text.")
+    language: str | None = _setting(
+        "Run", language(), "The keyboard's dictionary, such as en or de. Default: en for chat, else none."
+    )
     tuning: bool | None = _setting("Run", switch(), "Hold out a slice of the training text instead, to tune on.")
 
     corpus: str | Path | None = _setting(
@@ -55,6 +71,7 @@ class Config:
     )
     person_column: str | None = _setting("Phones", text("NAME"), "In a table, the column of who wrote.")
     text_column: str | None = _setting("Phones", text("NAME"), "In a table, the column of what they wrote.")
+    encoding: str | None = _setting("Phones", encoding(), "The encoding of your text files. Default: a guess.")
     split: str | None = _setting("Phones", choice("person", "iid", "skewed"), "How the text is shared out.")
     devices: int | None = _setting("Phones", whole(1, 1_000_000), "How many phones. Default: one a person.")
     availability: str | Path | None = _setting(
@@ -185,13 +202,24 @@ def in_groups(*groups: str) -> list[str]:
 
 # Left out of `--help`, and shown by `--help-all`.
 SELDOM_NEEDED = {
-    *("keep", "eval_every", "tuning", "faulty_rate", "fault", "pause", "window", "examples", "max_examples"),
+    *(
+        "encoding",
+        "keep",
+        "eval_every",
+        "tuning",
+        "faulty_rate",
+        "fault",
+        "pause",
+        "window",
+        "examples",
+        "max_examples",
+    ),
     *("gradient_clip", "server_decay", "weight_decay", "averaging", "forget_bias", "init_gain", "kernel", "train_on"),
     *("clip_norm", "dp_noise", "dp_delta", "dp_times", "dp_gap", "dp_repeatable"),
 }
 CONNECTION_SETTINGS = ["broker", "run_id", *in_groups("Login")]
 COORDINATOR_SETTINGS = [
-    *("out", "resume", "preset", "init", "rounds", "target_accuracy", "seed"),
+    *("out", "resume", "preset", "init", "rounds", "target_accuracy", "seed", "language"),
     *in_groups("Round", "Learning", "Privacy", "Network"),
     *("wire_precision", *CONNECTION_SETTINGS),
 ]

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import msgspec
 
-from fedkeys.config.file import read_text
 from fedkeys.errors import InputError, RunError
 from fedkeys.experiments.lab import Lab, rate_setting
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
+from fedkeys.files import read_text
 
 RATES = "rates.json"
 _FIRST_GUESS = {"client_lr": 8.0, "server_lr": 0.05}

@@ -15,7 +15,7 @@ from fedkeys.recording.origin import check_format
 from fedkeys.recording.paths import CONFIG, newest_run
 
 _MAY_CHANGE = {
-    *("out", "resume", "rounds", "target_accuracy", "eval_every", "broker", "run_id", "workers", "kernel"),
+    *("out", "resume", "rounds", "target_accuracy", "eval_every", "broker", "run_id", "workers", "kernel", "language"),
     *in_groups("Login"),
 }
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from fedkeys.config.file import FOLDER_FORMAT, check_heading, read_text
+from fedkeys.config.file import FOLDER_FORMAT, check_heading
+from fedkeys.files import read_text
 from fedkeys.models.files import refuse_newer
 from fedkeys.recording.paths import CONFIG, SUMMARY
 

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 
 from fedkeys.broker.protocol.progress import Count, RoundRecord, Share
-from fedkeys.config.file import read_config, read_text
+from fedkeys.config.file import read_config
 from fedkeys.device_sim.data.exports.decoding import unix_lines
 from fedkeys.device_sim.data.exports.delimited import rows_of, separator_of
 from fedkeys.device_sim.data.exports.table import Row
 from fedkeys.errors import InputError
+from fedkeys.files import read_text
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.origin import replaced_parts
 from fedkeys.recording.paths import CONFIG, METRICS, PHONES

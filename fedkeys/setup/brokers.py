@@ -15,9 +15,9 @@ from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files
 from fedkeys.config import Config
-from fedkeys.config.file import read_text
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.errors import InputError
+from fedkeys.files import read_text
 
 DEFAULT_RUN_ID = "default"
 PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"

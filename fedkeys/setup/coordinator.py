@@ -94,7 +94,12 @@ def usual_deadline(config: Config, texts: list[PhoneText], shapes: Shapes) -> fl
 
 def population_for(config: Config) -> Population:
     population = Population.of(
-        load_corpus(str(config.corpus), person_column=config.person_column, text_column=config.text_column)
+        load_corpus(
+            str(config.corpus),
+            person_column=config.person_column,
+            text_column=config.text_column,
+            encoding=config.encoding,
+        )
     )
     return population.for_tuning() if config.tuning else population
 

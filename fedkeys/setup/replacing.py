@@ -13,7 +13,7 @@ _DESCRIBED_BY = {
     "server_step": ["server_optimizer"],
     "server_lr": ["server_lr", "server_decay"],
     "network": in_groups("Network"),
-    "texts": ["corpus", "person_column", "text_column", "split", "tuning"],
+    "texts": ["corpus", "person_column", "text_column", "encoding", "split", "tuning"],
     "availability": ["availability"],
 }
 
