@@ -4,6 +4,8 @@ PIP := $(BIN)/python -m pip install --quiet --prefer-binary
 TORCH := 2.13.0
 SHAPE := build/installed-shape
 PARTS := broker coordinator device_sim models
+# The shakespeare extra once brought this package, whose codec breaks other libraries.
+DROP_CODEC := $(BIN)/python -m pip uninstall --quiet --quiet --yes future-typing
 # pip compiles what it copies, but not an editable install.
 COMPILE := $(BIN)/python -m compileall -q fedkeys $(PARTS)
 # The peers' environment. Name one that exists, and it is used as it is.
@@ -63,8 +65,11 @@ build/peers/installed: benchmarks/peers/requirements.txt
 
 .venv/installed: .venv/torch pyproject.toml
 	@$(PIP) --editable .
+	@$(DROP_CODEC)
 	@touch $@
 
 .venv/installed-dev: .venv/torch pyproject.toml
 	@$(PIP) --editable '.[dev,shakespeare]'
+	@$(DROP_CODEC)
+	@$(BIN)/fedkeys corpus shakespeare >/dev/null
 	@touch $@ .venv/installed
