@@ -22,7 +22,11 @@ def load_corpus(
     text_column: str | None = None,
     encoding: str | None = None,
 ) -> Corpus:
-    """A built-in corpus, or a file, a folder or a zip. The built-in names win: a folder called chat is ./chat."""
+    """Read a built-in corpus, a file, a folder or a zip. The built-in names win: a folder called chat is ./chat."""
+    try:
+        b"text".decode(encoding or "utf-8", "replace")
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {encoding!r} isn't the name of an encoding, such as utf-8 or cp1252.") from None
     if isinstance(name, str) and name in BUILT_IN:
         return replace(BUILT_IN[name](), formats={"built-in": 1})
     path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user, and takes "" for ".")
@@ -30,4 +34,4 @@ def load_corpus(
         raise InputError(f"There is no corpus {str(name)!r}. Choose chat or shakespeare, or give a file or a folder.")
     from fedkeys.device_sim.data.exports import Columns, read_exports
 
-    return read_exports(Path(path), Columns(person_column, text_column))
+    return read_exports(Path(path), Columns(person_column, text_column), encoding)

@@ -26,7 +26,7 @@ class Corpus:
 
 
 def package_folder(package: str) -> Path:
-    """Where an installed data package lies. It isn't imported: only its files are needed."""
+    """Find an installed data package. It isn't imported: only its files are needed."""
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         raise InputError(f"This corpus needs the package {package}. Install fedkeys again, with its dependencies.")

@@ -24,17 +24,20 @@ _COLUMNS = (
     ("end endtime ends endat endedat enddate endseconds stop finish until to off",),
 )
 _EXCELS_1970, _EXCELS_2000, _EXCELS_2100 = 25_569, 36_526, 73_051
+_JSON_OPENING = re.compile(r'\{\s*["\']')
 _MISSING = ("", "nan", "na", "n/a", "null", "none", "inf", "-inf")
 
 
 def read_intervals(path: Path) -> list[Intervals]:
-    """Each phone's, in seconds, as they were recorded. A missing time is NaN."""
+    """Read each phone's intervals, in seconds, as they were recorded. A missing time is NaN."""
     file = file_at(path)
     try:
         if not (beginning := peek(file.head())):
             raise InputError("It is empty, or isn't text. Traces are JSON or CSV.")
-        text, _ = decode(file.read())
-        return _intervals(_from_json(text) if beginning.startswith(("{", "[")) else _from_csv(unix_lines(text)))
+        text = unix_lines(decode(file.read())[0])
+        # JSON with a comment above it is damaged JSON, and not a table that lacks its header.
+        is_json = beginning.startswith(("{", "[")) or (_JSON_OPENING.search(beginning) and not _separator(text))
+        return _intervals(_from_json(text) if is_json else _from_csv(text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -57,8 +60,12 @@ def _is_an_interval(value: Any) -> bool:
     return isinstance(value, list) and len(value) in (0, 2) and all(isinstance(each, str | None) for each in value)
 
 
+def _separator(text: str) -> str | None:
+    return separator_of(text, lambda row: bool(_columns(row)))
+
+
 def _from_csv(text: str) -> list[_Record]:
-    separator = separator_of(text, lambda row: bool(_columns(row))) or likeliest_separator(text)
+    separator = _separator(text) or likeliest_separator(text)
     rows = [(line, row) for line, row in rows_of(text, separator) if any(map(str.strip, row))]
     start = next((at for at, (_, row) in enumerate(rows[:50]) if _columns(row)), None)
     if start is not None:

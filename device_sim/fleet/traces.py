@@ -22,17 +22,22 @@ _THIN_DAY = 0.02
 class Traces:
     """Each phone replays one recorded phone's sessions, and starts again after `period`, a whole number of days."""
 
-    def __init__(self, recorded: list[list[Session]], period: float, seed: int, dropped: int = 0) -> None:
+    def __init__(
+        self, recorded: list[list[Session]], period: float, seed: int, dropped: int = 0, note: str = ""
+    ) -> None:
         self.recorded = [recorded[index] for index in generator(seed, "traces").permutation(len(recorded))]
         self.period = period
         self.dropped = dropped
         """Intervals that were empty or impossible, or outside the days of the recording."""
+        self.note = note
+        """A line for the user that says how many were dropped, and why. It is empty if none were."""
         self.mean_share = sum(end - start for each in recorded for start, end in each) / (period * len(recorded))
 
     def __len__(self) -> int:
         return len(self.recorded)
 
     def next_session(self, phone: int, after: float) -> Session | None:
+        """Return the phone's first session that ends after this time, or None if it has none."""
         sessions = self.recorded[phone % len(self.recorded)]
         if not sessions:
             return None
@@ -49,9 +54,9 @@ class Traces:
 
 
 def load_traces(path: str | os.PathLike[str], seed: int) -> Traces:
-    """The run starts at the midnight before the recording does."""
+    """Read and clean a recording. The run starts at the midnight before the recording does."""
     phones = read_intervals(Path(path))
-    total = sum(map(len, phones))
+    recorded = [interval for each in phones for interval in each]
     phones = _possible(phones)
     if not any(phones):
         raise InputError(f"No phone in {path} is ever available: it has no interval that ends after it starts.")
@@ -59,11 +64,25 @@ def load_traces(path: str | os.PathLike[str], seed: int) -> Traces:
     origin, period = first * DAY, (last + 1 - first) * DAY
     inside = [[(max(start - origin, 0.0), min(end - origin, period)) for start, end in each] for each in phones]
     inside = [[(start, end) for start, end in each if start < end] for each in inside]
-    return Traces([bridged(each, FLAP_SECONDS) for each in inside], period, seed, total - sum(map(len, inside)))
+    dropped = len(recorded) - sum(map(len, inside))
+    note = _why_dropped(path, recorded, dropped) if dropped else ""
+    return Traces([bridged(each, FLAP_SECONDS) for each in inside], period, seed, dropped, note)
+
+
+def _why_dropped(path: str | os.PathLike[str], recorded: Intervals, dropped: int) -> str:
+    counts = {
+        "with no start or no end": sum(math.isnan(start) or math.isnan(end) for start, end in recorded),
+        "with an end that isn't after the start": sum(end <= start for start, end in recorded),
+    }
+    counts["outside the days that the rest cover"] = dropped - sum(counts.values())
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+    return (
+        f"{dropped:,} of {len(recorded):,} intervals in {path} {'was' if dropped == 1 else 'were'} dropped: {reasons}."
+    )
 
 
 def bridged(intervals: Intervals, gap: float) -> list[Session]:
-    """In order, and joined wherever no more than `gap` lies between two."""
+    """Sort the intervals, and join them wherever no more than `gap` lies between two."""
     sessions: list[Session] = []
     for start, end in sorted(intervals):
         if sessions and start - sessions[-1].end <= gap:

@@ -24,8 +24,8 @@ def corpus(
 ) -> None:
     """Show what a corpus holds, and what was skipped.
 
-    It reads exports from WhatsApp, Telegram, Messenger, Instagram and SMS Backup & Restore; CSV, TSV, xlsx, JSON, JSON
-    Lines and LEAF; and plain text, with a file or a folder for each person.
+    It reads exports from WhatsApp, Telegram, Messenger, Instagram, Discord, Slack, Signal and SMS Backup & Restore;
+    CSV, TSV, xlsx, JSON, JSON Lines and LEAF; and plain text, with a file or a folder for each person.
     """
     from fedkeys.device_sim.data.corpora import load_corpus
     from fedkeys.view.corpus import corpus_report, show_corpus

@@ -12,6 +12,7 @@ _FILES_SHOWN, _REASONS_SHOWN = 3, 10
 
 
 def corpus_report(corpus: Corpus) -> dict[str, Any]:
+    """Summarise a corpus, as `fedkeys corpus --json` prints it."""
     return {
         "format": 1,
         "people": {who: {"messages": len(said), "chars": sum(map(len, said))} for who, said in corpus.people.items()},
@@ -24,6 +25,7 @@ def corpus_report(corpus: Corpus) -> dict[str, Any]:
 
 
 def show_corpus(corpus: Corpus) -> None:
+    """Print the formats, the notes, the people and what was skipped."""
     report = corpus_report(corpus)
     people = sorted(report["people"].items(), key=lambda entry: -entry[1]["chars"])
     shown = people if len(people) <= _EVERYONE_UP_TO else people[:_TOP_PEOPLE]

@@ -98,6 +98,36 @@ def test_a_table_as_excel_saves_it(encoding, text):
     assert read("chat.csv", table.encode(encoding)).people == {"Ann": [text, "a\nb"]}
 
 
+def test_the_guess_is_named_and_can_be_overruled():
+    table = "user,text\nAnn,Привет как дела\n".encode("cp1251")
+    assert "read as cp1251" in read("t.csv", table).notes[-1]
+    overruled = read("t.csv", table, encoding="koi8-r")
+    assert (overruled.people, len(overruled.notes)) == (
+        {"Ann": ["Привет как дела".encode("cp1251").decode("koi8-r")]},
+        1,
+    )
+    backup = exports.sms_backup([(START, "Ann", "déjà")]).encode("cp850")
+    assert read("sms.xml", backup, encoding="cp850").people == {"Ann": ["déjà"]}
+    for encoding, cause in {
+        "utf-8": "Line 2 isn't utf-8",
+        "klingon": "isn't the name",
+        "hex": "isn't the name",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            read("t.csv", table, encoding=encoding)
+
+
+def test_utf_8_with_a_damaged_byte_is_still_utf_8():
+    assert read("Ann.txt", "déjà vu à Noël\n".encode() + b"x\xff").people == {"Ann": ["déjà vu à Noël", "x\ufffd"]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("write", [exports.sms_backup, exports.telegram, exports.whatsapp])
+def test_an_export_saved_again_as_other_unicode(write, encoding):
+    chat = [(START + 60 * at, "Яна", f"привет {at}") for at in range(200)]
+    assert read("export", write(chat).encode(encoding)).people == by_person(chat)
+
+
 def test_a_stray_zero_byte_is_not_utf_16():
     assert read("Ann.txt", "hello there\nand bye\0\nNA\n").people == {"Ann": ["hello there", "and bye", "NA"]}
 

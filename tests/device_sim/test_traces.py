@@ -86,3 +86,17 @@ def test_the_built_in_sessions_start_in_the_evening_and_the_late_ones_last():
     assert np.sum(hours == 5) > 2 * np.sum(hours == 1)
     assert lengths[hours == 0].mean() > 2 * lengths[hours == 3].mean()
     assert all(rhythm.next_session(phone, session.end - 1e-3).end == session.end for phone, session in found)
+
+
+def test_the_note_says_how_many_intervals_were_dropped_and_why():
+    assert load_traces(saved("t.csv", "a,10,20\n"), 0).note == ""
+    assert load_traces(saved("t.csv", "a,10,20\na,30,40\na,9,9\nb,9,5\nb,,7\nb,-9,-5\n"), 0).note == (
+        "4 of 6 intervals in t.csv were dropped: 1 with no start or no end, 2 with an end that isn't after the start, "
+        "1 outside the days that the rest cover."
+    )
+
+
+@pytest.mark.parametrize("comment", ["# May\n", "/* May */ ", "traces = "])
+def test_json_after_a_comment_is_damaged_json(comment):
+    with pytest.raises(InputError, match=r"JSON is damaged .* line 1"):
+        load_traces(saved("trace", comment + '{"a": [[1, 2]], "b": [[3, 4]]}'), 0)

@@ -182,3 +182,117 @@ def test_a_short_export_takes_its_order_of_day_and_month_from_a_long_one():
 def test_stamps_of_an_unknown_kind_are_not_taken_for_one_persons_lines():
     with pytest.raises(InputError, match="looks like a chat"):
         read("chat.txt", "14 Mar 2024, 10:00 - Ann: hi\n14 Mar 2024, 10:01 - Bo: hello\n")
+
+
+def bracketed(*entries, hour=10):
+    return "".join(f"[5/17/26, {hour}:{minute:02}:07] {entry}\n" for minute, entry in enumerate(entries))
+
+
+def test_the_newer_layout_has_brackets_and_no_marks():
+    chat = bracketed(
+        *["- [Call]"] * 12,
+        "- Kim changed the description: boats",
+        "Kim: <video omitted> our boat\nand its sail",
+        "Kim: <Voice message omitted>",
+        "Kim: <document omitted> Tide table.xlsx",
+        "Kim: <poll creation message>",
+        "Kim: [Forwarded] Ten tips\nfor sailors",
+        "Kim: [Forwarded]",
+        "Lee: [sighs] fine",
+        "Lee: <Insert joke here> ha",
+        "Lee: - one\n- two",
+        "Lee: You left",
+    )
+    assert read("chat.txt", "Messages and calls are end-to-end encrypted.\n" + chat).people == {
+        "Kim": ["our boat\nand its sail"],
+        "Lee": ["[sighs] fine", "<Insert joke here> ha", "- one\n- two", "You left"],
+    }
+
+
+def test_the_newer_layout_shows_its_own_words_in_any_language():
+    entries = ["<pilt puudub> vaata", "<pilt puudub>", "[Edastatud] <pilt puudub>", "[Edastatud] uudis", "[ohkab] jah"]
+    assert read("chat.txt", bracketed(*(f"Kim: {each}" for each in entries))).people == {
+        "Kim": ["vaata", "[ohkab] jah"]
+    }
+
+
+@pytest.mark.parametrize("you", ["You", "Du"])
+def test_you_is_whoever_exported_the_file(you):
+    chat = ["Kim: hi", "Lee: yo", "Max: hey", "Kim: bye"]
+    for hour, who in enumerate(["Kim", "Lee", "Max"], 10):
+        saved(f"all/{who}.txt", bracketed(*(entry.replace(who, you) for entry in chat), hour=hour))
+    assert load_corpus("all").people.keys() == {"Kim", "Lee", "Max"}
+    for who in ["Kim", "Lee", "Max"]:
+        saved(f"all/{who}.txt", bracketed(*(entry.replace(who, you) for entry in chat)))
+    assert load_corpus("all").people == {"Kim": ["hi", "bye"], "Lee": ["yo"], "Max": ["hey"]}
+
+
+def test_you_is_one_person_only_where_the_files_show_it():
+    saved("all/a.txt", bracketed("You: one", "Lee: two"))
+    saved("all/later.txt", bracketed("You: one", "Lee: two", "You: three"))
+    assert load_corpus("all").people == {"You": ["one", "three"], "Lee": ["two"]}
+    saved("all/other.txt", bracketed("You: four", "Max: five"))
+    assert load_corpus("all").people == {
+        "You (a.txt)": ["one", "three"],
+        "You (other.txt)": ["four"],
+        "Lee": ["two"],
+        "Max": ["five"],
+    }
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [
+            "Crew: Messages and calls are end-to-end encrypted.",
+            "Crew: Kim added you",
+            "Lee: Kim added Lee",
+            "Max: Max left",
+            "~\u202fJo: ~\u202fJo joined from the community",
+            "Kim: Kim changed this group's icon",
+            "Kim: Kim pinned a message",
+            "Lee: Your security code with Lee changed.",
+            "Lee: tides.pdf • 2 pages document omitted",
+        ],
+        [
+            "Crew: Nachrichten und Anrufe sind Ende-zu-Ende-verschlüsselt.",
+            "Crew: Du bist über den Einladungslink beigetreten.",
+            "Kim: Kim hat diese Gruppe erstellt.",
+            "Lee: Kim hat Lee hinzugefügt.",
+            "+49 151 0000: +49 151 0000 ist beigetreten",
+        ],
+        ["Kim: Messages and calls are end-to-end encrypted.", "Kim: Kim is a contact."],
+    ],
+)
+def test_an_iphones_notices_without_their_marks(entries):
+    typed = ["Kim: Kim is hungry", "Kim: Lee left", "Lee: Kim this is Lee", "Lee: You joined the wrong group"]
+    assert read("_chat.txt", bracketed(*entries, *typed)).people == {
+        "Kim": ["Kim is hungry", "Lee left"],
+        "Lee": ["Kim this is Lee", "You joined the wrong group"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("write", "notice"),
+    [
+        (android, " (file attached)"),
+        (android, "DOC-20240314-WA0003. (file attached)"),
+        (android, "tides (Datei angehängt)"),
+        (android, "This message was deleted by admin Lee Oak"),
+        (android, "You deleted this message as admin"),
+        (android, "Diese Nachricht wurde von Admin Lee gelöscht."),
+        (bracketed, "<attached: >"),
+        (bracketed, "<attached: 00000012-tides>"),
+        (bracketed, "<Anhang: .pdf>"),
+    ],
+)
+def test_attachments_without_a_name_and_notices_with_one(write, notice):
+    typed = ["see the plan (file attached)", "(sorry)", "The admin deleted my message"]
+    assert read("chat.txt", write(*(f"Kim: {text}" for text in [notice, *typed]))).people == {"Kim": typed}
+
+
+def test_the_year_then_the_day_is_read_and_no_order_at_all_is_refused():
+    chat = [(START + 4 * 86_400 * step, ["Kim", "Lee"][step % 2], f"number {step}") for step in range(9)]
+    assert read("chat.txt", whatsapp(chat, "%y-%d-%m, %H:%M - ")).people == by_person(chat)
+    with pytest.raises(InputError, match="fit no order"):
+        read("chat.txt", whatsapp(chat, "%d-%y-%d, %H:%M - "))

@@ -4,9 +4,11 @@
 """
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from fedkeys.device_sim.data.corpus import Corpus
+from fedkeys.device_sim.data.exports.channels import SLACK, SLACK_USERS, resolve_slack_ids
 from fedkeys.device_sim.data.exports.files import Walk
 from fedkeys.device_sim.data.exports.formats import read_file
 from fedkeys.device_sim.data.exports.limits import TooMuch
@@ -21,12 +23,16 @@ from fedkeys.errors import InputError
 __all__ = ["Columns", "read_exports"]
 
 _Outcomes = list[tuple[PurePosixPath, list[Log] | InputError]]
+_NO_MESSAGES = "It is a part of an export that holds no messages."
 
 
-def read_exports(root: Path, columns: Columns) -> Corpus:
-    read, ignored = _sorted_out(_read_each(root, columns))
+def read_exports(root: Path, columns: Columns, encoding: str | None = None) -> Corpus:
+    """Read every file at or under `root`, and gather each person's messages."""
+    outcomes = _read_each(root, columns, encoding)
+    resolve_slack_ids([log for _, outcome in outcomes if isinstance(outcome, list) for log in outcome])
+    read, ignored = _sorted_out(outcomes)
     name_people([(path, logs[0]) for path, logs in read if logs[0].format == PLAIN])
-    logs = [log for _, logs in read for log in logs]
+    logs = [replace(log, path=str(path)) for path, logs in read for log in logs]
     people = merge(logs)
     skipped: Counter[str] = Counter()
     for log in logs:
@@ -42,12 +48,12 @@ def read_exports(root: Path, columns: Columns) -> Corpus:
     )
 
 
-def _read_each(root: Path, columns: Columns) -> _Outcomes:
-    """An error waits, since its file may turn out to be an attachment."""
+def _read_each(root: Path, columns: Columns, encoding: str | None) -> _Outcomes:
+    """Read each file. An error waits, since its file may turn out to be an attachment."""
     walk, outcomes = Walk(), _Outcomes()
     for file in walk.files(root):
         try:
-            outcomes.append((file.path, read_file(file, columns, walk)))
+            outcomes.append((file.path, read_file(file, columns, encoding, walk)))
         except TooMuch:
             raise
         except InputError as error:
@@ -62,20 +68,21 @@ def _sorted_out(outcomes: _Outcomes) -> tuple[list[tuple[PurePosixPath, list[Log
     for path, outcome in outcomes:
         for log in [] if isinstance(outcome, InputError) else outcome:
             sent.setdefault(path.parent, set()).update(log.attachments - {path.name})
-            is_an_archive |= log.format == MESSENGER
+            is_an_archive |= log.format in (MESSENGER, SLACK)
     read, ignored = [], {}
     for path, outcome in outcomes:
         if any(
             not sent[folder].isdisjoint(path.relative_to(folder).parts) for folder in path.parents if folder in sent
         ):
-            ignored[path] = "It was sent as an attachment."
+            ignored[path] = "It is an attachment or a copy that came with a chat's export."
+        elif isinstance(outcome, Unrecognised) and is_an_archive and path.suffix == ".json":
+            ignored[path] = _NO_MESSAGES
         elif isinstance(outcome, InputError):
-            is_harmless = is_an_archive and path.suffix == ".json"
-            if not isinstance(outcome, Unrecognised) or (isinstance(outcome, Unusable) and not is_harmless):
+            if not isinstance(outcome, Unrecognised) or isinstance(outcome, Unusable):
                 raise InputError(str(outcome) if f" {path}: " in str(outcome) else f"{path}: {outcome}") from outcome
             ignored[path] = str(outcome)
-        elif is_an_archive and outcome[0].format == LOOSE_JSON:
-            ignored[path] = "It is a part of the account's archive that holds no messages."
+        elif outcome[0].format == SLACK_USERS or (is_an_archive and outcome[0].format == LOOSE_JSON):
+            ignored[path] = _NO_MESSAGES
         else:
             read.append((path, outcome))
     return read, ignored

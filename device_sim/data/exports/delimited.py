@@ -20,7 +20,7 @@ _QUOTED_CELL = r'(?:^|(?<={0})) *+("(?:[^"]++|"")*+") *+(?={0}|$)'
 
 
 def separator_of(text: str, is_header: Callable[[Row], bool], within: int = HEADER_WITHIN_ROWS) -> str | None:
-    """The one under which a header appears, soonest."""
+    """Find the separator under which a header appears soonest, if any does."""
     if hint := _EXCELS_HINT.match(text):
         return hint[1]
     found = []
@@ -33,11 +33,12 @@ def separator_of(text: str, is_header: Callable[[Row], bool], within: int = HEAD
 
 
 def likeliest_separator(text: str) -> str:
+    """Return the separator that occurs most often."""
     return max(_SEPARATORS, key=text[:_TOP_CHARS].count)
 
 
 def rows_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """With the number of the line on which each starts."""
+    """Parse the rows, each with the number of the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), 10 * limits.MESSAGE_CHARS))
     if hint := _EXCELS_HINT.match(text):
         text = "\n" + text[hint.end() :]
@@ -65,6 +66,7 @@ def rows_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def read_delimited(text: str, separator: str, columns: Columns) -> Log:
+    """Read CSV or TSV as a table, and refuse a row that is wider than the header."""
     return read_table("TSV" if separator == "\t" else "CSV", _no_wider_than_header(text, separator, columns), columns)
 
 

@@ -40,11 +40,13 @@ class File:
         return self.path.suffix.lower()
 
     def head(self) -> bytes:
+        """Read the first few thousand bytes."""
         with explained(self.path), self.opener() as stream:
             return stream.read(_HEAD_BYTES)
 
     @contextmanager
     def open(self, limit: int) -> Iterator[IO[bytes]]:
+        """Open the file, unless it is larger than `limit` bytes."""
         if self.size > limit:
             raise TooMuch(f"{self.path} is {self.size / GB:.1f} GB, and the limit is {limit // GB} GB. Split it up.")
         self.charge()
@@ -52,11 +54,13 @@ class File:
             yield stream
 
     def read(self) -> bytes:
+        """Read the whole file, within the limit on size."""
         with self.open(limits.FILE_BYTES) as stream:
             return stream.read(self.size)
 
 
 def file_at(path: Path, shown_as: PurePosixPath | None = None) -> File:
+    """Describe a file on disk, or refuse a path that isn't one."""
     with explained(path):
         if not path.is_file():
             raise InputError(f"{path} isn't an ordinary file." if path.exists() else f"There is no file {path}.")
@@ -72,12 +76,13 @@ class Walk:
         self._folders_seen: set[Path] = set()
 
     def files(self, root: Path) -> Iterator[File]:
+        """Yield every file at or under `root`, those inside zips included."""
         if root.is_dir():
             return self._folder(root, PurePosixPath())
         return self._opened(file_at(root), PurePosixPath(), 0)
 
     def charge(self, member: ZipInfo, path: PurePosixPath) -> None:
-        """zipfile stops at the size that a member declares, so the declaration can be trusted."""
+        """Count a zip's member against the limits. zipfile stops at the declared size, so that can be trusted."""
         self._unpacked += member.file_size
         if self._unpacked > limits.UNPACKED_BYTES:
             raise TooMuch(f"With {path}, more than {limits.UNPACKED_BYTES // GB} GB would be unpacked: the limit.")
@@ -123,6 +128,7 @@ class Walk:
 
 
 def open_member(archive: ZipFile, member: ZipInfo) -> IO[bytes]:
+    """Open a zip's member, unless it has a password or an unusual compression."""
     if member.flag_bits & _ENCRYPTED:
         raise InputError(f"{member.filename} is in a zip with a password. Unzip it first.")
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # the others can't be unpacked a bounded piece at a time
@@ -160,6 +166,7 @@ def _natural(name: str) -> list[str]:
 
 @contextmanager
 def explained(path: object) -> Iterator[None]:
+    """Turn a failure to read or unzip `path` into an InputError that names it."""
     try:
         yield
     except InputError:

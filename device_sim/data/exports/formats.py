@@ -2,6 +2,7 @@
 
 import re
 
+from fedkeys.device_sim.data.exports.channels import read_channel
 from fedkeys.device_sim.data.exports.decoding import decode, peek, unix_lines
 from fedkeys.device_sim.data.exports.delimited import likeliest_separator, read_delimited, separator_of
 from fedkeys.device_sim.data.exports.files import ZIP_MARK, File, Walk
@@ -11,11 +12,13 @@ from fedkeys.device_sim.data.exports.log import Log, Unrecognised, Unusable
 from fedkeys.device_sim.data.exports.messenger import is_messenger, read_messenger
 from fedkeys.device_sim.data.exports.plain import read_plain
 from fedkeys.device_sim.data.exports.records import read_records
+from fedkeys.device_sim.data.exports.signal_export import is_signal, read_signal
 from fedkeys.device_sim.data.exports.sms import is_sms_backup, read_sms_backup
 from fedkeys.device_sim.data.exports.table import Columns
-from fedkeys.device_sim.data.exports.telegram import is_telegram, read_telegram
+from fedkeys.device_sim.data.exports.telegram import is_telegram, mended_json, read_telegram
 from fedkeys.device_sim.data.exports.whatsapp.reader import is_whatsapp, read_whatsapp
 from fedkeys.device_sim.data.exports.workbook import read_workbook
+from fedkeys.errors import InputError
 
 _JSON_READERS = ((is_leaf, read_leaf), (is_telegram, read_telegram), (is_messenger, read_messenger))
 _JSON_SUFFIXES, _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv", ".tab", ".psv")
@@ -26,8 +29,8 @@ _ABOUT_THE_FOLDER = re.compile(r"readme|licen[sc]e|copying|notice|changelog|no-d
 _OLD_OFFICE_MARK = b"\xd0\xcf\x11\xe0"
 
 
-def read_file(file: File, columns: Columns, walk: Walk) -> list[Log]:
-    """A file that was named alone is plain text if it is nothing else. In a folder, it must be called so."""
+def read_file(file: File, columns: Columns, encoding: str | None, walk: Walk) -> list[Log]:
+    """Read a file with its format's reader. In a folder, only a file that is called so can be plain text."""
     head = file.head()
     if head.startswith(ZIP_MARK):
         return read_workbook(file, columns, walk)
@@ -35,31 +38,33 @@ def read_file(file: File, columns: Columns, walk: Walk) -> list[Log]:
         raise Unusable("It is an old or password-protected workbook. Save it as xlsx or CSV, with no password.")
     if file.suffix in (".zip", ".xlsx"):
         raise Unusable("It is empty or damaged: it doesn't begin as such a file does.")
-    beginning = peek(head)
+    beginning = peek(head, encoding)
     if beginning is None:
         kind = Unusable if file.suffix in (".txt", *_JSON_SUFFIXES, *_TABLE_SUFFIXES) else Unrecognised
-        raise kind("It isn't text, a workbook or a zip.")
+        raise kind(f"It isn't {encoding + ' ' if encoding else ''}text, a workbook or a zip.")
     if is_sms_backup(beginning):
-        return read_sms_backup(file)
+        return read_sms_backup(file, encoding)
     if beginning.startswith("<") and _HTML.search(beginning):
         raise Unrecognised("It is a web page. Export the chat again, and choose JSON as the format.")
     if beginning.startswith("<?xml") or file.suffix == ".xml":
         raise Unrecognised("It is XML, but not a backup of messages by SMS Backup & Restore.")
-    text, code_page = decode(file.read())
+    text, used = decode(file.read(), encoding)
     logs = _read_text(text, file, columns)
-    if code_page and logs:
-        logs[0].notes.append(f"Text that isn't Unicode was read as {code_page}. If it looks wrong, save it as UTF-8.")
+    if not encoding and used not in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):  # the last three say what they are
+        logs[0].notes.append(f"Text that isn't UTF-8 was read as {used}, a guess. If it looks wrong, give --encoding.")
     return logs
 
 
 def _read_text(text: str, file: File, columns: Columns) -> list[Log]:
     if not text or text.isspace():
         raise Unrecognised("It is empty.")
+    if is_signal(lines := unix_lines(text), file.suffix):
+        return [read_signal(lines)]
     if file.suffix not in _TABLE_SUFFIXES and is_whatsapp(text):
         return [read_whatsapp(text)]
     if _JSON.match(text[:2_000]) or (file.suffix in _JSON_SUFFIXES and text.lstrip().startswith(("[", "{"))):
         return _read_json(text, columns)
-    lines, is_plain = unix_lines(text), file.suffix in _PLAIN_SUFFIXES
+    is_plain = file.suffix in _PLAIN_SUFFIXES
     # Far down a text file, "user, message" is something that was said.
     separator = separator_of(lines, columns.fit, 5) if is_plain else separator_of(lines, columns.fit)
     if not separator and is_whatsapp(text):
@@ -76,11 +81,17 @@ def _read_text(text: str, file: File, columns: Columns) -> list[Log]:
 
 
 def _read_json(text: str, columns: Columns) -> list[Log]:
-    documents = documents_in(text)
+    try:
+        documents = documents_in(text)
+    except InputError:
+        if (mended := mended_json(text)) == text:
+            raise
+        documents = documents_in(mended)
     for recognises, read in _JSON_READERS:
         if documents and all(map(recognises, documents)):
             return [log for document in documents for log in read(document)]
-    return [read_records(documents, columns)]
+    channel = read_channel(documents[0] if len(documents) == 1 else documents, columns)
+    return [channel or read_records(documents, columns)]
 
 
 def _is_tabbed(text: str) -> bool:

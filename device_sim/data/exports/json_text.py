@@ -16,6 +16,7 @@ class Number(str):
 
 
 def documents_in(text: str) -> list[Any]:
+    """Parse one JSON document, or several in a row."""
     decoder = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
     documents, at = [], 0
     try:
@@ -30,9 +31,10 @@ def documents_in(text: str) -> list[Any]:
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
-    """The objects in what should be a list of them."""
+    """Return the objects in what should be a list of them."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def string(value: Any) -> str:
+    """Return a string or a number as text, and anything else as an empty string."""
     return str(value) if isinstance(value, str) else ""

@@ -19,10 +19,12 @@ _SENTENCE = re.compile(r"[^\n]{1,400}?[.!?] +|[^\n]{1,400}(?:$| +)|[^\n]{1,400}"
 
 
 def is_leaf(document: Any) -> bool:
+    """Tell whether a JSON document is one of LEAF's data sets."""
     return isinstance(document, dict) and isinstance(document.get("user_data"), dict)
 
 
 def read_leaf(document: dict[str, Any]) -> list[Log]:
+    """Read each user's samples as messages."""
     log = Log(LEAF)
     for user, data in document["user_data"].items():
         samples, targets = (data.get("x"), data.get("y")) if isinstance(data, dict) else (None, None)

@@ -16,6 +16,7 @@ LOCATION = "location"
 DELETED = "deleted"
 FORWARDED = "forwarded"
 REACTION = "reaction"
+BOT = "written by a bot"
 NO_TEXT = "no text"
 NO_SENDER = "no sender"
 
@@ -41,6 +42,9 @@ class Log:
     """The times under each order of day, month and year that fits the file. Other files may settle which is meant."""
     thread: str | None = None
     """The app's id of the conversation."""
+    path: str = ""
+    exporter: str | None = None
+    """The word, such as "You", that stands in place of the name of whoever exported the file."""
     accounts: dict[str, str] = field(default_factory=dict)
     """The names of those people who are given by an id."""
     attachments: set[str] = field(default_factory=set)
@@ -50,7 +54,7 @@ class Log:
     """What had to be worked out, for the user to check."""
 
     def add(self, person: str, text: str, time: float | None = None) -> bool:
-        """Returns whether it was a message."""
+        """Add a message, or count it as skipped if it lacks text or a sender. Return whether it was added."""
         person, text = person.strip(), unix_lines(text).rstrip("\0").strip()
         if not (text and person):
             self.skipped[NO_SENDER if text else NO_TEXT] += 1
@@ -66,14 +70,15 @@ class Log:
         return True
 
     def add_in_turn(self, person: str, text: str, time: float | None) -> None:
-        """A message that lacks its time stays beside the one before it."""
+        """Add a message. One that lacks its time stays beside the one before it."""
         self.add(person, text, time if time is not None else self.times[-1] if self.times else 0.0)
 
     def keep(self, indices: list[int]) -> None:
+        """Keep only these messages, in this order."""
         self.people, self.texts = [self.people[at] for at in indices], [self.texts[at] for at in indices]
         self.times = [self.times[at] for at in indices] if self.times else []
 
 
 def whole_characters(text: str) -> str:
-    """JSON can spell half an emoji, which UTF-8 can't hold."""
+    """Replace each half of an emoji that lacks its other half. JSON can spell one, and UTF-8 can't."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

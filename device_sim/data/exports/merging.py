@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from operator import itemgetter
 
 from fedkeys.device_sim.data.exports.log import Log, whole_characters
-from fedkeys.device_sim.data.exports.overlap import drop_repeats
+from fedkeys.device_sim.data.exports.overlap import drop_repeats, identify_exporters
+from fedkeys.device_sim.data.exports.whatsapp.reader import WHATSAPP
 
 
 def merge(logs: list[Log]) -> dict[str, list[str]]:
-    """Messages without a time come first, in the order of their files."""
+    """Gather each person's messages in order of time. Those without a time come first, in the order of their files."""
     logs = [log for log in logs if log.texts]
     _settle_date_order(logs)
     _name_people(logs)
@@ -20,6 +21,7 @@ def merge(logs: list[Log]) -> dict[str, list[str]]:
         else:
             log.keep(sorted(range(len(log.times)), key=log.times.__getitem__))
     logs.sort(key=lambda log: log.times[0] if log.times else -math.inf)
+    identify_exporters([log for log in logs if log.format == WHATSAPP])
     drop_repeats(logs)
     people: dict[str, list[tuple[float, str]]] = defaultdict(list)
     for log in logs:
@@ -46,7 +48,7 @@ def _settle_date_order(logs: list[Log]) -> None:
 def _name_people(logs: list[Log]) -> None:
     """An account has its newest name. Accounts that share a name are told apart by their ids."""
     names: dict[tuple[str, str], str] = {}
-    for log in sorted((log for log in logs if log.accounts), key=lambda log: max(log.times)):
+    for log in sorted((log for log in logs if log.accounts), key=lambda log: max(log.times, default=0)):
         for account, name in log.accounts.items():
             names[log.format, account] = name or names.get((log.format, account), "")
     holders = Counter((format, name) for (format, _), name in names.items())

@@ -6,6 +6,7 @@ over the time that both cover: a greeting sent to two chats in one minute was ty
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from fedkeys.device_sim.data.exports.leaf import LEAF
 from fedkeys.device_sim.data.exports.log import Log
@@ -19,7 +20,7 @@ _ZONE_MINUTES, _FURTHEST_ZONE_MINUTES = 15, 26 * 60
 
 
 def drop_repeats(logs: list[Log]) -> None:
-    """Each log must be in order of time."""
+    """Drop the messages that an earlier log holds too. Each log must be in order of time."""
     if len(logs) < 2:
         return
     _align([log for log in logs if log.format == SMS], zones=False)
@@ -31,6 +32,49 @@ def drop_repeats(logs: list[Log]) -> None:
     _drop_timed([log for log in logs if log.times])
     _drop_untimed([log for log in logs if not log.times])
     _drop_leaf_splits([log for log in logs if log.format == LEAF])
+
+
+def identify_exporters(chats: list[Log]) -> None:
+    """Replace "You" by the name that another export of the chat gives. Without one, each file's "You" is a person."""
+    unnamed = {f"{log.exporter} ({log.path})": log for log in chats if log.exporter}
+    if not unnamed or len(chats) < 2:
+        return
+    for label, log in unnamed.items():
+        log.people = [label if person == log.exporter else person for person in log.people]
+    same = {label: {label} for label in unnamed}
+    for pair in _same_senders(chats):
+        joined = set(pair).union(*(same.get(person, ()) for person in pair))
+        same |= dict.fromkeys(joined & unnamed.keys(), joined)
+    names = {label: min(group, key=lambda person: (person in unnamed, person)) for label, group in same.items()}
+    unknown = unnamed.keys() & names.values()
+    for label, log in unnamed.items():
+        name = str(log.exporter) if unknown == {names[label]} else names[label]
+        log.people = [name if person == label else person for person in log.people]
+        if names[label] not in unknown:
+            log.notes.append(f"In {log.path}, {log.exporter!r} is {name!r}, as another export of the chat shows.")
+        elif len(unknown) > 1:
+            log.notes.append(f"Each file's {log.exporter!r} is a person. To join them, put a name in its place.")
+
+
+def _same_senders(chats: list[Log]) -> Iterator[tuple[str, str]]:
+    """Pairs of names under which two exports of one chat give the same messages, whatever their time zones."""
+    holders: dict[tuple[str, float], list[tuple[int, float, str]]] = defaultdict(list)
+    minutes: list[list[float]] = []
+    for number, log in enumerate(chats):
+        keys = [(text, time // 60 % _ZONE_MINUTES) for text, time in zip(log.texts, log.times, strict=True)]
+        counts, votes = Counter(keys), defaultdict[tuple[int, float], Counter[tuple[str, str]]](Counter)
+        minutes.append([])
+        for key, time, ours in zip(keys, log.times, log.people, strict=True):
+            if counts[key] == 1:
+                for other, minute, theirs in holders[key]:
+                    votes[other, minute - time // 60][ours, theirs] += 1
+                holders[key].append((number, time // 60, ours))
+                minutes[-1].append(time // 60)
+        for (other, shift), pairs in votes.items():
+            if pairs.total() < 2 or abs(shift) > _FURTHEST_ZONE_MINUTES:
+                continue
+            if _mostly_agree([minute + shift for minute in minutes[-1]], minutes[other], pairs.total()):
+                yield from {ours: (ours, theirs) for (ours, theirs), _ in reversed(pairs.most_common())}.values()
 
 
 def _drop_timed(logs: list[Log]) -> None:
@@ -58,8 +102,13 @@ def _drop_timed(logs: list[Log]) -> None:
 def _same_conversation(one: Log, other: Log, shared: int) -> bool:
     if one.thread and other.thread:
         return one.thread == other.thread
-    start, end = max(one.times[0], other.times[0]), min(one.times[-1], other.times[-1])
-    return 2 * shared > min(bisect_right(log.times, end) - bisect_left(log.times, start) for log in (one, other))
+    return _mostly_agree(one.times, other.times, shared)
+
+
+def _mostly_agree(one: list[float], other: list[float], shared: int) -> bool:
+    """Whether `shared` messages are most of those that either list of times has, over the span that both cover."""
+    start, end = max(one[0], other[0]), min(one[-1], other[-1])
+    return 2 * shared > min(bisect_right(times, end) - bisect_left(times, start) for times in (one, other))
 
 
 def _align(logs: list[Log], *, zones: bool) -> bool:

@@ -10,24 +10,35 @@ PLAIN = "plain text"
 _NOBODY = "?"
 _NOT_A_NAME = re.compile(r"[\W\d_]*(?:messages?|msgs?|texts?|chats?|notes?|day|part|log|sms|data)?[\W\d_]*", re.I)
 _STAMPED_WITH_A_SENDER = re.compile(r"\W{0,3}(?=.{0,40}\d[:.]\d\d\b)(?=.{0,12}\d).{10,45}?(?:\]| -) [^:]{1,60}: ")
+_STAMP = (
+    r"(?:\[[^\[\]]{0,30}\d:\d\d[^\[\]]{0,12}\]|(?:\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:\w{3,9} \d\d?,|\d\d? \w{3,9}) \d{4})"
+    r"[,T ]+(?:at )?\d\d?:\d\d(?::\d\d)?(?:\s?[AP]M)?)"
+)
+# Other chats put a stamp before the sender or after, often on a line above the message.
+_HEADING = re.compile(rf"{_STAMP}|[^\n]{{1,40}}(?:[,\]]| [—–-]) {_STAMP}(?:$|(?<=\]) )|\d\d:\d\d(?::\d\d)? +<[^<>]+> ")
 
 
 def read_plain(text: str) -> Log:
+    """Read each line as a message, and refuse a chat, which would pass for one person's lines."""
     log = Log(PLAIN)
     for line in text.split("\n"):
         if line.strip():
             log.add(_NOBODY, line)
+    if re.match(r"\s*={20,}\s*Guild: ", text):
+        raise Unusable("It looks like a chat that DiscordChatExporter saved as text. Export it again as JSON.")
     top = log.texts[:50]
-    if len(top) > 1 and sum(bool(_STAMPED_WITH_A_SENDER.match(line)) for line in top) > len(top) / 2:
+    headings = [line for line in top if _HEADING.match(line)]
+    stamped = [line for line in top if _STAMPED_WITH_A_SENDER.match(line)]
+    if len(headings) >= max(2, len(top) / 5) or len(stamped) > max(1, len(top) / 2):
         raise Unusable(
-            f"It looks like a chat, but lines that begin {top[0][:24]!r} aren't in a known format. "
+            f"It looks like a chat, but lines that begin {(headings + stamped)[0][:24]!r} aren't in a known format. "
             "Save it as CSV, with the columns person and text."
         )
     return log
 
 
 def name_people(logs: list[tuple[PurePosixPath, Log]]) -> None:
-    """Below the folders that all the files share, each file or folder is a person."""
+    """Name each file's person, after the file or folder that lies just below the folders that all the files share."""
     levels = zip(*(path.parent.parts for path, _ in logs), strict=False)
     shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
     below = [path.parts[len(shared) :] for path, _ in logs]

@@ -16,6 +16,7 @@ _NAME_KEYS = ("name", "username", "screen_name", "nickname", "id")
 
 
 def read_records(documents: list[Any], columns: Columns) -> Log:
+    """Find the table in JSON documents, and read it."""
     format, value = ("JSON", documents[0]) if len(documents) == 1 else ("JSON Lines", documents)
     if isinstance(value, list):
         return _read_list(format, value, columns)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from fedkeys.device_sim.data.exports import limits
-from fedkeys.device_sim.data.exports.decoding import unicode_encoding
+from fedkeys.device_sim.data.exports.decoding import guess_encoding
 from fedkeys.device_sim.data.exports.files import File
 from fedkeys.device_sim.data.exports.log import MEDIA, REACTION, Log, whole_characters
 from fedkeys.device_sim.data.exports.times import instant
@@ -18,8 +18,21 @@ OWNER = "Me"
 _RECEIVED, _DRAFT, _FROM = "1", "3", "137"
 _CHUNK_BYTES = 2**20
 _NO_NAME = ("", "null", "(Unknown)")
-_TAPBACK = re.compile(r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned) “.*”", re.DOTALL)
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w-]+)""")
+_TAPBACK = re.compile(
+    r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Edited to|Reacted (?:with a sticker|\W{1,16}) to"
+    r"|Removed (?:an? )?(?:heart|like|dislike|laugh|exclamation(?: mark)?|emphasis|question(?: mark)?|sticker|\W{1,16})"
+    r" from) (?:“.*”|an? (?:image|photo|movie|video|attachment|audio message|sticker|contact|location|GIF))",
+    re.DOTALL,
+)
+_GOOGLES_MARK = re.compile(r"([\u200b\u200c])\W{1,16}\1")  # around the emoji, in every language
+# The longest and the shortest, since the message may hold quotes, and so may the name of the reaction.
+_QUOTATIONS = [re.compile(rf'["“„«「”]({span})["”“»」]', re.DOTALL) for span in (".+", ".+?")]
+# All of English's reactions are known, so these words around a quotation were typed, as was a question.
+_CONVERSATION = re.compile(
+    r"[?!？]|\b(?:i|you|he|she|we|they|said|says?|means?|wrote|what|who|the|that|it|but|and|yes|lol|re|about)\b", re.I
+)
+_OPENING_CHARS, _LONGEST_REACTION = 20, 2_000
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["'](windows-125[0-8]|iso-8859-(?:[1-9]|15))["']""", re.IGNORECASE)
 
 # The app writes control codes, and emoji as two surrogates, none of which XML allows. They cross the parser disguised
 # as characters of the last private plane.
@@ -40,21 +53,24 @@ class _Message:
 
 
 def is_sms_backup(beginning: str) -> bool:
+    """Tell whether a file that begins so is a backup of messages."""
     return beginning.startswith("<") and re.search(r"<!DOCTYPE\s+smses|<(?:smses|allsms)\b", beginning) is not None
 
 
-def read_sms_backup(file: File) -> list[Log]:
-    messages, log = _parse(file), Log(SMS)
+def read_sms_backup(file: File, encoding: str | None) -> list[Log]:
+    """Read the texts of a backup. Those that were sent are the person Me's."""
+    messages, log = _parse(file, encoding or _encoding(file.head())), Log(SMS)
+    texts = [_unmasked("\n".join(message.texts)) for message in messages]
+    openings = {(_number(each.address), _opening(text)) for each, text in zip(messages, texts, strict=True)}
     # A group's message lists all its members' names, in no useful order. Other messages tell whose each number is.
     contacts = {_number(each.address): each.contact for each in messages if each.contact and "~" not in each.address}
     spellings: dict[str, str] = {}
-    for message in messages:
-        text = _unmasked("\n".join(message.texts))
+    for message, text in zip(messages, texts, strict=True):
         if message.box == _DRAFT:
             log.skipped["draft"] += 1
         elif not message.texts:
             log.skipped[MEDIA] += 1
-        elif _TAPBACK.fullmatch(text):
+        elif _is_a_reaction(text.strip(), message.address, openings):
             log.skipped[REACTION] += 1
         elif message.box != _RECEIVED:
             log.add_in_turn(OWNER, text, message.time)
@@ -67,7 +83,26 @@ def read_sms_backup(file: File) -> list[Log]:
     return [log]
 
 
-def _parse(file: File) -> list[_Message]:
+def _is_a_reaction(text: str, address: str, openings: set[tuple[str, str]]) -> bool:
+    """A phone sends a reaction as a few words, in its own language, around a quotation of the conversation."""
+    if _TAPBACK.fullmatch(text):
+        return True
+    if text[:1].islower() or len(text) > _LONGEST_REACTION:
+        return False
+    for quotation in (found for pattern in _QUOTATIONS for found in pattern.finditer(text)):
+        around = (text[: quotation.start()] + text[quotation.end() :]).strip(" .")
+        is_a_formula = 0 < len(around) < 60 and "\n" not in around and not _CONVERSATION.search(around)
+        if _GOOGLES_MARK.search(around) or (is_a_formula and (_number(address), _opening(quotation[1])) in openings):
+            return True
+    return False
+
+
+def _opening(text: str) -> str:
+    """How a message begins. A reaction cuts a long one short."""
+    return text.strip().rstrip("….")[:_OPENING_CHARS]
+
+
+def _parse(file: File, encoding: str) -> list[_Message]:
     messages: list[_Message] = []
     open_tags: list[str] = []
 
@@ -94,17 +129,19 @@ def _parse(file: File) -> list[_Message]:
     parser.StartElementHandler, parser.EndElementHandler = start, lambda _: open_tags.pop()
     parser.EntityDeclHandler = refuse
     try:
-        for at, piece in enumerate(_whole_tags(file)):
-            parser.Parse(_REFERENCE_OR_CONTROL.sub(_disguised, piece if at else piece.lstrip()).encode(), False)
+        for at, piece in enumerate(_whole_tags(file, encoding)):
+            parser.Parse(
+                _REFERENCE_OR_CONTROL.sub(_disguised, piece if at else piece.lstrip("\ufeff \t\r\n")).encode(), False
+            )
         parser.Parse(b"", True)
     except expat.ExpatError as error:
         raise InputError(f"The XML is damaged or cut short: {error}. Make the backup again.") from error
     return messages
 
 
-def _whole_tags(file: File) -> Iterator[str]:
+def _whole_tags(file: File, encoding: str) -> Iterator[str]:
     """Pieces that end before a tag: no reference is cut in two, and expat never starts a long tag again."""
-    decoder, waiting, waiting_chars = codecs.getincrementaldecoder(_encoding(file.head()))("replace"), list[str](), 0
+    decoder, waiting, waiting_chars = codecs.getincrementaldecoder(encoding)("replace"), list[str](), 0
     with file.open(limits.SMS_BACKUP_BYTES) as stream:
         while chunk := stream.read(_CHUNK_BYTES):
             before, bracket, after = decoder.decode(chunk).rpartition("<")
@@ -118,11 +155,8 @@ def _whole_tags(file: File) -> Iterator[str]:
 
 
 def _encoding(head: bytes) -> str:
-    declared = _DECLARED.search(head)
-    name = declared[1].decode().lower() if declared else ""
-    return unicode_encoding(head) or (
-        name if re.fullmatch(r"windows-125[0-8]|iso-8859-(?:[1-9]|15)", name) else "utf-8"
-    )
+    declared = _DECLARED.match(head.lstrip())
+    return guess_encoding(head) if b"\0" in head else declared[1].decode() if declared else "utf-8"
 
 
 def _disguised(found: re.Match[str]) -> str:

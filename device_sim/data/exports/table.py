@@ -33,11 +33,12 @@ _DATE, _CLOCK = "date day datum fecha", "time zeit uhrzeit heure hora"
 
 
 def plain_name(cell: str) -> str:
-    """Without case, punctuation or a remark: `Time (UTC)` is `time`."""
+    """Drop a column name's case, punctuation and remark: `Time (UTC)` is `time`."""
     return re.sub(r"\(.*\)|[\W_]+", "", cell[:100]).casefold()
 
 
 def named(header: Row, names: str) -> list[int]:
+    """Find the columns that have one of these names, which spaces separate."""
     usual = names.split()
     return [at for at, cell in enumerate(header) if plain_name(cell) in usual]
 
@@ -50,6 +51,7 @@ class Columns:
     text: str | None = None
 
     def candidates(self, header: Row) -> tuple[list[int], list[int]]:
+        """Find the columns that could hold the person, and those that could hold the text."""
         person, text = _matching(header, self.person, _PERSON), _matching(header, self.text, _TEXT)
         return (
             person if self.person else [at for at in person if at not in text],
@@ -57,10 +59,12 @@ class Columns:
         )
 
     def fit(self, header: Row) -> bool:
+        """Tell whether a row could be the header."""
         return all(self.candidates(header))
 
 
 def read_table(format: str, rows: Iterable[Row], columns: Columns) -> Log:
+    """Find the header, and read the messages below it with their times."""
     filled = (row for row in rows if any(map(str.strip, row)))
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     start = next((at for at, row in enumerate(top) if columns.fit(row)), None)

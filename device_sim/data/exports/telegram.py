@@ -1,18 +1,39 @@
 """Telegram Desktop's JSON: one chat, or a whole account."""
 
+import json
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
 from fedkeys.device_sim.data.exports.json_text import objects, string
-from fedkeys.device_sim.data.exports.log import FORWARDED, LOCATION, MEDIA, POLL, SYSTEM, Log
+from fedkeys.device_sim.data.exports.log import BOT, FORWARDED, LOCATION, MEDIA, POLL, SYSTEM, Log
 from fedkeys.device_sim.data.exports.times import instant
 
 TELEGRAM = "Telegram"
 _WITHOUT_TEXT = {"poll": POLL, "location_information": LOCATION, "photo": MEDIA, "file": MEDIA, "media_type": MEDIA}
 _OWN_KEYS = {"date_unixtime", "actor_id", "text_entities"}
+_ESCAPE = re.compile(r'\\(?:(["\\/bfnrt]|u[0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|)')
+# Telegram gives each value a line of its own, so the line's end shows where a string ends.
+_STRING_LINE = re.compile(r'^([ \t]*(?:"\w+": )?")((?:(?!"\w+":).)*)(?=",?\r?$)', re.MULTILINE)
+_STRING_OR_FAULT = re.compile(
+    r'"(?:[^"\\]++|\\.)*+"|(?P<comma>,)(?=\s*[,\]}])'
+    r'|(?<=":) *+(?!\s*[\[{"]|(?:-?\d[\d.eE+-]*|true|false|null)\s*[,\]}])(?P<bare>.*?)(?=,?\r?\n|, ?"|\}\s*[,\]}])'
+)
+
+
+def mended_json(text: str) -> str:
+    """Mend the JSON that Telegram Desktop gets wrong: C's escapes, quotes left bare or left out, and spare commas."""
+    if not re.search(r'"(?:from_id|actor_id|date_unixtime)":', text):
+        return text
+    text = _ESCAPE.sub(lambda it: it[0] if it[1] else rf"\u00{it[2]}" if it[2] else r"\\", text)
+    text = _STRING_LINE.sub(lambda it: it[1] + re.sub(r'(\\.)|"', lambda part: part[1] or r"\"", it[2]), text)
+    return _STRING_OR_FAULT.sub(
+        lambda it: "" if it["comma"] else it[0] if it["bare"] is None else json.dumps(it["bare"]), text
+    )
 
 
 def is_telegram(document: Any) -> bool:
+    """Tell whether a JSON document is Telegram's, by the keys of its messages."""
     return isinstance(document, dict) and any(
         not _OWN_KEYS.isdisjoint(message)
         or (message.get("type") in ("message", "service") and ("from" in message or "actor" in message))
@@ -22,6 +43,7 @@ def is_telegram(document: Any) -> bool:
 
 
 def read_telegram(document: dict[str, Any]) -> list[Log]:
+    """Read each chat of an export."""
     return [_read_chat(chat) for chat in _chats(document)]
 
 
@@ -55,7 +77,7 @@ def _not_typed(message: dict[str, Any], text: str) -> str | None:
     if "forwarded_from" in message:  # null, if that account was deleted
         return FORWARDED
     if "via_bot" in message:
-        return "written by a bot"
+        return BOT
     return None if text else next((reason for key, reason in _WITHOUT_TEXT.items() if key in message), None)
 
 

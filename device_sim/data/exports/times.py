@@ -20,7 +20,7 @@ _HAS_A_DATE = re.compile(r"[^\W\d_]{3}.*\d\d|\d.*[^\W\d_]{3}")
 
 @lru_cache(maxsize=4096)
 def midnight(numbers: tuple[str, str, str], order: str) -> float | None:
-    """None if the three numbers are no date in that order."""
+    """Return the start of a date, or None if the three numbers are no date in that order."""
     year, month, day = (int(numbers[order.index(part)]) for part in "ymd")
     if not (1 <= month <= 12 and 1 <= day <= 31 and len(numbers[order.index("y")]) in (2, 4)):
         return None
@@ -33,11 +33,12 @@ def midnight(numbers: tuple[str, str, str], order: str) -> float | None:
 
 
 def number(text: str) -> float | None:
+    """Parse a number, with a point or a comma for its fraction."""
     return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
 
 
 def instant(value: object) -> float | None:
-    """A date that can be read in only one way, or Unix time in seconds or any thousandth part of them."""
+    """Parse a date that can be read in only one way, or Unix time in seconds or any thousandth part of them."""
     text = value.strip() if isinstance(value, str) else ""
     if (seconds := number(text)) is not None:
         while abs(seconds) > 1e11:
@@ -49,7 +50,7 @@ def instant(value: object) -> float | None:
 
 
 def readings(values: Sequence[str]) -> dict[str, list[float | None]]:
-    """The values' times, under each order of day, month and year that makes dates of the most of them."""
+    """Parse times under each order of day, month and year that makes dates of the most of them."""
     plain = [instant(value) for value in values]
     numeric = {
         at: match

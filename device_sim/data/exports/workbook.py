@@ -17,7 +17,7 @@ _EXCELS_ROWS = 2**20
 
 
 def read_workbook(file: File, columns: Columns, walk: Walk) -> list[Log]:
-    """Every sheet that has the columns."""
+    """Read every sheet that has the columns."""
     data = file.read()
     _check_parts(data, file, walk)
     logs, passed_over = [], {}

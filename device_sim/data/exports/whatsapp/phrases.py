@@ -1,7 +1,7 @@
 """What WhatsApp writes in a sender's name with nothing to tell it from typing but its words.
 
 Android does so for deleted messages, calls and live locations. The wording changes between versions, and these lists
-were not taken from the app: `whatsapp_notices` also goes by shape, and by pairs of words.
+were not taken from the app: `notices` also goes by shape, and by pairs of words.
 """
 
 import re
@@ -9,7 +9,7 @@ import re
 from fedkeys.device_sim.data.exports.log import CALL, DELETED, LOCATION, MEDIA, SYSTEM
 
 _DELETED = """
-this message was deleted | you deleted this message | this message has been deleted | this message was deleted by admin
+this message was deleted | you deleted this message | this message has been deleted
 diese nachricht wurde gelöscht | du hast diese nachricht gelöscht
 se eliminó este mensaje | eliminaste este mensaje | este mensaje fue eliminado | borraste este mensaje
 ce message a été supprimé | vous avez supprimé ce message
@@ -87,6 +87,7 @@ _OMITTED = {
 
 
 def folded(text: str) -> str:
+    """Drop the case, the spacing and the final stop, which vary between versions."""
     return " ".join(text.casefold().replace("’", "'").replace("ş", "ș").split()).rstrip(".。।۔")
 
 
@@ -105,9 +106,10 @@ DELETED_WORD = re.compile(
     "vymaz|töröl|șters|silin|sildi|fshi|izbris|obris|διαγρ|удал|видал|изтри|избрис|حذف|מחק|डिलीट|हटा|हटव|মুছে|hapus|"
     "padam|na-delete|bura|futwa|xóa|xoá|ลบ|削除|삭제|删除|刪除"
 )
-ENGLISH = re.compile(r" - Messages and calls are end-to-end|: \u200eMessages and calls are|: <Media omitted>")
+ADMIN_WORD = re.compile("admin|beheerder|yönetici|админ|адмін")
+ENGLISH = re.compile(r"(?:^| - |: \u200e?)Messages and calls are|: <Media omitted>")
 KNOWN_IN_BRACKETS = re.compile(
-    r"<(?:[\w ]{1,40} omitted|attached|(?=[^<>\n]{0,50}>)[^<>]*(?:"
+    r"<(?:[\w ]{1,40} omitted|[a-z ]{1,30} message|attached|(?=[^<>\n]{0,50}>)[^<>]*(?:"
     r"\b(?:multi)?m[eéí]{1,2}d[iy](?:a|as|á|en|er|efil)\b|медиа|медіа|メディア|媒体|媒體|미디어|मीडिया|الوسائط|מדיה|"
     r"message was edited|bearbeitet|se editó|été modifié|modificato|editada|bewerkt|düzenlendi|diedit|изменено"
     r")[^<>]*)>",
@@ -122,6 +124,25 @@ ENCRYPTION = re.compile(
     r"los mensajes y las llamadas están cifrad|les messages et les appels sont chiffr|i messaggi e le chiamate sono|"
     r"as mensagens e (?:as )?(?:chamadas|ligações) são|berichten en (?:oproepen|gesprekken) (?:zijn|worden) end-to-end|"
     r"mesajlar ve aramalar uçtan uca|сообщения и звонки защищены)"
+)
+FORWARDED = {
+    *("forwarded", "forwarded many times", "weitergeleitet", "reenviado", "transféré", "inoltrato", "encaminhada"),
+    *("reencaminhada", "doorgestuurd", "iletildi", "i̇letildi", "переслано", "пересланное сообщение", "diteruskan"),
+}
+YOU = ("You", "Du", "Tú", "Vous", "Tu", "Você", "Jij", "Siz", "Вы", "أنت")
+GROUP_WORD = re.compile(r"(?i)group|grupp|grup|groep|групп|communit")
+# An iPhone writes a member's comings and goings under that member's name. These are for exports that lost their marks.
+JOINED_OR_LEFT = re.compile(
+    r"(?:left|joined|was (?:added|removed)|requested to join|is a contact|salió|se unió|saiu|entrou)\.?$"
+    r"|(?:joined (?:using|from|via)|changed (?:their phone number|to \+)|(?:added|removed) you\.?$)"
+)
+ADDED = r"(?:added|removed|añadió a|eliminó a|a ajouté|a retiré|ha aggiunto|ha rimosso|adicionou|removeu|hat|heeft)"
+SETTING = re.compile(
+    r"Your security code with .+ changed.*|Disappearing messages were turned o.*|You['’]re (?:now|no longer) an admin"
+    r"|(?:You|[^a-z\s].{0,40}?) (?:pinned a message|(?:un)?blocked this (?:contact|person|business).*"
+    r"|turned o(?:n|ff) disappearing messages.*|(?:changed|deleted|reset) this group['’]s .+"
+    r"|created (?:this group|group “.+)"
+    r"|changed the (?:group (?:name|description)|subject)(?: (?:to|from) [“\"].+)?|joined using this group['’]s .+)\.?"
 )
 GROUP_EVENT = re.compile(
     r" (?:changed (?:the|this) (?:subject|group)|created (?:the )?(?:group|community)|added (?:you|this group) to"

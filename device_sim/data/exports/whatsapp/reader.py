@@ -11,15 +11,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from fedkeys.device_sim.data.exports.log import SYSTEM, Log
+from fedkeys.device_sim.data.exports.log import SYSTEM, Log, Unusable
 from fedkeys.device_sim.data.exports.times import DAY
-from fedkeys.device_sim.data.exports.whatsapp.notices import Notices
-from fedkeys.device_sim.data.exports.whatsapp.phrases import GROUP_EVENT
+from fedkeys.device_sim.data.exports.whatsapp.notices import PLAIN_NAME, Notices, unmarked_events
+from fedkeys.device_sim.data.exports.whatsapp.phrases import ENCRYPTION, GROUP_EVENT, YOU, folded
 from fedkeys.device_sim.data.exports.whatsapp.stamps import MARKS, Stamp, stamp_of, times_of
 
 WHATSAPP = "WhatsApp"
 _SENDER = re.compile(rf"(.{{1,200}}?):(?:[ \xa0]|(?=[{MARKS}])|$)")
-_PLAIN_NAME = str.maketrans("\xa0\u202f\u2011", "  -", MARKS)
 _QUOTE = re.compile(r"""["“”„«»「」]|(?<!\w)['‘‚]|['’](?!\w)""")
 _TOP_LINES = 12
 _CLAUSE_WORDS = 3
@@ -34,22 +33,31 @@ class _Entry:
 
 
 def is_whatsapp(text: str) -> bool:
-    """It opens with an entry, or after a few lines of heading is mostly entries."""
+    """Tell whether text opens with an entry, or after a few lines of heading is mostly entries."""
     lines = [line for line in re.split(r"[\r\n]+", text[:20_000]) if line.strip()][:_TOP_LINES]
     entries = _entries(lines)
+    if entries and entries[0].line == 1 and ENCRYPTION.match(folded(lines[0])):
+        return True
     if entries and entries[0].line == 0:
+        if entries[0].stamp.frame.bracket and not any(entry.sender for entry in entries):
+            return len(entries) == len(lines)  # or else each is a heading above a message, as other apps write
         return len(entries) > 1 or len(lines) == 1 or entries[0].sender is not None
     return sum(entry.sender is not None for entry in entries) >= max(2, len(lines) / 2)
 
 
 def read_whatsapp(text: str) -> Log:
+    """Read a chat, and keep what its members typed."""
     lines = re.sub(r"\r(?![\r\n])", "\n", text).split("\n")
     if len(lines) > 2 and all(line.endswith((" ", " \r")) for line in lines if line.strip()):  # an editor's padding
         lines = [line.rstrip(" \r") + "\r" * line.endswith("\r") for line in lines]
     candidates = _entries(lines)
     _unname_events(candidates)
     readings = times_of([entry.stamp for entry in candidates])
-    real = _real_entries(candidates, next(iter(readings.values())), lines)
+    times = next(iter(readings.values()))
+    if times.count(None) > max(1, len(times) / 3) or times.count(None) == len(times):
+        example = lines[candidates[times.index(None)].line][:24]
+        raise Unusable(f"It looks like a chat, but dates such as {example!r} fit no order of day, month and year.")
+    real = _real_entries(candidates, times, lines)
     entries = [candidates[at] for at in real]
     ends = [entry.line for entry in entries[1:]] + [len(lines)]
     bodies = [
@@ -60,8 +68,10 @@ def read_whatsapp(text: str) -> Log:
     log, kept = Log(WHATSAPP), []
     frame = candidates[0].stamp.frame
     notices = Notices(text, bodies, iphone=frame.bracket or frame.colon)
-    for at, entry, body in zip(real, entries, bodies, strict=True):
-        if entry.sender is None:
+    is_unmarked = (frame.bracket or frame.colon) and not notices.marked
+    events = unmarked_events([entry.sender for entry in entries], bodies) if is_unmarked else set()
+    for number, (at, entry, body) in enumerate(zip(real, entries, bodies, strict=True)):
+        if entry.sender is None or number in events:
             log.skipped[SYSTEM] += 1
             continue
         typed, why_not = notices.typed(body, line_is_marked=lines[entry.line][0] in MARKS)
@@ -75,6 +85,7 @@ def read_whatsapp(text: str) -> Log:
         log.notes.append(f"Lines that begin with a date, but were read as part of the message above: {inside:,}.")
     log.other_times = {order: [times[at] or 0.0 for at in kept] for order, times in readings.items()}
     log.times, log.attachments = next(iter(log.other_times.values())), notices.attachments
+    log.exporter = next((word for word in (YOU if is_unmarked else YOU[:1]) if word in log.people), None)
     return log
 
 
@@ -85,7 +96,13 @@ def _entries(lines: list[str]) -> list[_Entry]:
         if (stamp := stamp_of(line)) and (not entries or stamp.frame == entries[0].stamp.frame):
             found = _SENDER.match(line.rstrip("\r"), stamp.length)
             name = _name(found[1]) if found else None
-            if found and name and not _is_a_sentence(name, line[found.end() :]):
+            # The newer layout opens a system line with a dash, and such a line may hold a colon.
+            if (
+                found
+                and name
+                and not (stamp.frame.bracket and name.startswith("- "))
+                and not _is_a_sentence(name, line[found.end() :])
+            ):
                 entries.append(_Entry(at, stamp, name, found.end()))
             else:
                 entries.append(_Entry(at, stamp, None, stamp.length))
@@ -94,7 +111,7 @@ def _entries(lines: list[str]) -> list[_Entry]:
 
 @lru_cache(maxsize=4096)
 def _name(written: str) -> str:
-    return written.translate(_PLAIN_NAME).strip()
+    return written.translate(PLAIN_NAME).strip()
 
 
 def _is_a_sentence(name: str, rest: str) -> bool:

@@ -56,6 +56,7 @@ class Stamp(NamedTuple):
 
 
 def stamp_of(line: str) -> Stamp | None:
+    """Parse the date and time that open a line, if any do."""
     found = _DATE_FIRST.match(line) or _CLOCK_FIRST.match(line)
     if not found:
         return None
@@ -68,7 +69,7 @@ def stamp_of(line: str) -> Stamp | None:
 
 
 def times_of(stamps: list[Stamp]) -> dict[str, list[float | None]]:
-    """Under each order of day, month and year that best keeps the entries in sequence; the most compact first."""
+    """Give the times under each order of day, month and year that best keeps them in sequence, most compact first."""
     afternoon = _afternoon_words(stamps)
     clocks = [
         stamp.seconds % 43_200 + 43_200 * afternoon[stamp.words]
@@ -77,17 +78,18 @@ def times_of(stamps: list[Stamp]) -> dict[str, list[float | None]]:
         for stamp in stamps
     ]
     dates = [stamps[0].date, *(new.date for old, new in pairwise(stamps) if new.date != old.date)]
-    faults, spans = {}, {}
-    for order in ORDERS:
+    faults, spans = dict[str, float](), dict[str, float]()
+    for order in (*ORDERS, "ydm"):
         days = [day for date in dates if (day := midnight(date, order)) is not None]
         faults[order] = 2 * (len(dates) - len(days)) + sum(new < old for old, new in pairwise(days))
         spans[order] = max(days, default=0) - min(days, default=0)
+    faults["ydm"] += 0.5  # few locales write it, so it loses a tie
     return {
         order: [
             None if (day := midnight(stamp.date, order)) is None else day + clock
             for stamp, clock in zip(stamps, clocks, strict=True)
         ]
-        for order in sorted(ORDERS, key=spans.__getitem__)
+        for order in sorted(spans, key=spans.__getitem__)
         if faults[order] == min(faults.values())
     }
 
