@@ -6,6 +6,9 @@ from pathlib import Path
 
 from fedkeys.errors import InputError
 
+READER_REVISION = 1
+"""Goes up whenever a corrected reader gives other text from the same file, so that runs on such files still resume."""
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -23,6 +26,8 @@ class Corpus:
     """Files that weren't, and why."""
     notes: list[str] = field(default_factory=list)
     """What had to be worked out, such as columns and code pages. Like `ignored`, it may hold people's names."""
+    revision: int = 0
+    """The last READER_REVISION that changed how files like these are read."""
 
 
 def package_folder(package: str) -> Path:

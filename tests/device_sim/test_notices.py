@@ -101,6 +101,19 @@ def test_discords_types_bots_namesakes_and_markup():
     assert read("api.json", json.dumps(api)).people == {"kim": ["hey", "hey"]}
 
 
+def test_discords_text():
+    rule = "=" * 62
+    entries = [
+        "kim (pinned)\ntwo\n\nparagraphs\n\n{Reactions}\n👍 (2)\n",
+        "lee\nStarted a call that lasted 3 minutes.\n",
+        "lee\n\n\n{Attachments}\nhttps://a.example/a.png\n",
+        "lee\nbye\n",
+    ]
+    body = "\n".join(f"[01.05.2025 10:0{at}] {entry}" for at, entry in enumerate(entries))
+    text = f"{rule}\nGuild: Crew\nChannel: boats\n{rule}\n\n{body}\n\n{rule}\nExported 4 message(s)\n{rule}\n"
+    assert read("boats.txt", text.replace("\n", "\r\n")).people == {"kim": ["two\n\nparagraphs"], "lee": ["bye"]}
+
+
 def test_a_slack_workspace():
     def day(*messages):
         return json.dumps(

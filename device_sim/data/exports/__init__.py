@@ -11,6 +11,7 @@ from fedkeys.device_sim.data.corpus import Corpus
 from fedkeys.device_sim.data.exports.channels import SLACK, SLACK_USERS, resolve_slack_ids
 from fedkeys.device_sim.data.exports.files import Walk
 from fedkeys.device_sim.data.exports.formats import read_file
+from fedkeys.device_sim.data.exports.leaf import LEAF
 from fedkeys.device_sim.data.exports.limits import TooMuch
 from fedkeys.device_sim.data.exports.log import Log, Unrecognised, Unusable
 from fedkeys.device_sim.data.exports.merging import merge
@@ -23,6 +24,7 @@ from fedkeys.errors import InputError
 __all__ = ["Columns", "read_exports"]
 
 _Outcomes = list[tuple[PurePosixPath, list[Log] | InputError]]
+_AS_FIRST_RELEASED = {PLAIN, LEAF, LOOSE_JSON, "CSV", "TSV", "xlsx", "JSON", "JSON Lines"}
 _NO_MESSAGES = "It is a part of an export that holds no messages."
 
 
@@ -45,6 +47,7 @@ def read_exports(root: Path, columns: Columns, encoding: str | None = None) -> C
         formats=dict(Counter(logs[0].format for _, logs in read).most_common()),
         ignored={str(path): why for path, why in ignored.items()},
         notes=list(dict.fromkeys(note for log in logs for note in log.notes)),
+        revision=int(any(log.is_guessed or log.format not in _AS_FIRST_RELEASED for log in logs)),
     )
 
 

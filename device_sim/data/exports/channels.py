@@ -1,4 +1,4 @@
-"""The JSON of Discord's and Slack's channels. Each is a table, once the records that nobody typed are left out."""
+"""Discord's and Slack's channels. Each is a table, once the records that nobody typed are left out."""
 
 import html
 import re
@@ -19,6 +19,17 @@ Record = dict[str, Any]
 _DISCORD_TYPED = ("", "Default", "Reply", "0", "19")
 _SLACK_TYPED = ("", "thread_broadcast", "reply_broadcast", "me_message", "file_share")
 _DISCORD_MARKUP = re.compile(r"<@!?(\d+)>|<a?(:\w+:)\d+>")
+DISCORD_BANNER = re.compile(r"\s*={20,}\s*Guild: ")
+_DISCORD_HEADING = re.compile(r"(?<=\n)\[([^\[\]\n]{0,30}\d[:.]\d\d[^\[\]\n]{0,12})\] (.{1,80}?)(?: \(pinned\))? *\n")
+_DISCORD_EXTRAS = re.compile(
+    r"\n\n?(?:\{(?:Attachments|Embed|Stickers|Reactions|Components|Forwarded Message)\}|={62})"
+)
+# As text, a notice has lost its type, but the exporter words it in English whatever the locale.
+_DISCORD_NOTICE = re.compile(
+    r"(?:Pinned a message|Started a (?:thread|call(?: that lasted .+)?)|Joined the server|Left the group"
+    r"|(?:Added|Removed) (?:a recipient|.+ (?:to|from) the group)|Changed the channel (?:icon|name))\."
+    r"|Changed the channel name: .+"
+)
 _SLACK_MARKUP = re.compile(r"<([@#!]|(?=\w+:))([^<>|]*)(?:\|[@#]?([^<>]*))?>|&(?:amp|lt|gt);")
 _SLACK_UPLOAD = re.compile(r"<@[^<>]+> (?:uploaded|shared) a file: <")
 _SLACK_USER_ID = re.compile(r"[UW][A-Z0-9]+")
@@ -40,6 +51,16 @@ def read_channel(value: Any, columns: Columns) -> Log | None:
     if top and all(_SLACK_USER_ID.fullmatch(string(each.get("id"))) and not columns.fit(list(each)) for each in top):
         return Log(SLACK_USERS, accounts={string(each.get("id")): _name(each) for each in records if _name(each)})
     return None
+
+
+def read_discord_text(text: str) -> Log:
+    """Read the text that DiscordChatExporter writes: a banner, and then each message below its time and its author."""
+    parts, records = _DISCORD_HEADING.split(text), []
+    for stamp, author, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        content = _DISCORD_EXTRAS.split("\n" + body)[0].strip()
+        kind = "Notice" if _DISCORD_NOTICE.fullmatch(content) else "Default"
+        records.append({"type": kind, "timestamp": stamp, "author": {"name": author}, "content": content})
+    return _read_discord(records, Columns())
 
 
 def resolve_slack_ids(logs: list[Log]) -> None:
@@ -72,7 +93,7 @@ def _read_discord(records: list[Record], columns: Columns) -> Log:
         is_a_bot = author.get("isBot") or author.get("bot")
         rows.append(record | {"author": account, "isBot": is_a_bot, "content": _discord_text(record)})
     log = _read_typed(DISCORD, rows, _discord_notice, Columns(columns.person or "author", columns.text or "content"))
-    log.accounts = accounts
+    log.accounts = {account: name for account, name in accounts.items() if account != name}
     files = (file for record in records for file in objects(record.get("attachments")))
     log.attachments = {PurePosixPath(string(file.get("url")).replace("\\", "/")).name for file in files}
     return log

@@ -2,7 +2,7 @@
 
 import re
 
-from fedkeys.device_sim.data.exports.channels import read_channel
+from fedkeys.device_sim.data.exports.channels import DISCORD_BANNER, read_channel, read_discord_text
 from fedkeys.device_sim.data.exports.decoding import decode, peek, unix_lines
 from fedkeys.device_sim.data.exports.delimited import likeliest_separator, read_delimited, separator_of
 from fedkeys.device_sim.data.exports.files import ZIP_MARK, File, Walk
@@ -51,6 +51,7 @@ def read_file(file: File, columns: Columns, encoding: str | None, walk: Walk) ->
     text, used = decode(file.read(), encoding)
     logs = _read_text(text, file, columns)
     if not encoding and used not in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):  # the last three say what they are
+        logs[0].is_guessed = True
         logs[0].notes.append(f"Text that isn't UTF-8 was read as {used}, a guess. If it looks wrong, give --encoding.")
     return logs
 
@@ -60,6 +61,8 @@ def _read_text(text: str, file: File, columns: Columns) -> list[Log]:
         raise Unrecognised("It is empty.")
     if is_signal(lines := unix_lines(text), file.suffix):
         return [read_signal(lines)]
+    if DISCORD_BANNER.match(lines):
+        return [read_discord_text(lines)]
     if file.suffix not in _TABLE_SUFFIXES and is_whatsapp(text):
         return [read_whatsapp(text)]
     if _JSON.match(text[:2_000]) or (file.suffix in _JSON_SUFFIXES and text.lstrip().startswith(("[", "{"))):

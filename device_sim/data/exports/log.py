@@ -43,6 +43,8 @@ class Log:
     thread: str | None = None
     """The app's id of the conversation."""
     path: str = ""
+    is_guessed: bool = False
+    """Whether its file's encoding is a guess."""
     exporter: str | None = None
     """The word, such as "You", that stands in place of the name of whoever exported the file."""
     accounts: dict[str, str] = field(default_factory=dict)

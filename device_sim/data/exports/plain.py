@@ -24,8 +24,6 @@ def read_plain(text: str) -> Log:
     for line in text.split("\n"):
         if line.strip():
             log.add(_NOBODY, line)
-    if re.match(r"\s*={20,}\s*Guild: ", text):
-        raise Unusable("It looks like a chat that DiscordChatExporter saved as text. Export it again as JSON.")
     top = log.texts[:50]
     headings = [line for line in top if _HEADING.match(line)]
     stamped = [line for line in top if _STAMPED_WITH_A_SENDER.match(line)]

@@ -100,7 +100,7 @@ def _entries(lines: list[str]) -> list[_Entry]:
             if (
                 found
                 and name
-                and not (stamp.frame.bracket and name.startswith("- "))
+                and not (stamp.frame.bracket and name.startswith(("- ", "– ")))
                 and not _is_a_sentence(name, line[found.end() :])
             ):
                 entries.append(_Entry(at, stamp, name, found.end()))
