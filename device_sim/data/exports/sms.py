@@ -29,7 +29,9 @@ _GOOGLES_MARK = re.compile(r"([\u200b\u200c])\W{1,16}\1")  # around the emoji, i
 _QUOTATIONS = [re.compile(rf'["“„«「”]({span})["”“»」]', re.DOTALL) for span in (".+", ".+?")]
 # All of English's reactions are known, so these words around a quotation were typed, as was a question.
 _CONVERSATION = re.compile(
-    r"[?!？]|\b(?:i|you|he|she|we|they|said|says?|means?|wrote|what|who|the|that|it|but|and|yes|lol|re|about)\b", re.I
+    r"[?!？,]|\b(?:i|you|he|she|we|they|my|said|says?|means?|wrote|what|who|the|there|that|it|is|was|but|and|with"
+    r"|like|yes|lol|re|about)\b",
+    re.IGNORECASE,
 )
 _OPENING_CHARS, _LONGEST_REACTION = 20, 2_000
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["'](windows-125[0-8]|iso-8859-(?:[1-9]|15))["']""", re.IGNORECASE)
