@@ -23,6 +23,9 @@ def test_metas_notices_go_whatever_their_subject_and_stop():
         "zoe.hart_ started an audio call",
         "zoe.hart_ sent an attachment.",
         "Audio call ended",
+        "Zoë shared a reel",
+        "Zoë Hart made Max an admin",
+        "This message is no longer available",
         "max99 wasn’t notified about this message because they’re in sleep mode.",
         "Max's poll has multiple updates.",
         "This poll is no longer available",
@@ -37,6 +40,8 @@ def test_metas_notices_go_whatever_their_subject_and_stop():
         "omg she shared a story.",
         "You changed the subject",
         "Zoë is my name.",
+        "Zoë called me",
+        "2day started badly",
         "Take a break 😂 and message me",
         "liked a message lol",
     ]
@@ -70,6 +75,9 @@ def test_sms_reactions_quote_the_conversation_in_any_language():
         "Reacted 🎉 to “something older than the backup”",
         "Removed a question mark from “older”",
         "Laughed at a movie",
+        "Liked 2 images.",
+        "Reacted with 👍 to a voice message",
+        "😂 to “older”",
         "Removed a like from an image",
         "\u200a\u200b😮\u200b zu „\u200aälter\u200a“\u200a",
         "\u200aRemoved \u200c😮\u200c from “\u200aolder\u200a”\u200a",
@@ -172,11 +180,20 @@ def test_signal_exports_markdown():
         "May 01, 2025  9:29:42 PM\nMe\nhello\n\n",
         "10:00 <kim> hello\n",
         "[Kim] [10:00 AM] hello\n",
+        "2025/05/01(Thu)\n10:00\tKim\thello\n",
+        "Kim Oak  10:00 AM\nhello\n",
+        "Kim 2025-05-01 10:00:00\nhello\n\n",
+        "(10:00:00) kim: hello\n",
+        "10:00:00 From Kim to Everyone:\n\thello\n",
     ],
 )
 def test_another_apps_chat_is_not_one_persons_lines(entry):
     with pytest.raises(InputError, match="looks like a chat"):
         read("chat.txt", entry * 3)
+
+
+def test_a_transcript_without_times_may_be_one_persons_so_it_gets_a_note():
+    assert "If they are a chat" in read("chat.txt", "Kim: hello\nLee Oak: hi\n" * 2).notes[0]
 
 
 def test_a_persons_lines_may_hold_times():
@@ -201,6 +218,12 @@ def test_telegrams_invalid_json(written, text, indent):
     assert read("result.json", export).people == {"Kim": [text, 'a": b, ]']}
     with pytest.raises(InputError, match="cut short"):
         read("result.json", export[:-12])
+
+
+def test_telegrams_missing_commas():
+    messages = [{"id": 1, "type": "message", "from": "Kim", "from_id": "user1", "text": each} for each in "ab"]
+    export = json.dumps({"messages": messages}, indent=1).replace(",\n", "\n")
+    assert read("result.json", export).people == {"Kim": ["a", "b"]}
 
 
 @settings(max_examples=40)

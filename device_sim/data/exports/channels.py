@@ -39,9 +39,7 @@ def read_channel(value: Any, columns: Columns) -> Log | None:
     """Read a channel of either app, or Slack's users.json. Return None for any other JSON."""
     records = objects(value.get("messages") if isinstance(value, dict) else value)
     top, is_exported = records[:20], isinstance(value, dict) and {"guild", "channel"} <= value.keys()
-    if is_exported or any(
-        isinstance(each.get("author"), dict) and ("isBot" in each["author"] or "channel_id" in each) for each in top
-    ):
+    if is_exported or any(map(_is_discords, top)):
         return _read_discord(records, columns)
     if any(map(_is_slacks, top)):
         log = _read_typed(SLACK, records, _slack_notice, Columns(columns.person or "user", columns.text or "text"))
@@ -77,6 +75,11 @@ def resolve_slack_ids(logs: list[Log]) -> None:
         if log.format == SLACK:
             log.accounts = {user: names[user] for user in log.people if user in names}
             log.texts = [_SLACK_MARKUP.sub(typed, text) for text in log.texts]
+
+
+def _is_discords(record: Record) -> bool:
+    author = record.get("author")
+    return isinstance(author, dict) and ("isBot" in author or "channel_id" in record or record.get("type") == "Default")
 
 
 def _is_slacks(record: Record) -> bool:

@@ -32,12 +32,15 @@ _AFTER_A_NAME = {
 }
 _ALONE = {
     REACTION: rf"(?=[A-Z])(?i:{_LIKED})|Reacted \S{{1,12}} to your message",
-    CALL: r"(?:The (?:video chat|(?:video )?call)|Video chat|(?:Audio|Video) call) ended",
+    CALL: r"(?:The (?:video chat|(?:video )?call)|Video chat|(?:Audio|Video) call|Call) ended",
     POLL: r"This poll is no longer available|.+['’]s poll has multiple updates",
-    SYSTEM: r"You are now connected on Messenger|Say hi to your new Facebook friend, .+|This message was unsent"
+    DELETED: r"This message (?:was unsent|is no longer available)|Message unavailable",
+    SYSTEM: r"You are now connected on Messenger|Say hi to your new Facebook friend, .+|A contact left the group"
     r"|You can now (?:message and call|call) each other and see .+|.+ wasn['’]t notified about this message because .+",
 }
 _NOTICES = [{why: re.compile(rf"(?:{words})\.?") for why, words in table.items()} for table in (_ALONE, _AFTER_A_NAME)]
+# Nobody tells of their own deeds by name, so after the sender's name any English verb in the past will do.
+_DEED = re.compile(r"(?:[a-z]{3,}ed|sent|set|made|took|left|is now) (?!.*\b(?:I|me|my)\b)[^?!]+")
 _REACTED = re.compile(
     r"(?=.*\b(?i:r[eé]agi|reaccion(?:ó|ad|aste)|reageerde|zareagowa|отреагирова))[^?]*[\u2600-\U0001faff]\S* [^?]+"
 )
@@ -127,6 +130,8 @@ def _not_typed(message: dict[str, Any], name: str, text: str) -> str | None:
     for notices, words in zip(_NOTICES, (text, text[len(subject) + 1 :] if subject else ""), strict=True):
         if reason := next((why for why, notice in notices.items() if notice.fullmatch(words)), None):
             return reason
+    if subject in (name, name.partition(" ")[0]) and _DEED.fullmatch(text[len(subject) + 1 :]):
+        return SYSTEM
     # In any language: a sentence about the sender, or a short formula around an emoji.
     if has_media and (is_about_the_sender or (len(text) < 80 and _ATTACHMENT.fullmatch(text))):
         return MEDIA

@@ -10,12 +10,17 @@ PLAIN = "plain text"
 _NOBODY = "?"
 _NOT_A_NAME = re.compile(r"[\W\d_]*(?:messages?|msgs?|texts?|chats?|notes?|day|part|log|sms|data)?[\W\d_]*", re.I)
 _STAMPED_WITH_A_SENDER = re.compile(r"\W{0,3}(?=.{0,40}\d[:.]\d\d\b)(?=.{0,12}\d).{10,45}?(?:\]| -) [^:]{1,60}: ")
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:\s?[AP]M)?"
 _STAMP = (
     r"(?:\[[^\[\]]{0,30}\d:\d\d[^\[\]]{0,12}\]|(?:\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:\w{3,9} \d\d?,|\d\d? \w{3,9}) \d{4})"
-    r"[,T ]+(?:at )?\d\d?:\d\d(?::\d\d)?(?:\s?[AP]M)?)"
+    rf"[,T ]+(?:at )?{_CLOCK})"
 )
 # Other chats put a stamp before the sender or after, often on a line above the message.
-_HEADING = re.compile(rf"{_STAMP}|[^\n]{{1,40}}(?:[,\]]| [—–-]) {_STAMP}(?:$|(?<=\]) )|\d\d:\d\d(?::\d\d)? +<[^<>]+> ")
+_HEADING = re.compile(
+    rf"{_STAMP}|[^\n]{{1,40}}(?:[,\]]| [—–-]) {_STAMP}(?:$|(?<=\]) )|(?:[A-Z]\S* ){{1,3}}(?:{_STAMP}| {_CLOCK})$"
+    rf"|{_CLOCK}(?:\t| +<[^<>]+> )|\({_CLOCK}\) \S|\d\d:\d\d:\d\d\s"
+)
+_SENDER_ALONE = re.compile(r"<\S+> |(?:[A-Z]\S* ){0,2}[A-Z]\S*: ")
 
 
 def read_plain(text: str) -> Log:
@@ -32,6 +37,8 @@ def read_plain(text: str) -> Log:
             f"It looks like a chat, but lines that begin {(headings + stamped)[0][:24]!r} aren't in a known format. "
             "Save it as CSV, with the columns person and text."
         )
+    if sum(bool(_SENDER_ALONE.match(line)) for line in top) > max(3, len(top) / 2):
+        log.notes.append("Lines that open with a name were read as one person's. If they are a chat, save it as CSV.")
     return log
 
 

@@ -19,9 +19,9 @@ _RECEIVED, _DRAFT, _FROM = "1", "3", "137"
 _CHUNK_BYTES = 2**20
 _NO_NAME = ("", "null", "(Unknown)")
 _TAPBACK = re.compile(
-    r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Edited to|Reacted (?:with a sticker|\W{1,16}) to"
-    r"|Removed (?:an? )?(?:heart|like|dislike|laugh|exclamation(?: mark)?|emphasis|question(?: mark)?|sticker|\W{1,16})"
-    r" from) (?:“.*”|an? (?:image|photo|movie|video|attachment|audio message|sticker|contact|location|GIF))",
+    r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Edited to|(?:Reacted (?:with )?)?[^\w“]{1,16} to"
+    r"|Reacted with a sticker to|Removed (?:an? \w+(?: mark)?|\W{1,16}) from) "
+    r"(?:“.*”|(?:an?|\d+) (?:image|photo|movie|video|attachment|sticker|contact|location|GIF|link|[\w ]*message)s?)\.?",
     re.DOTALL,
 )
 _GOOGLES_MARK = re.compile(r"([\u200b\u200c])\W{1,16}\1")  # around the emoji, in every language

@@ -15,6 +15,7 @@ _OWN_KEYS = {"date_unixtime", "actor_id", "text_entities"}
 _ESCAPE = re.compile(r'\\(?:(["\\/bfnrt]|u[0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|)')
 # Telegram gives each value a line of its own, so the line's end shows where a string ends.
 _STRING_LINE = re.compile(r'^([ \t]*(?:"\w+": )?")((?:(?!"\w+":).)*)(?=",?\r?$)', re.MULTILINE)
+_MISSING_COMMA = re.compile(r'(?<=[\w"\]}])(?=\r?\n +["\[{])')
 _STRING_OR_FAULT = re.compile(
     r'"(?:[^"\\]++|\\.)*+"|(?P<comma>,)(?=\s*[,\]}])'
     r'|(?<=":) *+(?!\s*[\[{"]|(?:-?\d[\d.eE+-]*|true|false|null)\s*[,\]}])(?P<bare>.*?)(?=,?\r?\n|, ?"|\}\s*[,\]}])'
@@ -22,11 +23,12 @@ _STRING_OR_FAULT = re.compile(
 
 
 def mended_json(text: str) -> str:
-    """Mend the JSON that Telegram Desktop gets wrong: C's escapes, quotes left bare or left out, and spare commas."""
+    """Mend the JSON that Telegram Desktop gets wrong: C's escapes, and quotes or commas, spare or missing."""
     if not re.search(r'"(?:from_id|actor_id|date_unixtime)":', text):
         return text
     text = _ESCAPE.sub(lambda it: it[0] if it[1] else rf"\u00{it[2]}" if it[2] else r"\\", text)
     text = _STRING_LINE.sub(lambda it: it[1] + re.sub(r'(\\.)|"', lambda part: part[1] or r"\"", it[2]), text)
+    text = _MISSING_COMMA.sub(",", text)
     return _STRING_OR_FAULT.sub(
         lambda it: "" if it["comma"] else it[0] if it["bare"] is None else json.dumps(it["bare"]), text
     )

@@ -32,7 +32,10 @@ _PLACE = re.compile(
 )
 _OPTION = re.compile(r"([^\n:：a-z]{2,20})[:：] ?.*[(（][^()\n]{0,20}\d[^()\n]{0,20}[)）]")
 _DELETED_BY_ADMIN = re.compile(r"this message was deleted by (?:an? )?admin|you deleted this message as admin")
-_CALL = re.compile(r"(?:missed )?(?:voice|video|group) call[,.] (?:\d+ (?:sec|min|hr)|no answer|tap to call back).*")
+_CALL = re.compile(
+    r"(?:missed |silenced )?(?:voice|video|group) call[,.] (?:\d+ (?:sec|min|hr)|no answer|tap to|answered on|focus).*"
+    r"|\[(?:voice |video )?call\]"
+)
 
 
 class Notices:
@@ -132,8 +135,8 @@ class Notices:
         beside, _, below = text[found.end() :].partition("\n")
         if beside.strip() and not (self._iphone or phrases.KNOWN_IN_BRACKETS.fullmatch(found[0])):
             return None
-        is_a_title = re.search("(?i)do[ck]ument|contact", found[0]) and _DOCUMENT_TITLE.fullmatch(beside.strip()[:300])
-        return below if is_a_title else f"{beside}\n{below}"
+        # Beside a document or a contact stands its name, with or without an extension.
+        return below if re.search("(?i)do[ck]ument|[ck]onta[ck]t", found[0]) else f"{beside}\n{below}"
 
     def _caption(self, text: str) -> str | None:
         """What was typed beside an attachment, or None if there is no attachment."""
@@ -188,7 +191,8 @@ def _is_an_event(sender: str, text: str) -> bool:
         if is_a_stranger or is_of_the_group or phrases.JOINED_OR_LEFT.match(clause):
             return True
         return re.fullmatch(r"(?:added|removed) [A-Z~+].{0,60}", clause) is not None
-    added = rf"[^a-z\s].{{0,40}} {phrases.ADDED} {re.escape(sender)}(?: hinzugefügt| entfernt| toegevoegd)?\.?"
+    ending = r"(?: hinzugefügt| entfernt| toegevoegd| and [A-Z~+].*)?\.?"
+    added = rf"[^a-z\s].{{0,40}} {phrases.ADDED} {re.escape(sender)}{ending}"
     return sender in text and re.fullmatch(added, text) is not None
 
 

@@ -109,7 +109,7 @@ DELETED_WORD = re.compile(
 ADMIN_WORD = re.compile("admin|beheerder|yönetici|админ|адмін")
 ENGLISH = re.compile(r"(?:^| - |: \u200e?)Messages and calls are|: <Media omitted>")
 KNOWN_IN_BRACKETS = re.compile(
-    r"<(?:[\w ]{1,40} omitted|[a-z ]{1,30} message|attached|(?=[^<>\n]{0,50}>)[^<>]*(?:"
+    r"<(?:[\w ]{1,40} omitted|[a-z_ ]{1,30} message|attached|(?=[^<>\n]{0,50}>)[^<>]*(?:"
     r"\b(?:multi)?m[eéí]{1,2}d[iy](?:a|as|á|en|er|efil)\b|медиа|медіа|メディア|媒体|媒體|미디어|मीडिया|الوسائط|מדיה|"
     r"message was edited|bearbeitet|se editó|été modifié|modificato|editada|bewerkt|düzenlendi|diedit|изменено"
     r")[^<>]*)>",
@@ -146,7 +146,7 @@ SETTING = re.compile(
 )
 GROUP_EVENT = re.compile(
     r" (?:changed (?:the|this) (?:subject|group)|created (?:the )?(?:group|community)|added (?:you|this group) to"
-    r"|were turned"
+    r"|were turned|(?:added|removed) [A-Z~+]"
     r"|hat (?:den betreff|die gruppe|den gruppennamen)|cambió el (?:asunto|nombre)|creó el grupo|a créé le groupe"
     r"|a (?:modifié|changé|remplacé) le (?:sujet|nom)|ha (?:cambiato|modificato|creato) |(?:alterou|mudou|criou) o "
     r"|heeft (?:het onderwerp|de groep)|изменил\S* (?:тему|название)|создал\S* группу)"
