@@ -21,6 +21,7 @@ def load_corpus(
     person_column: str | None = None,
     text_column: str | None = None,
     encoding: str | None = None,
+    resuming: bool = False,
 ) -> Corpus:
     """Read a built-in corpus, a file, a folder or a zip. The built-in names win: a folder called chat is ./chat."""
     try:
@@ -34,4 +35,4 @@ def load_corpus(
         raise InputError(f"There is no corpus {str(name)!r}. Choose chat or shakespeare, or give a file or a folder.")
     from fedkeys.device_sim.data.exports import Columns, read_exports
 
-    return read_exports(Path(path), Columns(person_column, text_column), encoding)
+    return read_exports(Path(path), Columns(person_column, text_column), encoding, resuming=resuming)

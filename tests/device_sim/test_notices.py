@@ -99,7 +99,7 @@ def test_discords_types_bots_namesakes_and_markup():
         said("1", "", attachments=[{"url": "chat_Files\\list-1A.txt"}]),
         said("1", "hi <@!2> <:wave:77>", "Reply", mentions=[{"id": "2", "name": "sam"}]),
         said("2", "one"),
-        said("3", "two"),
+        said("3", "two", " default"),
     ]
     chat = json.dumps({"guild": {}, "channel": {}, "messages": messages})
     corpus = read("a.zip", zipped({"chat.json": chat, "copy.json": chat, "chat_Files/list-1A.txt": "eggs"}))
@@ -168,6 +168,7 @@ def test_signal_exports_markdown():
     corpus = read("s.zip", zipped({"Kim/chat.md": chat, "Kim/data.json": copy, "Kim/media/notes.txt": "eggs"}))
     assert corpus.people == {"Me": ["two\nlines"], "Kim": ["quite so", "see [this](https://a.example)"]}
     assert corpus.formats == {"Signal": 1}
+    assert read("chat.md", chat.replace(" ", "\xa0", 3)).people == corpus.people
 
 
 @pytest.mark.parametrize(
@@ -190,6 +191,7 @@ def test_signal_exports_markdown():
 def test_another_apps_chat_is_not_one_persons_lines(entry):
     with pytest.raises(InputError, match="looks like a chat"):
         read("chat.txt", entry * 3)
+    assert read("chat.txt", entry * 3, resuming=True).formats == {"plain text": 1}
 
 
 def test_a_transcript_without_times_may_be_one_persons_so_it_gets_a_note():

@@ -28,9 +28,9 @@ _AS_FIRST_RELEASED = {PLAIN, LEAF, LOOSE_JSON, "CSV", "TSV", "xlsx", "JSON", "JS
 _NO_MESSAGES = "It is a part of an export that holds no messages."
 
 
-def read_exports(root: Path, columns: Columns, encoding: str | None = None) -> Corpus:
+def read_exports(root: Path, columns: Columns, encoding: str | None = None, *, resuming: bool = False) -> Corpus:
     """Read every file at or under `root`, and gather each person's messages."""
-    outcomes = _read_each(root, columns, encoding)
+    outcomes = _read_each(root, columns, encoding, resuming)
     resolve_slack_ids([log for _, outcome in outcomes if isinstance(outcome, list) for log in outcome])
     read, ignored = _sorted_out(outcomes)
     name_people([(path, logs[0]) for path, logs in read if logs[0].format == PLAIN])
@@ -51,12 +51,13 @@ def read_exports(root: Path, columns: Columns, encoding: str | None = None) -> C
     )
 
 
-def _read_each(root: Path, columns: Columns, encoding: str | None) -> _Outcomes:
+def _read_each(root: Path, columns: Columns, encoding: str | None, resuming: bool) -> _Outcomes:
     """Read each file. An error waits, since its file may turn out to be an attachment."""
     walk, outcomes = Walk(), _Outcomes()
     for file in walk.files(root):
         try:
-            outcomes.append((file.path, read_file(file, columns, encoding, walk)))
+            logs = read_file(file, columns, encoding, walk)
+            outcomes.append((file.path, Unusable(logs[0].doubt) if logs[0].doubt and not resuming else logs))
         except TooMuch:
             raise
         except InputError as error:

@@ -10,13 +10,13 @@ from typing import Any
 from fedkeys.device_sim.data.exports.json_text import objects, string
 from fedkeys.device_sim.data.exports.log import BOT, CALL, MEDIA, SYSTEM, Log
 from fedkeys.device_sim.data.exports.records import read_records
-from fedkeys.device_sim.data.exports.table import Columns
+from fedkeys.device_sim.data.exports.table import Columns, plain_name
 
 DISCORD, SLACK, SLACK_USERS = "Discord", "Slack", "Slack's list of users"
 Record = dict[str, Any]
 
 # Both apps keep adding kinds of notice, so these list the kinds that people type. Discord's API numbers them.
-_DISCORD_TYPED = ("", "Default", "Reply", "0", "19")
+_DISCORD_TYPED = ("", "default", "reply", "0", "19")
 _SLACK_TYPED = ("", "thread_broadcast", "reply_broadcast", "me_message", "file_share")
 _DISCORD_MARKUP = re.compile(r"<@!?(\d+)>|<a?(:\w+:)\d+>")
 DISCORD_BANNER = re.compile(r"\s*={20,}\s*Guild: ")
@@ -119,8 +119,8 @@ def _discord_text(record: Record) -> str:
 def _discord_notice(record: Record) -> str | None:
     if record["isBot"]:
         return BOT
-    if (kind := string(record.get("type"))) not in _DISCORD_TYPED:
-        return CALL if kind in ("Call", "3") else SYSTEM
+    if (kind := plain_name(string(record.get("type")))) not in _DISCORD_TYPED:
+        return CALL if kind in ("call", "3") else SYSTEM
     return MEDIA if not record["content"] and (record.get("attachments") or record.get("stickers")) else None
 
 

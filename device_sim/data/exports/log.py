@@ -45,6 +45,8 @@ class Log:
     path: str = ""
     is_guessed: bool = False
     """Whether its file's encoding is a guess."""
+    doubt: str = ""
+    """Why a new run should refuse the file. A run that was begun on it goes on."""
     exporter: str | None = None
     """The word, such as "You", that stands in place of the name of whoever exported the file."""
     accounts: dict[str, str] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from fedkeys.device_sim.data.exports.log import Log, Unusable
+from fedkeys.device_sim.data.exports.log import Log
 
 PLAIN = "plain text"
 _NOBODY = "?"
@@ -24,7 +24,7 @@ _SENDER_ALONE = re.compile(r"<\S+> |(?:[A-Z]\S* ){0,2}[A-Z]\S*: ")
 
 
 def read_plain(text: str) -> Log:
-    """Read each line as a message, and refuse a chat, which would pass for one person's lines."""
+    """Read each line as a message, and doubt a chat, which would pass for one person's lines."""
     log = Log(PLAIN)
     for line in text.split("\n"):
         if line.strip():
@@ -33,7 +33,7 @@ def read_plain(text: str) -> Log:
     headings = [line for line in top if _HEADING.match(line)]
     stamped = [line for line in top if _STAMPED_WITH_A_SENDER.match(line)]
     if len(headings) >= max(2, len(top) / 5) or len(stamped) > max(1, len(top) / 2):
-        raise Unusable(
+        log.doubt = (
             f"It looks like a chat, but lines that begin {(headings + stamped)[0][:24]!r} aren't in a known format. "
             "Save it as CSV, with the columns person and text."
         )

@@ -5,7 +5,7 @@ import re
 from fedkeys.device_sim.data.exports.log import CALL, DELETED, MEDIA, Log
 from fedkeys.device_sim.data.exports.times import instant
 
-_ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?)\] ([^\n]{1,200}?):(?: |$)", re.MULTILINE)
+_ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d\s\d\d:\d\d(?::\d\d)?)\]\s([^\n]{1,200}?):(?:[ \xa0]|$)", re.MULTILINE)
 _FILE = r"!?\[[^\[\]\n]*\]\(\.\.?/(?:media|exported_stickers)/[^\n]*?\)(?: {2}| *$)"
 # Reactions, stickers and attachments follow the text. The message that it answers is quoted above it.
 _MARKUP = re.compile(rf"^\(- [^\n]+ -\)|^\(\( [^\n]+ \)\)|{_FILE}", re.MULTILINE)
