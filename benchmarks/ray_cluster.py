@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 from rig import TINY, Program, Rig, open_rig, rounds, summary, verdict
 
-from fedkeys.device_sim.workers.ray_session import private_environment
+from fedkeys.device_sim.workers.ray_pool import private_environment
 
 # The namespace is empty, so these ports are free. Ray would swap 127.0.0.1 for the machine's own address.
 HEAD, SECOND, GCS_PORT, CLIENT_PORT = "127.0.0.2", "127.0.0.3", 6379, 10001

@@ -10,8 +10,7 @@ from rig import Program, Rig, connections_to, rounds, verdict
 from fedkeys.broker.client.address import Address
 from fedkeys.broker.client.link import Link
 from fedkeys.broker.client.mqtt import MqttBroker
-from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
-from fedkeys.broker.protocol.messages import CheckIn, Welcome
+from fedkeys.broker.protocol.messages import CheckIn, Stamp, Welcome, seal, unseal
 from fedkeys.broker.server.launch import allow_connections
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.phone.machine import Phone

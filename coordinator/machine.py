@@ -1,6 +1,6 @@
 """The coordinator, as a state machine without I/O: bytes and the time in, messages and records out.
 
-This module deals with what phones say, and `conductor` with a round's life. Invariants:
+This module deals with what phones say, and `rounds/` with a round's life. Invariants:
 - At most one round is open, and none opens until a phone is there.
 - A round closes when its cohort is full, when nobody is left to wait for, or at its deadline.
 - A report counts once at most. It counts in the round that invited it, unless rounds are buffered.
@@ -9,57 +9,49 @@ This module deals with what phones say, and `conductor` with a round's life. Inv
 """
 
 import math
+from collections.abc import Callable, Collection, Mapping
 
-from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.chunks import cut
-from fedkeys.broker.protocol.envelope import Stamp, unseal
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol import limits, messages
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import (
-    CheckIn,
-    Chunk,
-    Decline,
-    Fetch,
-    Gone,
-    Keys,
-    Message,
-    Outcome,
-    Report,
-    Reveal,
-    Shares,
-    Welcome,
-)  # fmt: skip
+from fedkeys.broker.protocol.messages import Stamp, unseal
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.coordinator.algorithm.bounds import check_report
-from fedkeys.coordinator.algorithm.global_model import Offer
-from fedkeys.coordinator.outbox import Effect as Effect
-from fedkeys.coordinator.outbox import Outbox
+from fedkeys.broker.protocol.transfers import cut
+from fedkeys.coordinator.global_model import EncodedModel
+from fedkeys.coordinator.outbox import Effect, Outbox
 from fedkeys.coordinator.plan import Plan
-from fedkeys.coordinator.privacy.noise import PrivateAverage
-from fedkeys.coordinator.rounds.buffered import BufferedConductor
-from fedkeys.coordinator.rounds.masked import MaskedConductor
+from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
+from fedkeys.coordinator.privacy.participation import Participation
+from fedkeys.coordinator.rounds.buffered import BufferedRounds
+from fedkeys.coordinator.rounds.masked import MaskedRounds
+from fedkeys.coordinator.rounds.reports import check_report
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
-from fedkeys.coordinator.rounds.synchronous import Conductor
+from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.weights import Weights
+from fedkeys.models.weights import Weights, shapes_of, size_of
 
 
 class Coordinator:
-    def __init__(self, run_id: str, plan: Plan, state: CoordinatorState, private: PrivateAverage | None = None) -> None:
+    """Answers phones, and runs the rounds of its plan. Others may read `state`, and never change it."""
+
+    def __init__(
+        self, run_id: str, plan: Plan, state: CoordinatorState, noise_key: Callable[[], bytes] = new_key
+    ) -> None:
         self.plan, self.state = plan, state
         self.topics = Topics(run_id)
         self.stamp = Stamp(run_id, state.instance, state.epoch)
         self._outbox = Outbox(self.topics, state)
-        conductor = MaskedConductor if plan.secure else BufferedConductor if plan.buffered else Conductor
-        self._conductor = conductor(plan, state, self._outbox, private)
+        kind = MaskedRounds if plan.secure else BufferedRounds if plan.buffered else SynchronousRounds
+        self._rounds = kind(plan, state, self._outbox, self._private_average(noise_key))
         self._resent_since, self._resent = -math.inf, 0
 
     @property
     def round(self) -> Round | None:
-        return self._conductor.round
+        return self._rounds.round
 
     @property
-    def offer(self) -> Offer:
-        return self._conductor.offer
+    def offer(self) -> EncodedModel:
+        return self._rounds.offer
 
     @property
     def finished(self) -> bool:
@@ -68,16 +60,35 @@ class Coordinator:
     @property
     def wake_at(self) -> float:
         if self.round:
-            return self._conductor.wake_at(self.round)
+            return self._rounds.wake_at(self.round)
         return math.inf if self.finished or self.state.opens_at is None else self.state.opens_at
 
+    @property
+    def carried_over(self) -> Collection[str]:
+        """The phones whose work has outlived the round that just closed."""
+        return self.state.in_flight.assignments if self.state.in_flight else ()
+
+    @property
+    def phones_for_masking(self) -> int:
+        """How many phones must be there before a masked round can open; 0 if none is waiting to."""
+        return FEWEST_REPORTS if self.plan.secure and self.round is None else 0
+
+    def would_wait_for(self, forecasts: Mapping[str, tuple[float, float]]) -> list[str]:
+        """Predict whose work will end in time, soonest first, from when each would end and its report would come."""
+        if (round := self.round) is None:
+            return []
+        timely = {phone: times for phone, times in forecasts.items() if times[0] < round.assignments[phone].expires}
+        closes = math.inf if self.plan.buffered else round.full_at(arrives for _, arrives in timely.values())
+        return [phone for (ends, _), phone in sorted(zip(timely.values(), timely, strict=True)) if ends <= closes]
+
     def receive(self, topic: str, payload: bytes, now: float) -> list[Effect]:
+        """Act on one message from a phone."""
         if self.round and now >= self.round.deadline:
-            self._conductor.advance(now)
+            self._rounds.advance(now)
             if self.state.in_flight:  # the driver must see the state between rounds, and the phone will ask again
                 return self._outbox.take()
         if self.state.in_flight and not self.finished:
-            self._conductor.open(now)  # work that outlived its round needs another to come back to
+            self._rounds.open(now)  # work that outlived its round needs another to come back to
         try:
             phone = self.topics.sender(topic)
             if phone is None:
@@ -85,63 +96,80 @@ class Coordinator:
             self._dispatch(phone, *unseal(payload), now)
         except ProtocolError as error:
             self._outbox.count(error.reason)
-        self._conductor.advance(now)
+        self._rounds.advance(now)
         return self._outbox.take()
 
     def tick(self, now: float) -> list[Effect]:
+        """Act on the passing of time. It is due at `wake_at`."""
         if self.round is None and now >= self.wake_at:
-            self._conductor.open(now)
-        self._conductor.advance(now)
+            self._rounds.open(now)
+        self._rounds.advance(now)
         return self._outbox.take()
 
-    def call_the_roll(self, now: float) -> None:
-        """After wills may have been missed. Phones count as away until they check in again."""
+    def ask_for_check_ins(self, now: float) -> None:
+        """Count phones as away until they check in again, after wills may have been missed."""
         self.state.roster.forget_connections()
         if self.round:
-            self.round.roll_ends = now + self.plan.timing.upload_patience
+            self.round.check_ins_due = now + self.plan.timing.upload_patience
 
-    def offer_finally(self, model: Weights) -> None:
-        """The model to type on, which need not be the last one that phones trained."""
-        self._conductor.offer = Offer.of(model, self.state.rounds, self.plan.encoding)
+    def offer_final_model(self, model: Weights) -> None:
+        """Offer the model to type on, which need not be the last one that phones trained."""
+        self._rounds.offer = EncodedModel.of(model, self.state.rounds, self.plan.encoding)
 
-    def _dispatch(self, phone: str, stamp: Stamp, message: Message, now: float) -> None:
-        if stamp.run != self.stamp.run or (stamp != self.stamp and not isinstance(message, CheckIn | Gone)):
+    def _private_average(self, key: Callable[[], bytes]) -> PrivateAverage | None:
+        """Set up the noise. The guarantee goes into the state, whose checkpoints then hold a resume to it."""
+        state, noise = self.state, self.plan.noise
+        if noise is None:
+            return None
+        state.guarantee = noise.guarantee(state.guarantee)
+        if self.finished:
+            return None
+        state.participation = state.participation or Participation()
+        length, cohort = size_of(shapes_of(state.weights)), self.plan.wanted(0)
+        return PrivateAverage(
+            state.guarantee, state.participation, key(), length=length, max_norm=noise.max_norm, cohort=cohort
+        )
+
+    def _dispatch(self, phone: str, stamp: Stamp, message: messages.Message, now: float) -> None:
+        if stamp.run != self.stamp.run or (
+            stamp != self.stamp and not isinstance(message, messages.CheckIn | messages.Gone)
+        ):
             raise ProtocolError(Refusal.STALE)
         match message:
-            case Gone():
+            case messages.Gone():
                 if self.state.roster.leave(phone, message.connection):
-                    self._conductor.settle(phone, Stage.DROPPED, Refusal.LATE)
+                    self._rounds.settle(phone, Stage.DROPPED, Refusal.LATE)
                 return
-            case CheckIn():
+            case messages.CheckIn():
                 self._check_in(phone, message, stamp)
-            case Fetch():
+            case messages.Fetch():
                 self._fetch(phone, message, now)
-            case Report():
+            case messages.Report():
                 self._report(phone, message)
-            case Chunk():
+            case messages.Chunk():
                 self._chunk(phone, message, now)
-            case Keys() | Shares() | Reveal():
+            case messages.Keys() | messages.Shares() | messages.Reveal():
                 self._masking(phone, message)
-            case Decline() if self._unsettled(phone, message.assignment):
+            case messages.Decline() if self._unsettled(phone, message.assignment):
                 self._reject(phone, message.reason)
-            case Decline():
-                self._outbox.send(phone, Outcome(message.assignment, message.reason))
+            case messages.Decline():
+                self._outbox.send(phone, messages.Outcome(message.assignment, message.reason))
             case _:
                 raise ProtocolError(Refusal.MALFORMED)
         self.state.roster.heard_from(phone)
         if self.round is None and self.state.opens_at is None:
             self.state.opens_at = now + self.plan.timing.gather
 
-    def _check_in(self, phone: str, message: CheckIn, stamp: Stamp) -> None:
+    def _check_in(self, phone: str, message: messages.CheckIn, stamp: Stamp) -> None:
         reconnected = self.state.roster.check_in(phone, message)
-        self._outbox.send(phone, Welcome())
+        self._outbox.send(phone, messages.Welcome())
         assignment = self._unsettled(phone)
         if reconnected and assignment and assignment.stage is not Stage.INVITED:
             remembers = stamp == self.stamp and message.assignment == assignment.invite.assignment
             if not remembers:
-                self._conductor.settle(phone, Stage.DROPPED, Refusal.LATE)
+                self._rounds.settle(phone, Stage.DROPPED, Refusal.LATE)
 
-    def _fetch(self, phone: str, message: Fetch, now: float) -> None:
+    def _fetch(self, phone: str, message: messages.Fetch, now: float) -> None:
         round, assignment = self.round, self._unsettled(phone)
         current = message.version == self.offer.ref.version
         if round and assignment and message.version == assignment.invite.model.version:
@@ -156,7 +184,7 @@ class Coordinator:
         elif outcome := self.state.outcomes.get(phone):
             self._outbox.send(phone, outcome)
 
-    def _send_chunks(self, phone: str, model_data: bytes, fetch: Fetch, now: float) -> None:
+    def _send_chunks(self, phone: str, model_data: bytes, fetch: messages.Fetch, now: float) -> None:
         if now >= self._resent_since + 1:
             self._resent_since, self._resent = now, 0
         # Whoever is passed over asks again, except on a driver that loses nothing.
@@ -165,13 +193,13 @@ class Coordinator:
                 self._resent += 1
                 self._outbox.send(phone, chunk)
 
-    def _report(self, phone: str, report: Report) -> None:
+    def _report(self, phone: str, report: messages.Report) -> None:
         round, assignment = self.round, self._unsettled(phone, report.assignment)
         if round is None or assignment is None:
             self._refuse_settled(phone, report.assignment)
             return
         try:
-            check_report(report, assignment.invite, self._conductor.harvest.length)
+            check_report(report, assignment.invite, self._rounds.reports.length)
         except ProtocolError as error:
             self._reject(phone, error.reason)
             return
@@ -184,7 +212,7 @@ class Coordinator:
     def _refuse_settled(self, phone: str, number: int) -> None:
         """A phone that missed its outcome hears the same one again."""
         current = self.round.assignments.get(phone) if self.round else None
-        if current and current.invite.assignment == number and self._conductor.holds_outcome(current):
+        if current and current.invite.assignment == number and self._rounds.holds_outcome(current):
             return
         for outcome in (current and current.outcome, self.state.outcomes.get(phone)):
             if outcome and outcome.assignment == number:
@@ -193,28 +221,28 @@ class Coordinator:
         member = self.state.roster.members.get(phone)
         earlier = member is not None and member.invited > (current is not None) and number <= self.state.assignments
         refusal = Refusal.STALE if earlier else Refusal.UNINVITED
-        self._outbox.send(phone, Outcome(number, refusal))
+        self._outbox.send(phone, messages.Outcome(number, refusal))
         raise ProtocolError(refusal)
 
-    def _chunk(self, phone: str, chunk: Chunk, now: float) -> None:
+    def _chunk(self, phone: str, chunk: messages.Chunk, now: float) -> None:
         self.state.bytes_up += len(chunk.data)
         round, assignment = self.round, self._unsettled(phone, chunk.of)
         if round is None or assignment is None:
             return  # it was on its way when its assignment ended
         try:
             if complete := round.uploads.add(phone, chunk, now):
-                self._conductor.accept(phone, assignment, *complete)
+                self._rounds.accept(phone, assignment, *complete)
         except ProtocolError as error:
             self._reject(phone, error.reason)
 
-    def _masking(self, phone: str, message: Keys | Shares | Reveal) -> None:
+    def _masking(self, phone: str, message: messages.Keys | messages.Shares | messages.Reveal) -> None:
         # A round closes as soon as enough have revealed, so the others did nothing wrong.
-        if not self._conductor.hear(phone, message) and not isinstance(message, Reveal):
+        if not self._rounds.hear(phone, message) and not isinstance(message, messages.Reveal):
             self._refuse_settled(phone, message.assignment)
 
     def _unsettled(self, phone: str, number: int | None = None) -> Assignment | None:
         return self.round.unsettled(phone, number) if self.round else None
 
     def _reject(self, phone: str, refusal: Refusal) -> None:
-        self._conductor.settle(phone, Stage.REJECTED, refusal)
+        self._rounds.settle(phone, Stage.REJECTED, refusal)
         self._outbox.count(refusal)

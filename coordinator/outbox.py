@@ -1,13 +1,49 @@
-"""What a coordinator has to say since its driver last asked, and its counts of bytes and refusals."""
+"""What a coordinator has to say since its driver last asked, which is messages to send and rounds that have closed."""
 
-from fedkeys.broker.protocol.effects import Send
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fedkeys.broker.client.link import Send
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Chunk, Message
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.scores import Score
 
-Effect = Send | RoundRecord
+
+class SimulatedTotals(NamedTuple):
+    """What only a simulation can measure, from the start of the run."""
+
+    simulated_seconds: float
+    training_seconds: float
+    chars_computed: int
+
+
+@dataclass(frozen=True)
+class ClosedRound:
+    """Tells the driver that a round has closed, with the fields of its record that the coordinator knows."""
+
+    number: int
+    cohort_accuracy: float | None
+    counts: Mapping[str, Any]
+
+    def record(
+        self, wall_seconds: float, score: Score | None = None, totals: SimulatedTotals | None = None
+    ) -> RoundRecord:
+        """Make the round's record, with what the driver has measured."""
+        return RoundRecord(
+            round=self.number,
+            cohort_accuracy=self.cohort_accuracy,
+            accuracy=score.accuracy if score else None,
+            bits_per_char=score.bits_per_char if score else None,
+            wall_seconds=wall_seconds,
+            **{**self.counts, **(totals._asdict() if totals else {})},
+        )
+
+
+Effect = Send | ClosedRound
 
 
 class Outbox:
@@ -24,8 +60,8 @@ class Outbox:
         self._effects += [Send(self._topics.model, chunk) for chunk in chunks]
         self._state.bytes_down += listeners * sum(len(chunk.data) for chunk in chunks)
 
-    def record(self, record: RoundRecord) -> None:
-        self._effects.append(record)
+    def announce(self, closed: ClosedRound) -> None:
+        self._effects.append(closed)
 
     def count(self, refusal: Refusal) -> None:
         self._state.refusals[refusal] = self._state.refusals.get(refusal, 0) + 1

@@ -4,26 +4,29 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from fedkeys.algorithms import fedavg
+from fedkeys.algorithms.interface import Aggregator, Selection, ServerStep, Weighting
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.algorithm.average import Weighting, as_reported
-from fedkeys.coordinator.algorithm.corrections import Corrections
-from fedkeys.coordinator.algorithm.selection import Selection, at_random
-from fedkeys.coordinator.algorithm.server_step import ServerStep, sgd
+from fedkeys.coordinator.privacy.noise import Noise
 
 
 @dataclass(frozen=True)
-class Algorithm:
-    """Selection × local work × a weight for each report × a server step. The defaults are FedAvg."""
+class Strategy:
+    """The server's half of an algorithm, with the run's settings filled in. The defaults are FedAvg."""
 
-    selection: Selection = at_random
+    selection: Selection = fedavg.at_random
     local_work: Callable[[int], LocalWork] = lambda _round: LocalWork()
     max_weight: int = limits.REPORT_WEIGHT
     """Phones weigh a report by its length of text, up to this. So at 1, all weigh the same."""
-    corrections: Corrections = field(default_factory=Corrections)
-    weighting: Weighting = as_reported
-    server_step: ServerStep = sgd
+    correct_steps: bool = False
+    """Fast phones take more steps when timed: scale each change to the usual number (FedNova, Wang et al. 2020)."""
+    correct_rates: bool = False
+    """Some phones report more often: weigh each by the inverse of its rate (after FedAU, Wang and Ji 2024)."""
+    weighting: Weighting = lambda contribution: contribution.weight
+    aggregator: Callable[[int], Aggregator] = fedavg.WeightedMean
+    server_step: ServerStep = fedavg.server_step
     server_lr: Callable[[int], float] = lambda _round: 1.0
     weight_decay: float = 0.0
     averaging: float = 0.0
@@ -34,7 +37,7 @@ class Algorithm:
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds of the driver's clock."""
+    """How long a coordinator waits, in seconds of the driver's clock."""
 
     deadline: float
     pause: float = 0.0
@@ -50,10 +53,12 @@ class Timing:
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that decides how a coordinator runs its rounds."""
+
     rounds: int
     timing: Timing
-    algorithm: Algorithm = field(default_factory=Algorithm)
-    cohort: int | None = 10
+    strategy: Strategy = field(default_factory=Strategy)
+    cohort: int | None = None
     fraction: float | None = None
     fleet_size: int | None = None
     """What `fraction` is a fraction of. None: the phones heard of so far."""
@@ -63,10 +68,12 @@ class Plan:
     """Phones work on across rounds."""
     secure: bool = False
     """Reports are masked, which rules out `buffered`."""
+    noise: Noise | None = None
     encoding: Encoding = Encoding.FP32
     seed: int = 0
 
     def wanted(self, heard_of: int) -> int:
+        """Give the number of reports that a round wants."""
         if self.fraction is not None:
             return max(1, round(self.fraction * (self.fleet_size or heard_of)))
         return self.cohort or 1

@@ -4,12 +4,12 @@ import math
 
 import msgspec
 
+from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import CheckIn, Report
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.algorithm.selection import Candidate
 
 
 class Member(msgspec.Struct, gc=False):
@@ -34,7 +34,7 @@ class Member(msgspec.Struct, gc=False):
         return Candidate(name, self.invited, self.reported, self.passes, self.text_size, self.loss)
 
     def count_invitation(self, work: LocalWork) -> None:
-        """Passes count when asked for. Otherwise phones too slow ever to report would stay first in line."""
+        """Count an invitation and its passes now, or phones too slow ever to report would stay first in line."""
         self.invited, self.standing = self.invited + 1, Standing.TRAINING
         self.passes += self.passes_asked(work)
 
@@ -49,7 +49,7 @@ class Roster(msgspec.Struct):
     """Accepted ones, of all members."""
 
     def count_report(self, phone: str, work: LocalWork, report: Report | None = None) -> None:
-        """A masked report tells nothing more than that it came."""
+        """Count an accepted report. A masked one tells nothing more than that it came."""
         member, chars = self.members[phone], report.chars if report else 0
         member.loss = report.loss if report and chars else None
         member.reported, self.reports = member.reported + 1, self.reports + 1
@@ -59,7 +59,7 @@ class Roster(msgspec.Struct):
             member.connection = None
 
     def check_in(self, phone: str, message: CheckIn) -> bool:
-        """Whether the connection is a new one."""
+        """Enter a phone, and tell whether its connection is a new one."""
         if phone not in self.members and len(self.members) >= limits.PHONES:
             raise ProtocolError(Refusal.TOO_MANY_PHONES)
         member = self.members.setdefault(phone, Member())
@@ -68,7 +68,7 @@ class Roster(msgspec.Struct):
         return new
 
     def leave(self, phone: str, connection: str) -> bool:
-        """Whether the will was that of the current connection, and not a straggler from an earlier one."""
+        """Mark a phone as gone, and say so, unless the will is a straggler from an earlier connection."""
         member = self.members.get(phone)
         if member is None or member.connection != connection:
             return False

@@ -7,48 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedkeys.api import simulate
-    from fedkeys.broker.protocol.progress import RoundRecord
-    from fedkeys.broker.protocol.work import LocalWork
-    from fedkeys.config import Config
-    from fedkeys.coordinator.algorithm.average import Contribution
-    from fedkeys.coordinator.algorithm.selection import Candidate
-    from fedkeys.device_sim.fleet.hardware import Hardware
-    from fedkeys.device_sim.keyboard import Keyboard
-    from fedkeys.errors import InputError, RunError
-    from fedkeys.models.symbols import SYMBOLS
-    from fedkeys.recording.recorder import Summary
+    from fedkeys.algorithms.interface import Candidate as Candidate
+    from fedkeys.algorithms.interface import Contribution as Contribution
+    from fedkeys.api import simulate as simulate
+    from fedkeys.broker.protocol.progress import RoundRecord as RoundRecord
+    from fedkeys.broker.protocol.work import LocalWork as LocalWork
+    from fedkeys.config import Config as Config
+    from fedkeys.device_sim.fleet.hardware import Hardware as Hardware
+    from fedkeys.device_sim.keyboard import Keyboard as Keyboard
+    from fedkeys.errors import InputError as InputError
+    from fedkeys.errors import RunError as RunError
+    from fedkeys.models.symbols import SYMBOLS as SYMBOLS
+    from fedkeys.recording.summary import Summary as Summary
 
     __version__: str
 
-__all__ = [
-    "SYMBOLS",
-    "Candidate",
-    "Config",
-    "Contribution",
-    "Hardware",
-    "InputError",
-    "Keyboard",
-    "LocalWork",
-    "RoundRecord",
-    "RunError",
-    "Summary",
-    "simulate",
-]
 _HOMES = {
     "SYMBOLS": "models.symbols",
-    "Candidate": "coordinator.algorithm.selection",
+    "Candidate": "algorithms.interface",
     "Config": "config",
-    "Contribution": "coordinator.algorithm.average",
+    "Contribution": "algorithms.interface",
     "Hardware": "device_sim.fleet.hardware",
     "InputError": "errors",
     "Keyboard": "device_sim.keyboard",
     "LocalWork": "broker.protocol.work",
     "RoundRecord": "broker.protocol.progress",
     "RunError": "errors",
-    "Summary": "recording.recorder",
+    "Summary": "recording.summary",
     "simulate": "api",
 }
+__all__ = list(_HOMES)
 
 
 def _load(name: str) -> Any:

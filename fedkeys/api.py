@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from fedkeys.algorithms.interface import Selection, ServerStep, Weighting
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.coordinator.algorithm.average import Weighting
-from fedkeys.coordinator.algorithm.selection import Selection
-from fedkeys.coordinator.algorithm.server_step import ServerStep
+from fedkeys.config.checks import refuse_unused
+from fedkeys.config.parts import NextSession, Parts, Texts, VaryWork, checked_part
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.errors import InputError
 from fedkeys.recording.observer import Observer
-from fedkeys.recording.recorder import Summary
-from fedkeys.setup import parts
-from fedkeys.setup.replacing import refuse_unused
+from fedkeys.recording.summary import Summary
 from fedkeys.setup.tasks import run_to_end
-from fedkeys.simulation.run import Phones, run_federation
+from fedkeys.simulation.run import run_federation
 
 if TYPE_CHECKING:
     from torch import nn
@@ -26,13 +24,13 @@ def simulate(
     config: Config | None = None,
     *,
     selection: Selection | None = None,
-    local_work: parts.VaryWork | None = None,
+    local_work: VaryWork | None = None,
     weighting: Weighting | None = None,
     server_step: ServerStep | None = None,
     server_lr: Callable[[int], float] | None = None,
     network: "Callable[[], nn.Module] | None" = None,
-    texts: parts.Texts | None = None,
-    availability: parts.NextSession | None = None,
+    texts: Texts | None = None,
+    availability: NextSession | None = None,
     hardware: Callable[[int], Hardware] | None = None,
     on_round: Callable[[RoundRecord], object] | None = None,
     stop_when: Callable[[RoundRecord], bool] | None = None,
@@ -58,23 +56,13 @@ def simulate(
             if on_round:
                 on_round(record)
 
-    algorithm = parts.checked_algorithm(
-        selection=selection,
-        local_work=local_work,
-        weighting=weighting,
-        server_step=server_step,
-        server_lr=server_lr,
-    )
-    phones = Phones(
-        None if texts is None else parts.checked_texts(texts),
-        None if availability is None else parts.OwnAvailability(availability),
-        None if hardware is None else parts.checked_hardware(hardware),
-        None if network is None else parts.checked_network(network),
-    )
-    config = config or Config()
-    refuse_unused(config, [*algorithm, *phones.replaced])
+    phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network}
+    server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
+    given = {**server, "local_work": local_work, **phones}
+    parts, config = Parts(**{name: checked_part(name, part) for name, part in given.items()}), config or Config()
+    refuse_unused(config, parts.names)
     try:
-        summary = run_to_end(run_federation(config, Watcher(), phones, None, stop_when, **algorithm))
+        summary = run_to_end(run_federation(config, Watcher(), parts, stop_when=stop_when))
     except BrokerError as error:
         raise InputError(str(error)) from error
     if summary["stopped"] == "interrupted":

@@ -9,7 +9,7 @@ from fedkeys.errors import InputError
 
 
 def require_extra(extra: str, *modules: str, needed_by: str) -> None:
-    """Refuses, unless all the `modules` that the extra brings are there. They aren't imported."""
+    """Refuse to go on unless all the `modules` that the extra brings are there. They aren't imported."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{needed_by} needs the extra '{extra}'. Install it with: {_install_command(extra)}")
 

@@ -1,13 +1,20 @@
-"""Reading and writing small files."""
+"""Read a small text file, replace a file atomically, and lock a folder."""
 
 import codecs
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from fedkeys.errors import InputError
 
+LOCK = ".lock"
+
 
 def read_text(path: Path) -> str:
-    """A small text file, as editors on any system save it."""
+    """Read a small text file, as editors on any system save it."""
     try:
         raw = path.read_bytes()
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
@@ -15,3 +22,29 @@ def read_text(path: Path) -> str:
         raise InputError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from error
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
+    """Give a file to write, which then takes the place of `path`, whole or not at all. Hold the folder's lock."""
+    unfinished = path.with_name(".unfinished")
+    try:
+        unfinished.unlink(missing_ok=True)
+        unfinished.touch(mode)
+        yield unfinished
+        with unfinished.open("ab") as file:
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def locked(folder: Path, *, wait: bool = False) -> AbstractContextManager[object]:
+    """Become a folder's only writer, until the end of the `with` block. The folder is made if need be."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / LOCK, timeout=-1 if wait else 0).acquire()
+    except Timeout:
+        raise InputError(f"Another fedkeys is writing to {folder}. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"Can't write in {folder}: {error.strerror}.") from error

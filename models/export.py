@@ -87,7 +87,7 @@ def export_onnx(weights: Weights, *, int8: bool = True) -> bytes:
 
 
 def keyboard_model(nodes: list[NodeProto], constants: list[TensorProto], state_size: int) -> bytes:
-    """`tokens` [time, batch] and `state` [batch, S] in; `logits` and `next_state` out."""
+    """Wrap nodes as a model: `tokens` [time, batch] and `state` [batch, S] in; `logits` and `next_state` out."""
     value, real = helper.make_tensor_value_info, TensorProto.FLOAT
     inputs = [value("tokens", TensorProto.INT64, ["time", "batch"]), value("state", real, ["batch", state_size])]
     outputs = [value("logits", real, ["time", "batch", SYMBOLS]), value("next_state", real, ["batch", state_size])]

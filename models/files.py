@@ -20,3 +20,11 @@ def keyboard_file(run_or_onnx: Path) -> Path:
     if run_or_onnx.is_dir() and not (run_or_onnx / KEYBOARD).exists():
         raise InputError(f"{run_or_onnx} holds no {KEYBOARD}. Is it a run's folder?")
     return run_or_onnx / KEYBOARD if run_or_onnx.is_dir() else run_or_onnx
+
+
+def weights_in(run: Path) -> Path:
+    """Find the weights that `--init` names, by a run's folder or either of its model files."""
+    file = run.with_name(WEIGHTS) if run.suffix == ".onnx" else run if run.is_file() else run / WEIGHTS
+    if not file.exists():
+        raise InputError(f"--init takes a run's folder, and there is no {file}.")
+    return file

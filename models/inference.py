@@ -45,7 +45,7 @@ class OnnxModel:
         return np.zeros((batch, self._state_size), np.float32)
 
     def run(self, tokens: Tokens, state: Array) -> tuple[Array, Array]:
-        """Logits [time, batch, symbols], and the state after the last token."""
+        """Compute the logits [time, batch, symbols], and the state after the last token."""
         logits, next_state = self._session.run(["logits", "next_state"], {"tokens": tokens, "state": state})
         return logits, next_state
 

@@ -16,14 +16,14 @@ class Network(nn.Module):
         self.state_size = 2 * architecture.layers * architecture.hidden
 
     def forward(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """From tokens [time, batch] and a state [batch, S], logits [time, batch, symbols] and the next state."""
+        """Map tokens [time, batch] and a state [batch, S] to logits [time, batch, symbols] and the next state."""
         outputs, cells = state.reshape(-1, self.lstm.num_layers, 2, self.lstm.hidden_size).permute(2, 1, 0, 3)
         flow, last = self.lstm(self.embedding(tokens), (outputs.contiguous(), cells.contiguous()))
         return self.output(flow), torch.stack(last).permute(2, 1, 0, 3).flatten(1)
 
 
 def from_zero_state(network: nn.Module, tokens: Tensor) -> Tensor:
-    """The logits."""
+    """Compute the logits for tokens that begin a text."""
     size = network.state_size
     assert isinstance(size, int)
     logits: Tensor = network(tokens, torch.zeros(tokens.shape[1], size, device=tokens.device))[0]

@@ -15,7 +15,7 @@ _SYMBOLS_AT_ONCE = 512
 
 
 class Score(msgspec.Struct, frozen=True):
-    """Sums rather than means, so that scores add up with the right weights."""
+    """Counts symbols, right guesses and bits. They are sums, so that scores add up with the right weights."""
 
     symbols: int = 0
     correct: int = 0
@@ -38,7 +38,7 @@ def score_messages(model: OnnxModel, messages: Sequence[bytes]) -> Score:
 
 
 def score_texts(model: OnnxModel, texts: Sequence[Sequence[bytes]]) -> list[Score]:
-    """A score for each. Their messages share batches, by length, since one person seldom fills a batch."""
+    """Score each text. Their messages share batches, by length, since one person seldom fills a batch."""
     owned = [(owner, message) for owner, text in enumerate(texts) for message in text]
     owned.sort(key=lambda pair: -len(pair[1]))
     sums = np.zeros((len(texts), 3))

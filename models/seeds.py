@@ -7,6 +7,6 @@ import numpy as np
 
 
 def generator(seed: int, purpose: str, *keys: int | str) -> np.random.Generator:
-    """The generator for one purpose, keyed further by such things as a phone and an assignment."""
+    """Make the generator for one purpose, keyed further by such things as a phone and an assignment."""
     digest = hashlib.sha256(json.dumps([seed, purpose, *keys]).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest[:16], "little"))

@@ -14,7 +14,7 @@ Tokens = NDArray[np.int64]
 
 
 def normalise(text: str) -> str:
-    """NFC, with any lone surrogate replaced so that the text can be encoded."""
+    """Convert to NFC, with any lone surrogate replaced so that the text can be encoded."""
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
 
@@ -23,14 +23,14 @@ def to_bytes(text: str) -> bytes:
 
 
 def stream(messages: Sequence[bytes]) -> Tokens:
-    """The messages in a row, with a boundary before, between and after them."""
+    """Join the messages, with a boundary before, between and after them."""
     tokens = np.frombuffer(b"\0".join([b"", *messages, b""]), np.uint8).astype(np.int64)
     tokens[np.cumsum([0, *(len(message) + 1 for message in messages)])] = BOUNDARY
     return tokens
 
 
 def padded(rows: Sequence[Tokens]) -> Tokens:
-    """Rows of any length as one [time, batch] array."""
+    """Stack rows of any length as one [time, batch] array."""
     batch = np.full((max(map(len, rows)), len(rows)), PADDING, np.int64)
     for column, row in enumerate(rows):
         batch[: len(row), column] = row

@@ -48,7 +48,7 @@ class Architecture(msgspec.Struct, frozen=True):
 
     @classmethod
     def fitting(cls, shapes: Shapes) -> "Architecture | None":
-        """None for another network's."""
+        """Find the LSTM that has these shapes, or None for another network's."""
         embedding, hidden = ((shapes.get(name) or (0,))[-1] for name in ("embedding.weight", "output.weight"))
         guess = cls(embedding, hidden, layers=sum(name.startswith("lstm.weight_hh") for name in shapes))
         return guess if guess.layers and guess.shapes == shapes else None
@@ -76,18 +76,18 @@ def flatten(weights: Weights) -> Array:
 
 
 def unflatten(vector: Array, shapes: Shapes) -> Weights:
-    """Named views of a flat vector."""
+    """Give named views of a flat vector."""
     pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
     return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
 
 
 def is_inner_matrix(tensor: Array) -> bool:
-    """Not a bias, nor a table with a row for each symbol."""
+    """Tell whether a tensor is a matrix, other than a table with a row for each symbol."""
     return tensor.ndim == 2 and len(tensor) != SYMBOLS
 
 
 def initial_weights(architecture: Architecture, seed: int, forget_bias: float = 0.0, gain: float = 1.0) -> Weights:
-    """Glorot and orthogonal matrices: with torch's defaults, federated training barely starts.
+    """Draw Glorot and orthogonal matrices: with torch's defaults, federated training barely starts.
 
     `gain` scales the matrices that symbols enter and leave by.
     """
@@ -121,7 +121,7 @@ def weights_file(weights: Weights) -> bytes:
 
 
 def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
-    """Of a network of these shapes. Without them, of the built-in LSTM at any size."""
+    """Read the weights of a network of these shapes or, without any, of the built-in LSTM at any size."""
     try:
         with path.open("rb"), safetensors.safe_open(path, "numpy") as file:  # the first gives the plainer error
             format = int((file.metadata() or {}).get(_FORMAT_KEY, FORMAT))

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fedkeys.config.settings import flag
+from fedkeys.config.options import flag
 from peers.adapters.job import FINISHED, METRICS, VARIABLE, Job
 from peers.recipe import RECIPE
 from peers.stopwatch import BenchError, Timing, watch

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from fedkeys import Config
+from fedkeys.algorithms.fedavg import at_random
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.defaults import with_defaults
-from fedkeys.coordinator.algorithm.selection import at_random
+from fedkeys.config.resolve import local_work, lstm_for, population_for
 from fedkeys.device_sim.data.text import Population, phone_texts
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import PADDING
 from fedkeys.models.weights import initial_weights
-from fedkeys.setup import coordinator as wiring
-from fedkeys.setup.model import lstm_for
 from peers.adapters.workload import EXAMPLES, PLAN, START, Task, Workload
 
 TARGET = 0.54
@@ -44,13 +43,13 @@ _STEP_OVERHEAD = 4
 
 @cache
 def population(corpus: str) -> Population:
-    return wiring.population_for(Config(corpus=corpus))
+    return population_for(Config(corpus=corpus))
 
 
 def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
     """Draws the cohorts and batches as a run with this seed does. `likeness.py` checks that it did."""
     config = with_defaults(Config(**RECIPE | changed))
-    work, texts = wiring.local_work(config), phone_texts(population(config.corpus), None, "person", seed)
+    work, texts = local_work(config.given()), phone_texts(population(config.corpus), None, "person", seed)
     cohorts, rows, assignment = [], [], 0
     for number in range(1, rounds + 1):
         tasks = []
@@ -64,7 +63,7 @@ def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
         cohorts.append(sorted(tasks, key=lambda task: -task.cost))
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / EXAMPLES, _padded(rows, work))
-    np.savez(folder / START, **initial_weights(lstm_for(config).architecture, seed))
+    np.savez(folder / START, **initial_weights(lstm_for(config.given()).architecture, seed))
     plan = {"batch_size": work.batch_size, "learning_rate": work.learning_rate, "clip": work.clip, "padding": PADDING}
     (folder / PLAN).write_text(json.dumps(plan | {"rounds": cohorts}))
     return Workload(folder)

@@ -44,7 +44,7 @@ class Address:
 
 
 def parse_addresses(urls: str) -> tuple[Address, ...]:
-    """One URL, or those of a cluster's nodes with commas between them."""
+    """Parse one URL, or those of a cluster's nodes with commas between them."""
     # A password may hold a comma, and a login is the fault to name.
     addresses = tuple(dict.fromkeys(Address.parse(url.strip()) for url in ([urls] if "@" in urls else urls.split(","))))
     if len({address.tls for address in addresses}) > 1:
@@ -59,7 +59,7 @@ class Login:
 
 
 def tls_context(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
-    """Checks the broker's certificate and host name: against `ca_file`, or else the system's authorities."""
+    """Set TLS up to check the broker's certificate and name: against `ca_file`, or the system's authorities."""
     try:
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:

@@ -27,7 +27,7 @@ class Cluster:
         return ",".join(map(str, self.nodes))
 
     async def dial(self, client_id: str, will: Will | None, on_message: OnMessage) -> Link:
-        """Tries each node once. A refusal ends it, since the nodes share their logins."""
+        """Try each node once. A refusal ends it, since the nodes share their logins."""
         failures: dict[Address, BrokerAbsent] = {}
         for node in self._order_for(client_id):
             try:

@@ -1,7 +1,10 @@
-"""One connection to a broker, real or in memory."""
+"""One connection to a broker, real or in memory, and what a state machine asks its driver to do with it."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+from fedkeys.broker.protocol.messages import Message
 
 
 class Will(NamedTuple):
@@ -14,20 +17,20 @@ OnMessage = Callable[[str, bytes], None]
 
 
 class Link(Protocol):
-    """A link is used once: after it is lost, dial again."""
+    """Carries messages over one connection. After it is lost, dial again."""
 
     async def subscribe(self, topic: str) -> None:
-        """Returns once the broker has agreed."""
+        """Subscribe, and wait until the broker has agreed."""
 
     def unsubscribe(self, topic: str) -> None: ...
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None: ...
 
     async def flush(self) -> None:
-        """Returns once the broker has everything published so far."""
+        """Wait until the broker has everything published so far."""
 
     async def lost(self) -> None:
-        """Returns when the connection has ended, for whatever reason."""
+        """Wait until the connection has ended, for whatever reason."""
 
     def close(self) -> None:
         """Say goodbye, so that no will fires."""
@@ -38,3 +41,19 @@ class Link(Protocol):
 
 Dial = Callable[[str, Will | None, OnMessage], Awaitable[Link]]
 """Connects with a client id, and returns once the broker has accepted."""
+
+
+@dataclass(frozen=True)
+class Send:
+    topic: str
+    message: Message
+
+
+@dataclass(frozen=True)
+class Subscribe:
+    topic: str
+
+
+@dataclass(frozen=True)
+class Unsubscribe:
+    topic: str

@@ -31,7 +31,7 @@ class MqttBroker:
     login: Login | None = None
     tls: ssl.SSLContext | None = None
     ours: bool = False
-    """A simulation's own, on loopback: connecting takes no time, and the courier confirms every delivery itself."""
+    """A simulation's own, on loopback: connecting takes no time, and its transport confirms every delivery itself."""
 
     async def dial(self, client_id: str, will: Will | None, on_message: OnMessage) -> "MqttLink":
         client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=True, reconnect_on_failure=False)

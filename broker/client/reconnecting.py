@@ -23,8 +23,8 @@ async def _subscribe(link: Link, topic: str) -> None:
     return await link.subscribe(topic)
 
 
-class SteadyLink:
-    """What is published while the broker is away is dropped: the protocol asks again for what it needs."""
+class ReconnectingLink:
+    """Keeps a connection up. What is published while it is down is dropped, and the protocol asks again."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class SteadyLink:
         self.up = asyncio.Event()
 
     async def connect(self) -> None:
-        """One attempt, for those who would rather fail than wait."""
+        """Dial once, for those who would rather fail than wait."""
         self._link = link = await self._dial(self._client_id, self._will(), self._on_message)
         try:
             subscribed: set[str] = set()
@@ -62,7 +62,7 @@ class SteadyLink:
         self._on_up()
 
     async def keep_connected(self) -> None:
-        """Runs until it is cancelled, or raises BrokerRefused."""
+        """Dial whenever the link is down, until cancelled or refused with BrokerRefused."""
         wait = _FIRST_WAIT
         while True:
             try:
@@ -97,7 +97,7 @@ class SteadyLink:
             self._link.publish(topic, payload, retain=retain)
 
     async def flushed(self, seconds: float) -> bool:
-        """Whether the broker confirmed, in time, everything published on this connection."""
+        """Tell whether the broker confirmed, in time, everything published on this connection."""
         with suppress(BrokerAbsent, TimeoutError):
             async with asyncio.timeout(seconds):
                 if self._link:

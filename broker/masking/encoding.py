@@ -1,18 +1,72 @@
-"""A phone's change and counts as whole numbers on a shared scale, and their sum as real numbers again."""
+"""A phone's change and counts as whole numbers that wrap around, and their sum as real numbers again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from fedkeys.broker.masking.keys import Mask
-from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.masking.words import Words
+from fedkeys.broker.masking.scale import HEAD_BYTES, TALLIES, Scale
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.tensors import norm
+from fedkeys.broker.protocol.transfers import norm
+
+_AES_BLOCK = 16
+
+
+class Words:
+    """Views a buffer as 64-bit tallies, a 64-bit check and a word for each weight, all little-endian."""
+
+    def __init__(self, data: bytes | bytearray | memoryview, bits: int) -> None:
+        self.data, self._bits = data, bits
+        self._head = np.frombuffer(data, "<u8", TALLIES + 1)
+        self._body = np.frombuffer(data, f"<u{bits // 8}", offset=HEAD_BYTES)
+
+    @classmethod
+    def zeros(cls, length: int, bits: int) -> "Words":
+        return cls(bytearray(HEAD_BYTES + length * bits // 8), bits)
+
+    @classmethod
+    def of(cls, tallies: Sequence[int], values: NDArray[np.floating], bits: int) -> "Words":
+        """Pack tallies and values, which must be whole numbers already."""
+        words = cls.zeros(len(values), bits)
+        words.values[:] = values
+        words._head[:] = np.array([*tallies, words._checksum()], np.uint64)
+        return words
+
+    @property
+    def tallies(self) -> list[int]:
+        return [int(word) for word in self._head[:TALLIES]]
+
+    @property
+    def values(self) -> NDArray[np.signedinteger]:
+        return self._body.view(f"<i{self._bits // 8}")
+
+    @property
+    def intact(self) -> bool:
+        """True of any sum of plain reports. False once a mask is left over or a word has changed by accident."""
+        return int(self._head[TALLIES]) == self._checksum()
+
+    def add(self, other: "Words", subtract: bool = False) -> None:
+        operation = np.subtract if subtract else np.add
+        operation(self._head, other._head, out=self._head)
+        operation(self._body, other._body, out=self._body)
+
+    def apply(self, masks: Iterable[Mask]) -> None:
+        """Add or subtract masks, in place. Each is the AES-CTR key stream of its seed."""
+        zeros, stream = bytes(len(self.data)), bytearray(len(self.data) + _AES_BLOCK)
+        random = Words(memoryview(stream)[:-_AES_BLOCK], self._bits)
+        for mask in masks:
+            Cipher(algorithms.AES(mask.seed), modes.CTR(bytes(_AES_BLOCK))).encryptor().update_into(zeros, stream)
+            self.add(random, mask.subtract)
+
+    def _checksum(self) -> int:
+        # In the top bits it wraps as the words do, so the sum of checks tells no more than the sum of words.
+        return int(self._body.sum(dtype=self._body.dtype)) << (64 - self._bits)
+
 
 _LOSS_UNITS = 2**16
 _PEAK_UNITS = 2**40
@@ -44,14 +98,14 @@ class Total:
     """The mean of the phones' largest entries, before clamping."""
 
     def mean(self) -> NDArray[np.float32] | None:
-        """None if nothing had any weight."""
+        """Give the weighted mean change, or None if nothing had any weight."""
         return (self.change / self.shares).astype(np.float32) if self.shares else None
 
 
 def masked_report(
     change: NDArray[np.float32], tallies: Tallies, scale: Scale, masks: Sequence[Mask], rng: np.random.Generator
 ) -> bytes:
-    """Clips, weights, rounds and masks. Two different reports under the same masks would show their difference."""
+    """Clip, weight, round and mask a change. Two reports under the same masks would show their difference."""
     exact = change.astype(np.float64) if scale.strict or scale.bits > 16 else change
     length = math.sqrt(np.square(exact).sum()) if scale.strict else norm(change)
     if not math.isfinite(length + tallies.nats + tallies.bits):
@@ -74,7 +128,7 @@ def masked_report(
 
 
 def total_of(words: Words, scale: Scale, reports: int) -> Total | None:
-    """None if no honest phones could have sent this sum."""
+    """Decode an unmasked sum, or give None if no honest phones could have sent it."""
     weight, chars, steps, scored, correct, nats, bits, peaks = words.tallies
     if not words.intact or weight > reports * scale.max_weight or correct > scored:
         return None

@@ -9,33 +9,33 @@ FEWEST_REPORTS = 3
 
 
 def least_reports(phones: int) -> int:
-    """No sum of fewer reports is unmasked: 5 of 13."""
+    """Give the fewest reports whose sum may be unmasked: 5 of 13."""
     return max(FEWEST_REPORTS, math.ceil(phones / 3))
 
 
 def least_shares(holders: int) -> int:
-    """Shares that recover a secret: 7 of 13. Each holder gives one kind, so a majority rules out the other kind."""
+    """Give the shares that recover a secret: 7 of 13. Each holder gives one kind, so a majority bars the other."""
     return holders // 2 + 1
 
 
 @dataclass(frozen=True)
-class Circle:
-    """A Harary graph: seats in a circle, each joined to those within `reach` on either side."""
+class HararyGraph:
+    """Joins seats in a circle, each to those within `reach` on either side."""
 
     seats: int
     reach: int
 
     @classmethod
-    def of(cls, seats: int) -> "Circle":
-        """Complete up to 19 seats. Then 30 neighbours among 130, and 42 among 1,300."""
+    def of(cls, seats: int) -> "HararyGraph":
+        """Make the usual graph: complete up to 19 seats, then 30 neighbours among 130, and 42 among 1,300."""
         return cls(seats, math.ceil(2 * math.log2(seats)))
 
     def around(self, seat: int) -> set[int]:
-        """A seat and its neighbours."""
+        """Give a seat and its neighbours."""
         return {(seat + step) % self.seats for step in range(-self.reach, self.reach + 1)}
 
     def connects(self, seats: Set[int]) -> bool:
-        """If it doesn't, masks cancel within each part, and unmasking would show each part's sum."""
+        """Tell whether these seats are connected. If not, unmasking would show the sum of each part."""
         order = sorted(seats)
         gaps = ((after - before) % self.seats for before, after in zip(order, order[1:] + order[:1], strict=True))
         return sum(gap > self.reach for gap in gaps) <= 1

@@ -36,7 +36,7 @@ class KeyPair:
             raise ProtocolError(Refusal.MALFORMED, "an unusable public key") from error
 
     def mask(self, seat: int, neighbour: int, public: bytes) -> Mask:
-        """The neighbour works out the opposite one."""
+        """Derive the mask for a neighbour, who works out the opposite one."""
         return Mask(self.agree(public, f"mask {min(seat, neighbour)} {max(seat, neighbour)}"), seat > neighbour)
 
 

@@ -15,12 +15,11 @@ from typing import TypeVar
 import numpy as np
 
 from fedkeys.broker.masking import shamir
-from fedkeys.broker.masking.encoding import Total, total_of
-from fedkeys.broker.masking.graph import Circle, least_reports, least_shares
+from fedkeys.broker.masking.encoding import Total, Words, total_of
+from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, own_mask
 from fedkeys.broker.masking.messages import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.masking.words import Words
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 _Question = TypeVar("_Question")
@@ -49,7 +48,7 @@ class MaskedSum:
         self._keys: dict[str, PublicKeys] = {}
         self._names: list[str] = []
         self._seats: dict[str, int] = {}
-        self._circle = Circle(0, 0)
+        self._circle = HararyGraph(0, 0)
         self._shares: dict[int, Shares] = {}
         self._survivors: set[int] = set()
         self._revealed: dict[int, dict[int, bytes]] = {}
@@ -64,9 +63,9 @@ class MaskedSum:
         self._heard(phone)
 
     def introduce(
-        self, rng: np.random.Generator, graph: Callable[[int], Circle] = Circle.of
+        self, rng: np.random.Generator, graph: Callable[[int], HararyGraph] = HararyGraph.of
     ) -> dict[str, Neighbourhood]:
-        """Seats the phones at random. The seating is no secret, so a seeded `rng` will do."""
+        """Seat the phones at random. The seating is no secret, so a seeded `rng` will do."""
         self._end(Collecting.KEYS, least_reports(len(self._keys)))
         names = sorted(self._keys)
         self._names = [names[index] for index in rng.permutation(len(names))]
@@ -92,7 +91,7 @@ class MaskedSum:
         })  # fmt: skip
 
     def add_report(self, phone: str, data: bytes) -> None:
-        """There is no taking it back: the phone is a survivor, even if it then vanishes."""
+        """Add a report for good: its phone is a survivor, even if it then vanishes."""
         self._expect(phone, Collecting.REPORTS)
         if len(data) != len(self._sum.data):
             raise ProtocolError(Refusal.WRONG_SHAPE)
@@ -101,7 +100,7 @@ class MaskedSum:
         self._heard(phone)
 
     def close(self) -> dict[str, Survivors]:
-        """Asks late phones too, since they hold shares like any other."""
+        """Take no more reports, and ask for shares. Late phones are asked too, since they hold some."""
         self._end(Collecting.REPORTS, least_reports(len(self._names)))
         if not self._circle.connects(self._survivors):
             raise RoundDropped("the phones that reported fall into separate groups")

@@ -26,7 +26,7 @@ class PublicKeys(msgspec.Struct, frozen=True):
 
 
 class Neighbourhood(msgspec.Struct, frozen=True):
-    """The thresholds follow from its size, so a phone works them out for itself."""
+    """Tells a phone its seat and its neighbours' keys. It works the thresholds out from their number."""
 
     seat: Seat
     keys: Annotated[dict[Seat, PublicKeys], _FEW]

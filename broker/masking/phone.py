@@ -31,7 +31,7 @@ class PhoneMasking(msgspec.Struct):
 
     @classmethod
     def start(cls) -> "PhoneMasking":
-        """New secrets from the operating system. They must serve for one assignment only."""
+        """Draw new secrets from the operating system. They must serve for one assignment only."""
         channel, pairing, own = shamir.new_secret(), shamir.new_secret(), shamir.new_secret()
         return cls(PublicKeys(KeyPair(channel).public, KeyPair(pairing).public, commitment(own)), channel, pairing, own)
 
@@ -54,7 +54,7 @@ class PhoneMasking(msgspec.Struct):
         return self.sent
 
     def masks(self, shares: Shares) -> list[Mask]:
-        """What `masked_report` needs: the phone's own mask, and one for each neighbour whose shares came."""
+        """Derive the phone's own mask, and one for each neighbour whose shares came."""
         if self.neighbourhood is None:
             raise ProtocolError(Refusal.MALFORMED, "shares before a neighbourhood")
         me, keys = self.neighbourhood.seat, self.neighbourhood.keys

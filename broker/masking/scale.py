@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from fedkeys.broker.masking.words import HEAD_BYTES
 from fedkeys.broker.protocol import limits
 
+TALLIES = 8
+HEAD_BYTES = 8 * (TALLIES + 1)
 # 16 bits leave each of 16 phones 2,047 steps on either side of zero.
 _NARROW_COHORT = 16
 _PEAK_HEADROOM = 1.5
@@ -33,14 +34,14 @@ class Scale(msgspec.Struct, frozen=True):
 
     @classmethod
     def fitted(cls, invited: int, max_norm: float, max_weight: int, peak: float | None) -> "Scale":
-        """`peak` is the last `Total.peak`. Without one, the range has to be wide, and so do the words."""
+        """Fit a scale to the last `Total.peak`. Without one, the range has to be wide, and so do the words."""
         max_value = min(_PEAK_HEADROOM * peak if peak else _FIRST_MAX_VALUE, max_norm)
         bits: Literal[16, 32] = 16 if peak and invited <= _NARROW_COHORT else 32
         return cls(invited, bits, max_norm, max_weight, max(max_value, _LEAST_MAX_VALUE))
 
     @classmethod
     def for_privacy(cls, invited: int, max_norm: float, max_weight: int) -> "Scale":
-        """No report adds more than `max_norm` to the sum, and nothing here depends on anyone's text."""
+        """Make a scale that depends on nobody's text, and on which no report adds more than `max_norm`."""
         return cls(invited, 32, max_norm, max_weight, max(max_norm, _LEAST_MAX_VALUE), strict=True)
 
     @property

@@ -13,7 +13,7 @@ def new_secret() -> bytes:
 
 
 def split(secret: bytes, holders: Iterable[int], threshold: int) -> dict[int, bytes]:
-    """Any `threshold` of the shares give the secret, and fewer say nothing about it."""
+    """Split a secret so that any `threshold` of the shares give it, and fewer say nothing about it."""
     polynomial = [secrets.randbelow(_PRIME) for _ in range(threshold - 1)] + [int.from_bytes(secret, "little")]
     shares = {}
     for holder in holders:
@@ -25,7 +25,7 @@ def split(secret: bytes, holders: Iterable[int], threshold: int) -> dict[int, by
 
 
 def combine(shares: Mapping[int, bytes]) -> bytes:
-    """Wrong shares, or too few, give a wrong secret without a sign of it: the caller must check."""
+    """Recover a secret. Wrong shares, or too few, silently give a wrong one: the caller must check."""
     terms = zip(_lagrange_weights(tuple(shares)), shares.values(), strict=True)
     return (sum(weight * int.from_bytes(share, "little") for weight, share in terms) % _PRIME).to_bytes(32, "little")
 

@@ -41,7 +41,7 @@ class BrokerAbsent(BrokerError):
 
 
 class BrokerHungUp(BrokerAbsent):
-    """It may be restarting, or it may want TLS or a certificate."""
+    """The broker closed the connection. It may be restarting, or it may want TLS or a certificate."""
 
 
 class BrokerRefused(BrokerError):

@@ -1,15 +1,19 @@
-"""Every message of the protocol. docs/protocol.md says who sends which, and when."""
+"""Every message of the protocol, and its bytes: a line of JSON and then, for a chunk, the raw data.
+
+docs/protocol.md says who sends which, and when.
+"""
 
 from enum import StrEnum
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from fedkeys.broker.masking import messages as masking
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.progress import Count, Curves, OpenRound, RoundRecord, Seconds, Share, ShortText, Standings
 from fedkeys.broker.protocol.topics import NAME_PATTERN
 from fedkeys.broker.protocol.work import LocalWork
@@ -197,3 +201,53 @@ class Claim(_Tagged, frozen=True, tag="claim"):
 
 FromPhone = CheckIn | Gone | Fetch | Report | Decline | Chunk | Keys | Shares | Reveal
 Message = FromPhone | Welcome | Invite | Grant | Outcome | Neighbours | Survivors | Status | Progress | Claim
+
+
+VERSION = 1
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """Which life of which coordinator a message belongs to. A resume keeps the instance and raises the epoch."""
+
+    run: Name
+    instance: Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,32}\Z")] = ""
+    epoch: Count = 0
+
+    def outdates(self, other: "Stamp") -> bool:
+        return self.instance == other.instance and self.epoch > other.epoch
+
+
+class Envelope(msgspec.Struct, frozen=True):
+    version: int
+    stamp: Stamp
+    message: Message
+
+
+class _AnyVersion(msgspec.Struct):
+    version: int
+
+
+_ENVELOPE = msgspec.json.Decoder(Envelope)
+_ANY_VERSION = msgspec.json.Decoder(_AnyVersion)
+
+
+def seal(stamp: Stamp, message: Message) -> bytes:
+    if isinstance(message, Chunk):
+        return msgspec.json.encode(Envelope(VERSION, stamp, replace(message, data=b""))) + b"\n" + message.data
+    return msgspec.json.encode(Envelope(VERSION, stamp, message))
+
+
+def unseal(payload: bytes) -> tuple[Stamp, Message]:
+    """Decode a payload. Whatever it holds, the only error is ProtocolError."""
+    if len(payload) > limits.MESSAGE_BYTES:
+        raise ProtocolError(Refusal.OVERSIZED)
+    header, _, data = payload.partition(b"\n")
+    try:
+        version = _ANY_VERSION.decode(header).version
+        envelope = _ENVELOPE.decode(header) if version == VERSION else None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ProtocolError(Refusal.MALFORMED, str(error)) from error
+    if envelope is None:
+        raise ProtocolError(Refusal.UNKNOWN_VERSION, str(version))
+    message = envelope.message
+    return envelope.stamp, replace(message, data=data) if isinstance(message, Chunk) else message

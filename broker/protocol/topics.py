@@ -46,6 +46,6 @@ class Topics:
         return self._at(f"down/{phone}")
 
     def sender(self, topic: str) -> str | None:
-        """The phone that an `up` topic belongs to. This, not the payload, is what a broker's ACL vouches for."""
+        """Name the phone that an `up` topic belongs to. This, not the payload, is what an ACL vouches for."""
         name = topic.removeprefix(self.up(""))
         return name if name != topic and is_name(name) else None

@@ -83,7 +83,7 @@ def find_mosquitto() -> str | None:
 
 @contextmanager
 def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
-    """Mosquitto on loopback, open to anyone on this machine."""
+    """Start Mosquitto on loopback, open to anyone on this machine."""
     program = find_mosquitto()
     if not program:
         raise BrokerRefused(

@@ -26,7 +26,7 @@ class Listener:
 
 
 def mosquitto_files(folder: Path, listener: Listener, phones: list[str]) -> dict[str, str]:
-    """By name, for `folder`, which must be absolute."""
+    """Make the text of each file, by name, for `folder`, which must be absolute."""
     names = [COORDINATOR_LOGIN, WATCHER_LOGIN, FLEET_LOGIN, *phones]
     passwords = {name: secrets.token_urlsafe(18) for name in names}
     return {

@@ -17,7 +17,7 @@ _MULTIPLIERS = (1e-3, 1e6)
 
 
 class Guarantee(msgspec.Struct, frozen=True):
-    """It belongs in the checkpoint: a resume must go on with the same one, or with `extended`. It holds no secret."""
+    """States a run's privacy. It holds no secret, and a resume must go on with it, or with `extended`."""
 
     limits: Limits
     correlation: Correlation
@@ -27,7 +27,7 @@ class Guarantee(msgspec.Struct, frozen=True):
 
     @classmethod
     def for_epsilon(cls, epsilon: float, delta: float, limits: Limits) -> "Guarantee":
-        """With the least noise that keeps the whole run within `epsilon`."""
+        """Find the least noise that keeps the whole run within `epsilon`."""
         _check("ε", epsilon, *_EPSILONS)
         unit = cls.for_noise(1.0, delta, limits)
         from dp_accounting import get_sigma_gaussian
@@ -43,7 +43,7 @@ class Guarantee(msgspec.Struct, frozen=True):
         return cls(limits, best_correlation(limits), noise_multiplier, delta)
 
     def extended(self, rounds: int, epsilon: float | None) -> "Guarantee":
-        """For a resume that asks for another number of rounds. `epsilon` is what the run was asked to keep within."""
+        """Change the number of rounds for a resume, unless that would spend more than the promised `epsilon`."""
         longer = replace(self, limits=replace(self.limits, rounds=rounds))
         if epsilon is not None and (needed := longer.spent(rounds)) > epsilon:
             raise InputError(
@@ -52,7 +52,7 @@ class Guarantee(msgspec.Struct, frozen=True):
         return longer
 
     def epsilon(self, rounds: int | None = None) -> float:
-        """For the whole run or its first `rounds`, by the accountant of privacy loss distributions."""
+        """Compute ε for the whole run or its first `rounds`, by the accountant of privacy loss distributions."""
         rounds = self.limits.rounds if rounds is None else rounds
         if not (estimate := self.spent(rounds)):
             return 0.0
@@ -67,23 +67,11 @@ class Guarantee(msgspec.Struct, frozen=True):
         return float(accountant.compose(GaussianDpEvent(deviation)).get_epsilon(self.delta))
 
     def spent(self, rounds: int) -> float:
-        """The same by the library's exact formula for one Gaussian, which is quick enough for every round."""
+        """Compute ε by the library's exact formula for one Gaussian, which is quick enough for every round."""
         _require_accountant()
         from dp_accounting import get_epsilon_gaussian
 
         return float(get_epsilon_gaussian(self._deviation(rounds), self.delta)) if rounds else 0.0
-
-    @property
-    def rho(self) -> float:
-        """The whole run as zero-concentrated DP, which is how Gboard's guarantees are published."""
-        return 0.5 / self._deviation(self.limits.rounds) ** 2
-
-    def error(self, cohort: float) -> float:
-        """The noise in each weight of the running total of the averages, in units of the clipping norm.
-
-        A root mean square over the rounds, by which to compare fleets and cohorts for runs of one length.
-        """
-        return self.noise_multiplier * self.correlation.error(self.limits.rounds) / cohort
 
     def _deviation(self, rounds: int) -> float:
         return self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))

@@ -18,7 +18,7 @@ _BUFFERS = 3
 
 
 class Correlation(msgspec.Struct, frozen=True):
-    """C's first column is 1, and then at lag i the sum of scale × decay^(i − 1). With no buffers, C is the identity."""
+    """Defines C, whose first column is 1 and then, at lag i, the sum of scale × decay^(i − 1) over the buffers."""
 
     decays: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
@@ -33,7 +33,7 @@ class Correlation(msgspec.Struct, frozen=True):
         return np.append(1.0, (powers * self.scales).sum(axis=1))
 
     def sensitivity(self, limits: Limits) -> float:
-        """The most that one phone's changes, each of norm 1, can move CX.
+        """Compute the most that one phone's changes, each of norm 1, can move CX.
 
         For such a column, the worst phone comes as early and as often as it may (arXiv 2405.13763, theorem 2).
         """
@@ -45,7 +45,7 @@ class Correlation(msgspec.Struct, frozen=True):
         return math.sqrt(np.square(always - beyond).sum())
 
     def error(self, rounds: int) -> float:
-        """The noise in the running total of the sums, for Z of deviation 1: its root mean square over the rounds."""
+        """Compute the noise in the sums' running total, for Z of deviation 1, as a root mean square over rounds."""
         from scipy.signal import lfilter
 
         # C's generating function as a ratio of polynomials, which makes its inverse a short filter.
@@ -57,7 +57,7 @@ class Correlation(msgspec.Struct, frozen=True):
 
 
 def best_correlation(limits: Limits) -> Correlation:
-    """Searches for the least error at equal privacy. Privacy doesn't depend on how well the search does."""
+    """Search for the least error at equal privacy. Privacy doesn't depend on how well the search does."""
     from scipy.optimize import minimize
 
     def at(point: Reals) -> Correlation:

@@ -8,6 +8,7 @@ back behind a round that was seen.
 import math
 import os
 from collections.abc import Set
+from dataclasses import dataclass
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -15,10 +16,38 @@ from numpy.typing import NDArray
 
 from fedkeys.coordinator.privacy.accounting import Guarantee
 from fedkeys.coordinator.privacy.correlation import Reals
-from fedkeys.coordinator.privacy.participation import Participation
+from fedkeys.coordinator.privacy.participation import Limits, Participation
 from fedkeys.errors import InputError, RunError
 
 KEY_BYTES = 32
+
+
+# Covers float32's error in a report's norm.
+_CLIPPING_MARGIN = 1.0001
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The differential privacy that a run is asked for, by either an ε or a noise multiplier."""
+
+    epsilon: float | None
+    multiplier: float | None
+    delta: float
+    clip_norm: float
+    limits: Limits
+    repeatable: bool
+
+    @property
+    def max_norm(self) -> float:
+        return _CLIPPING_MARGIN * self.clip_norm
+
+    def guarantee(self, earlier: Guarantee | None) -> Guarantee:
+        """Work out the guarantee, or extend the one that a resumed run began with."""
+        if earlier:
+            return earlier.extended(self.limits.rounds, self.epsilon)
+        if self.epsilon:
+            return Guarantee.for_epsilon(self.epsilon, self.delta, self.limits)
+        return Guarantee.for_noise(self.multiplier or 0, self.delta, self.limits)
 
 
 def new_key() -> bytes:
@@ -26,7 +55,7 @@ def new_key() -> bytes:
 
 
 def gaussians(key: bytes, round: int, length: int) -> Reals:
-    """Independent and standard: Box–Muller on an AES-CTR stream that belongs to this round alone."""
+    """Draw independent standard normals: Box–Muller on an AES-CTR stream that belongs to this round alone."""
     pairs = -(-length // 2)
     stream = Cipher(algorithms.AES(key), modes.CTR(round.to_bytes(8) + bytes(8))).encryptor().update(bytes(12 * pairs))
     # 63 bits for the radius, so that the tails reach past 9 deviations.
@@ -36,7 +65,7 @@ def gaussians(key: bytes, round: int, length: int) -> Reals:
 
 
 class PrivateAverage:
-    """Nothing of this goes into a checkpoint but `participation`: a resume rebuilds the buffers from the key."""
+    """Noises each round's sum. Checkpoints hold only `participation`: a resume rebuilds the rest from the key."""
 
     def __init__(
         self,
@@ -62,7 +91,7 @@ class PrivateAverage:
         return self.participation.allows(phone, round, self.guarantee.limits)
 
     def release(self, round: int, total: NDArray[np.floating], phones: Set[str]) -> NDArray[np.float32]:
-        """The noised average. To `total`, each of `phones` has added one vector no longer than `max_norm`.
+        """Give the noised average. To `total`, each of `phones` has added one vector no longer than `max_norm`.
 
         Rounds count from 1. A dropped round is just left out: its noise comes with the next, where it still cancels.
         """

@@ -20,13 +20,13 @@ class Limits(msgspec.Struct, frozen=True):
 
     @classmethod
     def for_fleet(cls, rounds: int, cohort: int, phones: int) -> "Limits":
-        """Since phones come and go, one may do twice its even share, and come back after a quarter of the even wait."""
+        """Allow a phone twice its even share of rounds, a quarter of the even wait apart, as phones come and go."""
         separation = max(1, phones // (4 * cohort))
         return cls(rounds, min(math.ceil(2 * rounds * cohort / phones), math.ceil(rounds / separation)), separation)
 
 
 class Participation(msgspec.Struct):
-    """It belongs in the checkpoint, and holds no secret."""
+    """Records who counted in which round. It belongs in the checkpoint, and holds no secret."""
 
     rounds: dict[str, list[int]] = {}
     """The rounds that each phone's reports counted in."""

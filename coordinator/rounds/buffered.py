@@ -3,16 +3,18 @@
 import math
 
 from fedkeys.coordinator.rounds.round import Round
-from fedkeys.coordinator.rounds.synchronous import Conductor
+from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 
 
-class BufferedConductor(Conductor):
-    def _fill_up(self, round: Round, now: float) -> None:
+class BufferedRounds(SynchronousRounds):
+    """Keeps a steady number of phones at work, and hands unfinished work on to the next round."""
+
+    def _invite_replacements(self, round: Round, now: float) -> None:
         if round.at_work < self._plan.invitations(round.wanted):
             free = [each for each in self._state.roster.candidates() if each.phone not in round.assignments]
             self._invite(round, free, now)
 
-    def _wind_up(self, round: Round, now: float) -> None:
+    def _settle_remaining(self, round: Round, now: float) -> None:
         last_round = self._state.rounds + 1 == self._plan.rounds
         for phone, assignment in round.assignments.items():
             if last_round or now >= assignment.expires:

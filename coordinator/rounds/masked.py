@@ -1,34 +1,133 @@
-"""Rounds whose reports are masked: keys and shares go before them, and the unmasking between their end and the step."""
+"""Secure aggregation: rounds whose reports are masked, so that only their sum is known (Bonawitz et al. 2017).
 
+    keys -> shares -> reports -> shares revealed -> the sum, or nothing
+
+Phones download and train during the first two stages, each of which ends when all have answered or its time is up.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedkeys.algorithms.interface import Candidate
+from fedkeys.broker.masking.encoding import Total
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.masking.masked_sum import Collecting, MaskedSum, RoundDropped
 from fedkeys.broker.protocol.errors import Refusal
-from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
+from fedkeys.broker.protocol.messages import Invite, Keys, Message, Neighbours, Report, Reveal, Shares, Survivors
 from fedkeys.broker.protocol.progress import Standing
-from fedkeys.coordinator.algorithm.selection import Candidate
-from fedkeys.coordinator.rounds.masked_reports import MaskedHarvest
+from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
-from fedkeys.coordinator.rounds.synchronous import Conductor
+from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
+from fedkeys.models.scores import Score
+from fedkeys.models.seeds import generator
+from fedkeys.models.weights import Array
+
+T = TypeVar("T")
 
 
-class MaskedConductor(Conductor):
+class MaskedReports(Reports):
+    """Collects one round's keys, shares and masked reports, and unmasks their sum."""
+
+    def __init__(self, length: int, invites: Mapping[str, Invite], plan: Plan, now: float) -> None:
+        super().__init__(length, plan.strategy)
+        first = next(iter(invites.values()))
+        assert first.scale
+        self._sum, self._patience = MaskedSum(invites, first.scale, length), plan.timing.exchange
+        self._rng = generator(first.seed, "seating", first.round)
+        self._numbers = {phone: invite.assignment for phone, invite in invites.items()}
+        self._questions: dict[str, Message] = dict(invites)
+        self.stage_ends = now + self._patience
+        self.unmasked: Total | None = None
+
+    @property
+    def closing(self) -> bool:
+        return self._sum.stage >= Collecting.REVEALED
+
+    @property
+    def done(self) -> bool:
+        return self._sum.stage is Collecting.NOTHING
+
+    def left_out(self) -> set[str]:
+        """Name the phones that missed a stage, and can't report any more."""
+        return set() if self.closing else self._numbers.keys() - self._questions.keys()
+
+    def unanswered(self) -> Iterator[tuple[str, Message]]:
+        return ((phone, self._questions[phone]) for phone in sorted(self._sum.waiting_for))
+
+    def hear(self, phone: str, message: Keys | Shares | Reveal) -> None:
+        match message:
+            case Keys():
+                self._sum.add_keys(phone, message.keys)
+            case Shares():
+                self._sum.add_shares(phone, message.shares)
+            case Reveal():
+                self._sum.add_revealed(phone, message.shares)
+
+    def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> None:
+        self._sum.add_report(phone, data)
+        self.phones.add(phone)
+
+    def advance(self, now: float, *, round_is_over: bool) -> bool:
+        """End the stage if it is over, and tell whether there are new questions to send."""
+        stage, waiting = self._sum.stage, self._sum.waiting_for and now < self.stage_ends
+        try:
+            if stage is Collecting.KEYS and (round_is_over or not waiting):
+                self._ask(Neighbours, self._sum.introduce(self._rng))
+            elif stage is Collecting.SHARES and (round_is_over or not waiting):
+                self._ask(Shares, self._sum.forward())
+            elif stage is Collecting.REPORTS and round_is_over:
+                self._ask(Survivors, self._sum.close())
+            elif stage is Collecting.REVEALED and (self._sum.can_unmask or not waiting):
+                self._take(self._sum.unmask())
+            else:
+                return False
+        except RoundDropped:
+            self.phones.clear()
+        self.stage_ends = math.inf if self._sum.stage is Collecting.REPORTS else now + self._patience
+        return True
+
+    def aggregate(self) -> Array | None:
+        return self.unmasked.mean() if self.unmasked else None
+
+    def total(self) -> NDArray[np.float64]:
+        assert self.unmasked
+        return self.unmasked.change
+
+    def _ask(self, kind: Callable[[int, T], Message], bodies: dict[str, T]) -> None:
+        self._questions = {phone: kind(self._numbers[phone], body) for phone, body in bodies.items()}
+
+    def _take(self, total: Total) -> None:
+        self.unmasked, tallies = total, total.tallies
+        self.score = Score(tallies.scored, tallies.correct, tallies.bits)
+        self.chars, self.steps, self.nats = tallies.chars, tallies.steps, tallies.nats
+
+
+class MaskedRounds(SynchronousRounds):
+    """Runs rounds with keys and shares before the reports, and the unmasking before the server's step."""
+
     _fewest_phones = FEWEST_REPORTS
 
     @property
-    def _masks(self) -> MaskedHarvest:
-        """The harvest of any round that has invited someone."""
-        assert isinstance(self.harvest, MaskedHarvest)
-        return self.harvest
+    def _masks(self) -> MaskedReports:
+        """The reports of any round that has invited someone."""
+        assert isinstance(self.reports, MaskedReports)
+        return self.reports
 
     def wake_at(self, round: Round) -> float:
         return min(self._masks.stage_ends, round.remind_at if self._masks.closing else super().wake_at(round))
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
-        """The roster counts the report only once the sum is known."""
+        """Add a report to the masked sum. The roster counts it only once the sum is known."""
         self._masks.add(phone, assignment.invite, report, data, staleness=0)
         self.settle(phone, Stage.ACCEPTED)
 
     def holds_outcome(self, assignment: Assignment) -> bool:
-        """An outcome makes a phone forget its shares."""
+        """Hold back the outcome of a phone whose shares are needed, since hearing it makes it forget them."""
         return assignment.stage is Stage.ACCEPTED or (assignment.stage is Stage.LATE and self._masks.closing)
 
     def hear(self, phone: str, message: Keys | Shares | Reveal) -> bool:
@@ -47,11 +146,11 @@ class MaskedConductor(Conductor):
         super().advance(now)
 
     def _largest_report(self) -> int:
-        return 4 * self.harvest.length
+        return 4 * self.reports.length
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
         if invites := super()._invite(round, candidates, now):
-            self.harvest = MaskedHarvest(self.harvest.length, invites, self._plan.timing.exchange, now)
+            self.reports = MaskedReports(self.reports.length, invites, self._plan, now)
         return invites
 
     def _remind(self, round: Round, now: float) -> None:
@@ -70,13 +169,13 @@ class MaskedConductor(Conductor):
         assert self._masks.unmasked
         self._state.peak = self._masks.unmasked.peak
 
-    def _wind_up(self, round: Round, now: float) -> None:
+    def _settle_remaining(self, round: Round, now: float) -> None:
         state = self._state
-        state.chars_received += self.harvest.chars
+        state.chars_received += self.reports.chars
         for phone, assignment in round.assignments.items():
             if not self.holds_outcome(assignment):
                 continue
-            if phone in self.harvest.phones:
+            if phone in self.reports.phones:
                 state.roster.count_report(phone, assignment.invite.work)
             elif assignment.stage is Stage.ACCEPTED:
                 round.move(phone, Stage.REJECTED, Refusal.ROUND_DROPPED)

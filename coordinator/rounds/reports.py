@@ -1,23 +1,45 @@
-"""What a round's accepted reports add up to."""
+"""Check a round's reports, and hand the changes of those that pass to the aggregator."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedkeys.algorithms.fedavg import WeightedMean
+from fedkeys.algorithms.interface import Contribution, Update
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Invite, Report
-from fedkeys.broker.protocol.tensors import decode_vector, norm
-from fedkeys.coordinator.algorithm.average import Contribution, RunningAverage, Weighting
+from fedkeys.broker.protocol.transfers import decode_vector, encoded_size, norm
+from fedkeys.coordinator.plan import Strategy
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import Array
 
 
-class Harvest:
-    def __init__(self, length: int, weighting: Weighting) -> None:
-        self.length, self._weighting = length, weighting
+def check_report(report: Report, invite: Invite, length: int) -> None:
+    """Refuse a report for whatever can be known before a byte of the change is uploaded."""
+    if report.base != invite.model.version:
+        raise ProtocolError(Refusal.STALE)
+    if report.transfer.encoding != invite.encoding:
+        raise ProtocolError(Refusal.WRONG_TYPE)
+    if report.transfer.size > limits.TRANSFER_BYTES:
+        raise ProtocolError(Refusal.OVERSIZED)
+    if report.transfer.size != (
+        invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding)
+    ):
+        raise ProtocolError(Refusal.WRONG_SHAPE)
+    if max(report.weight / invite.boost, report.scored, report.chars / invite.work.epochs) > limits.REPORT_WEIGHT:
+        raise ProtocolError(Refusal.ABSURD_WEIGHT)
+    if report.correct > report.scored:
+        raise ProtocolError(Refusal.MALFORMED)
+
+
+class Reports:
+    """The reports that one round has accepted: their aggregate, and their counts and scores."""
+
+    def __init__(self, length: int, strategy: Strategy) -> None:
+        self.length, self._weighting = length, strategy.weighting
         self.phones: set[str] = set()
         self._max_weight = 1
-        self._average = RunningAverage(length)
+        self._aggregator = strategy.aggregator(length)
         self.norms: list[float] = []
         self.weights: list[float] = []
         self.score = Score()
@@ -29,7 +51,7 @@ class Harvest:
         return self.nats / self.chars if self.chars else None
 
     def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> None:
-        """Or raises ProtocolError, and adds nothing. A stale change is damped as in FedBuff (Nguyen et al. 2022)."""
+        """Add a report, or raise ProtocolError. A stale change is damped as in FedBuff (Nguyen et al. 2022)."""
         change = decode_vector(data, self.length, invite.encoding)
         length = norm(change)
         if length > limits.REPORT_NORM:
@@ -37,7 +59,7 @@ class Harvest:
         if weight := min(report.weight, invite.max_weight * invite.boost):
             scale = invite.max_norm / max(length, invite.max_norm) / (1 + staleness) ** 0.5
             contribution = Contribution(phone, weight, report.steps, report.loss, staleness)
-            self._average.add(change, self._weighting(contribution), scale)
+            self._aggregator.add(Update(phone, change, self._weighting(contribution), scale))
             self.norms.append(min(length, invite.max_norm))
             self.weights.append(weight / invite.boost)
         self.score += Score(report.scored, report.correct, report.bits)
@@ -47,9 +69,10 @@ class Harvest:
         self.phones.add(phone)
         self._max_weight = invite.max_weight
 
-    def mean(self) -> Array | None:
-        return self._average.mean()
+    def aggregate(self) -> Array | None:
+        return self._aggregator.result()
 
     def total(self) -> NDArray[np.float64]:
-        """To which no phone has added more than the norm that it was allowed."""
-        return self._average.total() / self._max_weight
+        """Give the sum of the changes, to which no phone has added more than the norm that it was allowed."""
+        assert isinstance(self._aggregator, WeightedMean), "noise is calibrated to a sum"
+        return self._aggregator.total() / self._max_weight

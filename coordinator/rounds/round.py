@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from enum import StrEnum
 
 import msgspec
@@ -22,6 +23,14 @@ class Stage(StrEnum):
 
 
 UNSETTLED = (Stage.INVITED, Stage.WORKING, Stage.UPLOADING)
+_FAILED = {Stage.REJECTED, Stage.DROPPED, Stage.LATE}
+# The legal transitions. A stage that isn't listed is final.
+TRANSITIONS = {
+    Stage.INVITED: {Stage.WORKING, Stage.UPLOADING, *_FAILED},  # a phone may have the model without a fetch
+    Stage.WORKING: {Stage.UPLOADING, *_FAILED},
+    Stage.UPLOADING: {Stage.ACCEPTED, *_FAILED},
+    Stage.ACCEPTED: {Stage.REJECTED},  # the masked sum that held its report couldn't be unmasked
+}
 
 
 class Assignment(msgspec.Struct):
@@ -45,18 +54,25 @@ class InFlight(msgspec.Struct):
 
 
 class Round:
+    """Tracks the stage of each invited phone."""
+
     def __init__(self, in_flight: InFlight, wanted: int, now: float, deadline: float) -> None:
         self.assignments, self.uploads, self.wanted = in_flight.assignments, in_flight.uploads, wanted
         self.opened, self.deadline = now, now + deadline
         self.stages = Counter(assignment.stage for assignment in self.assignments.values())
         self.broadcast = False
-        self.broadcast_at = self.remind_at = self.roll_ends = math.inf
+        self.broadcast_at = self.remind_at = self.check_ins_due = math.inf
 
     @property
     def at_work(self) -> int:
         return sum(self.stages[stage] for stage in UNSETTLED)
 
+    def full_at(self, arrivals: Iterable[float]) -> float:
+        """Predict when the last report that is wanted comes, from the times at which reports would."""
+        return max(sorted(arrivals)[: self.wanted], default=0)
+
     def is_over(self, now: float) -> bool:
+        """Tell whether the cohort is full, nobody is left to wait for, or the deadline has come."""
         return self.stages[Stage.ACCEPTED] >= self.wanted or not self.at_work or now >= self.deadline
 
     def unsettled(self, phone: str, number: int | None = None) -> Assignment | None:
@@ -70,7 +86,10 @@ class Round:
         self.stages[assignment.stage] += 1
 
     def move(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
+        """Move a phone's assignment to another stage, if `TRANSITIONS` allows it."""
         assignment = self.assignments[phone]
+        if stage not in TRANSITIONS.get(assignment.stage, ()):
+            raise AssertionError(f"{phone} can't go from {assignment.stage} to {stage}")
         self.stages[assignment.stage] -= 1
         self.stages[stage] += 1
         assignment.stage, assignment.refusal = stage, refusal

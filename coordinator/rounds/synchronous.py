@@ -1,25 +1,25 @@
-"""A round's life: it opens, is tended while phones work, and closes with the server's step.
+"""A round's life: it opens, goes on while phones work, and closes with the server's step.
 
-`masked_conductor` and `buffered_conductor` each change a few of these steps.
+`masked.py` and `buffered.py` each change a few of these steps.
 """
 
 import math
+from itertools import islice
 
 from msgspec.structs import replace
 
-from fedkeys.broker.protocol.chunks import cut
+from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
-from fedkeys.broker.protocol.progress import Standing
-from fedkeys.coordinator.algorithm.bounds import Bounds
-from fedkeys.coordinator.algorithm.global_model import Offer, take_step
-from fedkeys.coordinator.algorithm.selection import Candidate
-from fedkeys.coordinator.outbox import Outbox
+from fedkeys.broker.protocol.progress import PHONES_RECORDED, Standing
+from fedkeys.broker.protocol.transfers import cut
+from fedkeys.coordinator.bounds import Bounds
+from fedkeys.coordinator.global_model import EncodedModel, take_step
+from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage
 from fedkeys.coordinator.rounds.invitations import invite
-from fedkeys.coordinator.rounds.record import record_of
-from fedkeys.coordinator.rounds.reports import Harvest
+from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import UNSETTLED, Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.uploads import Uploads
 from fedkeys.coordinator.state import CoordinatorState
@@ -34,19 +34,22 @@ _STANDINGS = {
 }
 
 
-class Conductor:
+class SynchronousRounds:
+    """Runs one round after another. No work outlives its round."""
+
     _fewest_phones = 1
 
     def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox, private: PrivateAverage | None) -> None:
         self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
-        self.offer = Offer.of(state.weights, state.rounds, plan.encoding)
+        self.offer = EncodedModel.of(state.weights, state.rounds, plan.encoding)
         self.round: Round | None = None
-        self.harvest = Harvest(size_of(shapes_of(state.weights)), plan.algorithm.weighting)
+        self.reports = Reports(size_of(shapes_of(state.weights)), plan.strategy)
 
     def wake_at(self, round: Round) -> float:
         return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
 
     def open(self, now: float) -> None:
+        """Open a round and invite its cohort, if enough phones are there."""
         plan, state, fewest = self._plan, self._state, self._fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
@@ -66,13 +69,14 @@ class Conductor:
         round.remind_at = now + plan.timing.retry
 
     def advance(self, now: float) -> None:
+        """Close the open round if it is over, or else send whatever is due."""
         if self.round and self._can_close(self.round, now):
             self._close(self.round, now)
         elif self.round:
-            self._tend(self.round, now)
+            self._continue(self.round, now)
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
-        self.harvest.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
+        self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
         self._state.roster.count_report(phone, assignment.invite.work, report)
         self.settle(phone, Stage.ACCEPTED)
 
@@ -84,11 +88,11 @@ class Conductor:
                 self._outbox.send(phone, assignment.outcome)
 
     def holds_outcome(self, assignment: Assignment) -> bool:
-        """Whether a settled phone hears nothing until the round closes."""
+        """Tell whether a settled phone hears nothing until the round closes."""
         return False
 
     def hear(self, phone: str, message: Keys | Shares | Reveal) -> bool:
-        """Whether the open round has a use for it."""
+        """Take a message about masks, and tell whether the open round has a use for it."""
         return False
 
     def _largest_report(self) -> int:
@@ -102,11 +106,11 @@ class Conductor:
             self._outbox.send(phone, invitation)
         return invites
 
-    def _tend(self, round: Round, now: float) -> None:
+    def _continue(self, round: Round, now: float) -> None:
         everyone_ready = round.broadcast_at < math.inf and not round.stages[Stage.INVITED]
         if everyone_ready or now >= round.broadcast_at:
             self._broadcast(round)
-        self._fill_up(round, now)
+        self._invite_replacements(round, now)
         if now >= round.remind_at:
             self._remind(round, now)
         for phone, grant in round.uploads.grant(now).items():
@@ -119,13 +123,13 @@ class Conductor:
             cut(self.offer.data, self.offer.ref.version), sum(ref == self.offer.ref for ref in ready)
         )
 
-    def _fill_up(self, round: Round, now: float) -> None:
-        """Nobody is invited after the opening."""
+    def _invite_replacements(self, round: Round, now: float) -> None:
+        """Invite phones to replace those that have finished. Synchronous rounds invite none."""
 
     def _remind(self, round: Round, now: float) -> None:
         round.remind_at = now + self._plan.timing.retry
         for phone, assignment in round.assignments.items():
-            if now >= round.roll_ends and self._state.roster.members[phone].connection is None:
+            if now >= round.check_ins_due and self._state.roster.members[phone].connection is None:
                 self.settle(phone, Stage.DROPPED, Refusal.LATE)
             elif assignment.stage is Stage.INVITED:
                 seconds = min(max(assignment.expires - now, 0), 1e12)
@@ -139,32 +143,50 @@ class Conductor:
         self._step()
         for phone in state.outcomes.keys() - round.assignments.keys():
             state.roster.members[phone].standing = Standing.IDLE
-        self._wind_up(round, now)
+        self._settle_remaining(round, now)
         state.rounds += 1
-        state.chars_trained += self.harvest.chars
-        epsilon = self._private.guarantee.spent(state.rounds) if self._private else None
-        self._outbox.record(record_of(round, self.harvest, state, epsilon))
+        state.chars_trained += self.reports.chars
+        self._outbox.announce(self._closed(round))
         # Rounds that can invite nobody mustn't use the run up before other phones have come.
         pause = plan.timing.pause if round.assignments else max(plan.timing.pause, _EMPTY_PAUSE)
         state.refusals, state.opens_at = {}, now + pause
         state.outcomes = {name: each.outcome for name, each in round.assignments.items() if each.stage not in UNSETTLED}
-        self.offer = Offer.of(state.weights, state.rounds, plan.encoding)
-        self.round, self.harvest = None, Harvest(self.harvest.length, plan.algorithm.weighting)
+        self.offer = EncodedModel.of(state.weights, state.rounds, plan.encoding)
+        self.round, self.reports = None, Reports(self.reports.length, plan.strategy)
+
+    def _closed(self, round: Round) -> ClosedRound:
+        state, roster = self._state, self._state.roster
+        counts = {
+            "wanted": round.wanted,
+            "invited": len(round.assignments) - round.at_work,
+            "reported": round.stages[Stage.ACCEPTED],
+            **{stage.value: round.stages[stage] for stage in (Stage.DROPPED, Stage.LATE, Stage.REJECTED)},
+            "online": sum(member.present for member in roster.members.values()),
+            "refusals": state.refusals,
+            "train_loss": self.reports.train_loss,
+            "bytes_up": state.bytes_up,
+            "bytes_down": state.bytes_down,
+            "chars_trained": state.chars_trained,
+            "chars_computed": state.chars_received,
+            "epsilon": self._private.guarantee.spent(state.rounds) if self._private else None,
+            "fleet": "".join(map(roster.standing, islice(roster.members, PHONES_RECORDED))),
+        }
+        return ClosedRound(state.rounds, self.reports.score.accuracy, counts)
 
     def _step(self) -> None:
-        state, harvest, algorithm = self._state, self.harvest, self._plan.algorithm
+        state, reports, strategy = self._state, self.reports, self._plan.strategy
         if self._private:  # nothing else that the reports say may steer a private run
-            if harvest.phones:
-                take_step(state, self._private.release(state.rounds + 1, harvest.total(), harvest.phones), algorithm)
-        elif (change := harvest.mean()) is not None:
-            take_step(state, change, algorithm)
-            state.usual_steps = max(1.0, harvest.steps / len(harvest.phones))
+            if reports.phones:
+                take_step(state, self._private.release(state.rounds + 1, reports.total(), reports.phones), strategy)
+        elif (change := reports.aggregate()) is not None:
+            take_step(state, change, strategy)
+            state.usual_steps = max(1.0, reports.steps / len(reports.phones))
             self._fit_next_round()
 
     def _fit_next_round(self) -> None:
-        self._state.bounds = Bounds.around(self.harvest.norms, self.harvest.weights)
+        self._state.bounds = Bounds.around(self.reports.norms, self.reports.weights)
 
-    def _wind_up(self, round: Round, now: float) -> None:
+    def _settle_remaining(self, round: Round, now: float) -> None:
         """Deals with the phones that still await their outcome."""
         for phone in round.assignments:
             self._give_up_on(round, phone)

@@ -6,8 +6,8 @@ from itertools import islice
 import msgspec
 
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.chunks import Assembly, chunk_count
 from fedkeys.broker.protocol.messages import Chunk, Grant, Report
+from fedkeys.broker.protocol.transfers import Assembly, chunk_count
 
 
 class _Upload(msgspec.Struct):
@@ -17,7 +17,7 @@ class _Upload(msgspec.Struct):
 
 
 class Uploads(msgspec.Struct):
-    """A grant lapses when no chunk comes for `patience` seconds, and its phone goes to the back of the queue."""
+    """Grants turns to upload. A phone that sends no chunk for `patience` seconds goes to the back of the queue."""
 
     slots: int
     patience: float
@@ -34,7 +34,7 @@ class Uploads(msgspec.Struct):
         return min((upload.expires for upload in self.granted.values()), default=math.inf) if self.queue else math.inf
 
     def request(self, phone: str, report: Report) -> Grant | None:
-        """A phone that asks again while it holds a grant is told what is still missing."""
+        """Queue a phone or, if it holds a grant already, tell it what is still missing."""
         if upload := self.granted.get(phone):
             return Grant(report.assignment, upload.assembly.missing)
         self.queue.setdefault(phone, report)

@@ -4,12 +4,39 @@ from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
 import msgspec
+import numpy as np
 
-from fedkeys.device_sim.data.corpora import Corpus
-from fedkeys.device_sim.data.splits import SPLITS, dealt_evenly
+from fedkeys.device_sim.data.corpus import Corpus
 from fedkeys.errors import InputError
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import to_bytes
+
+_STRETCHES = 4
+
+
+def dealt_evenly(messages: list[bytes], hands: int, seed: int, purpose: str) -> list[list[bytes]]:
+    shuffled = [messages[index] for index in generator(seed, purpose).permutation(len(messages))]
+    return [shuffled[hand::hands] for hand in range(hands)]
+
+
+def dealt_by_word(messages: list[bytes], hands: int, seed: int, purpose: str) -> list[list[bytes]]:
+    """Deal each hand a few stretches of the sorted words, as each client gets two digits in McMahan et al.
+
+    Whole messages are too alike for any sorting of them to skew much. So words lose their order, and are joined
+    into new messages of the usual length.
+    """
+    rng, words = generator(seed, purpose), sorted(word for message in messages for word in message.split())
+    length = max(1, round(len(words) / max(len(messages), 1)))
+    stretches = np.array_split(np.arange(len(words)), hands * _STRETCHES)
+    dealt = []
+    for own in rng.permutation(len(stretches)).reshape(hands, _STRETCHES):
+        hand = [words[index] for index in rng.permutation(np.concatenate([stretches[each] for each in own]))]
+        dealt.append([b" ".join(hand[start : start + length]) for start in range(0, len(hand), length)])
+    return dealt
+
+
+SPLITS = {"iid": dealt_evenly, "skewed": dealt_by_word}
+
 
 HELD_OUT_SHARE = 0.2
 
@@ -47,13 +74,13 @@ class Population:
         return cls(owners, strangers)
 
     def sampled(self, devices: int | None, seed: int) -> "Population":
-        """In the order of their phones. Owners who get none are strangers too."""
+        """Draw the owners, in the order of their phones. Those who get none are strangers too."""
         owners = [self.owners[index] for index in generator(seed, "owners").permutation(len(self.owners))]
         left_out = owners[len(owners[:devices]) :]
         return Population(owners[:devices], self.strangers + [owner.held_out for owner in left_out])
 
     def for_tuning(self) -> "Population":
-        """The training text alone, split again, so that settings are chosen without the held-out text."""
+        """Split the training text again, so that settings are chosen without the held-out text."""
         enough = [owner.training for owner in self.owners if len(owner.training) >= 2]
         return Population([PhoneText.split(messages) for messages in enough], [])
 
@@ -66,7 +93,7 @@ def _capped(messages: list[str], max_chars: int | None) -> list[str]:
 
 
 def phone_texts(population: Population, devices: int | None, split: str, seed: int) -> list[PhoneText]:
-    """A text for each phone, as far as there are people. Fewer phones take a seeded sample of them."""
+    """Give each phone a text, as far as there are people. Fewer phones take a seeded sample of them."""
     texts = population.sampled(devices, seed).owners
     if not texts:
         raise InputError("Nobody in this corpus has enough text for a phone, which takes two messages at least.")

@@ -25,7 +25,7 @@ class Session(NamedTuple):
 
 class Availability(Protocol):
     def next_session(self, phone: int, after: float) -> Session | None:
-        """The phone's first session that ends later than `after` (in seconds), or None if it has no more."""
+        """Find the phone's first session that ends later than `after` (in seconds), or None if it has no more."""
 
 
 class Always:
@@ -34,7 +34,7 @@ class Always:
 
 
 class Diurnal:
-    """Most sessions are short, and start by day or in the evening. Some late ones last until the owner gets up.
+    """Draws a daily rhythm: mostly short sessions by day or evening, and some late ones that last until morning.
 
     It stores nothing: a phone's habits and days are drawn again whenever they are asked for, so any fleet fits.
     """

@@ -9,8 +9,7 @@ import msgspec
 from fedkeys.broker.protocol.messages import Invite
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability
-from fedkeys.device_sim.fleet.faults import is_faulty
-from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout
+from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout, is_faulty
 from fedkeys.device_sim.training.batches import batches_for
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.workers.jobs import TrainJob
@@ -40,9 +39,10 @@ class Fleet:
     engine: Engine = field(default_factory=Engine)
     faulty_rate: float = 0.0
     fault: str = "flip"
+    algorithm: str = "fedavg"
 
     def text(self, phone: int) -> PhoneText:
-        """With more phones than people, the texts are dealt round again."""
+        """Give a phone's text. With more phones than people, the texts are dealt round again."""
         return self.texts[phone % len(self.texts)]
 
     def text_crc32(self) -> int:
@@ -52,11 +52,13 @@ class Fleet:
         speed = self.hardware(phone).chars_per_second
         return batches_for(phone_name(phone), invite, self.text(phone).training, speed).chars
 
+    def training_seconds(self, phone: int, invite: Invite) -> float:
+        return self.chars_to_train(phone, invite) / self.hardware(phone).chars_per_second
+
     def dropout(self, phone: int, invite: Invite) -> Dropout | None:
         return draw_dropout(self.seed, phone, invite.assignment, self.dropout_rate)
 
     def job(self, phone: int, invite: Invite) -> TrainJob:
         fault = self.fault if is_faulty(self.seed, phone, self.faulty_rate) else None
-        return TrainJob(
-            phone_name(phone), invite, self.text(phone), self.engine, self.hardware(phone).chars_per_second, fault
-        )
+        speed = self.hardware(phone).chars_per_second
+        return TrainJob(phone_name(phone), invite, self.text(phone), self.engine, speed, fault, self.algorithm)

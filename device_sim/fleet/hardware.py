@@ -1,9 +1,14 @@
-"""How fast a simulated phone trains and transfers, and when it drops out."""
+"""How fast a simulated phone trains and transfers, and how it fails: by dropping out, or by sending bad updates."""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.transfers import clipped, norm
 from fedkeys.models.seeds import generator
+from fedkeys.models.weights import Array
 
 
 class Hardware(NamedTuple):
@@ -30,6 +35,23 @@ class Dropout(NamedTuple):
 
 
 def draw_dropout(seed: int, phone: int, assignment: int, rate: float) -> Dropout | None:
-    """Someone picks the phone up, or its Wi-Fi fails. Sessions that simply end explain few real drop-outs."""
+    """Draw whether the phone is picked up or loses its Wi-Fi. Sessions that just end explain few drop-outs."""
     rng = generator(seed, "dropout", phone, assignment)
     return Dropout(rng.random(), rng.uniform(30, 180)) if rng.random() < rate else None
+
+
+_EXAGGERATION = 10
+
+
+def is_faulty(seed: int, phone: int, rate: float) -> bool:
+    return rate > 0 and generator(seed, "faulty", phone).random() < rate
+
+
+def corrupted(fault: str, change: Array, weight: float, rng: np.random.Generator) -> tuple[Array, float]:
+    """Spoil an update: `flip` pulls the other way and `noise` anywhere, and both overstate change and weight."""
+    if fault == "flip":
+        direction = -change
+    else:
+        noise = rng.standard_normal(len(change), np.float32)
+        direction = noise * np.float32(norm(change) / norm(noise))
+    return clipped(_EXAGGERATION * direction, limits.REPORT_NORM / 2), _EXAGGERATION * weight

@@ -7,7 +7,7 @@ from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.keyboard.predictor import Predictor
 from fedkeys.device_sim.training.batches import plan_batches
 from fedkeys.device_sim.training.engine import Engine, gradient_for
-from fedkeys.device_sim.training.sgd import descend
+from fedkeys.device_sim.training.gradient import train_locally
 from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
@@ -36,7 +36,7 @@ def fine_tune(keyboard: Predictor, shared: Weights) -> FineTuning:
     text = PhoneText.split([message.encode() for message in messages])
     batches = plan_batches(text.training, _WORK, generator(0, "fine-tuning", len(messages)))
     architecture = Architecture.of(shared)
-    change, _ = descend(gradient_for(architecture, Engine()), shared, batches, _WORK)
+    change, _ = train_locally(gradient_for(architecture, Engine()), shared, batches, _WORK)
     tuned = OnnxModel.from_weights(architecture.unflatten(flatten(shared) + change))
     result = FineTuning(*(score_messages(model, text.held_out) for model in (keyboard.search.reader.model, tuned)))
     if result.kept:

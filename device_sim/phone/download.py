@@ -3,7 +3,7 @@
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import ModelRef
-from fedkeys.broker.protocol.tensors import decode_vector, encoded_size
+from fedkeys.broker.protocol.transfers import decode_vector, encoded_size
 from fedkeys.models.weights import Architecture, Shapes, Weights, size_of, unflatten
 
 
@@ -17,7 +17,7 @@ def announced_shapes(model: ModelRef) -> Shapes:
 
 
 def decode_model(model: ModelRef, data: bytes, known: Shapes | None = None) -> Weights:
-    """Of the network that the phone knows. Without one, of the built-in LSTM at any size."""
+    """Decode a model of the `known` shapes or, without any, of the built-in LSTM at any size."""
     shapes = announced_shapes(model)
     if not (shapes == known if known else Architecture.fitting(shapes)):
         raise ProtocolError(Refusal.WRONG_SHAPE)

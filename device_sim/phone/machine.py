@@ -15,27 +15,12 @@ from enum import StrEnum
 
 import msgspec
 
-from fedkeys.broker.client.link import Will
-from fedkeys.broker.protocol.chunks import Assembly, cut
-from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
+from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe, Will
+from fedkeys.broker.protocol import messages
 from fedkeys.broker.protocol.errors import ProtocolError
-from fedkeys.broker.protocol.messages import (
-    CheckIn,
-    Chunk,
-    Decline,
-    Fetch,
-    Gone,
-    Grant,
-    Invite,
-    Message,
-    Neighbours,
-    Outcome,
-    Shares,
-    Survivors,
-    Welcome,
-)
+from fedkeys.broker.protocol.messages import Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
+from fedkeys.broker.protocol.transfers import Assembly, cut
 from fedkeys.device_sim.phone.download import announced_shapes
 from fedkeys.device_sim.phone.masking import Masker
 from fedkeys.device_sim.workers.jobs import Declined, Trained
@@ -52,7 +37,7 @@ class Activity(StrEnum):
 
 @dataclass(frozen=True)
 class StartWork:
-    invite: Invite
+    invite: messages.Invite
     model_data: bytes
 
 
@@ -81,11 +66,11 @@ class Phone(msgspec.Struct):
     connection: str = ""
     wake_at: float = math.inf
     newest_assignment: int = 0
-    invite: Invite | None = None
+    invite: messages.Invite | None = None
     download: Assembly | None = None
     masker: Masker | None = None
     result: Trained | Declined | None = None
-    outcome: Outcome | None = None
+    outcome: messages.Outcome | None = None
     """How its last assignment ended."""
 
     @property
@@ -93,10 +78,10 @@ class Phone(msgspec.Struct):
         return Topics(self.stamp.run)
 
     def will(self, connection: str) -> Will:
-        return Will(self.topics.up(self.name), seal(Stamp(self.stamp.run), Gone(connection)))
+        return Will(self.topics.up(self.name), seal(Stamp(self.stamp.run), messages.Gone(connection)))
 
     def connected(self, connection: str, now: float) -> list[Effect]:
-        """Also after a mere reconnection, which keeps the assignment."""
+        """Check in on a new connection. A mere reconnection keeps the assignment."""
         self.connection = connection
         return self.check_in(now)
 
@@ -105,7 +90,11 @@ class Phone(msgspec.Struct):
             self._enter(Activity.CHECKING_IN, now)
         # Only the nearest power of two: selection needs no more, and a length says something about a person.
         size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
-        return [self._say(CheckIn(self.connection, self.invite.assignment if self.invite else None, size, self.once))]
+        return [
+            self._say(
+                messages.CheckIn(self.connection, self.invite.assignment if self.invite else None, size, self.once)
+            )
+        ]
 
     def go_offline(self, now: float) -> list[Effect]:
         effects = self._abandon(now)
@@ -121,7 +110,7 @@ class Phone(msgspec.Struct):
             return []
         effects: list[Effect] = []
         if stamp != self.stamp:
-            if not isinstance(message, Welcome | Invite):
+            if not isinstance(message, messages.Welcome | messages.Invite):
                 return []
             effects += self._abandon(now)
             self.stamp, self.newest_assignment, self.outcome = stamp, 0, None
@@ -146,40 +135,42 @@ class Phone(msgspec.Struct):
             return self.check_in(now)
         self._enter(self.activity, now)
         if self.download:
-            return [self._say(Fetch(self.invite.model.version, self.download.missing))]
+            return [self._say(messages.Fetch(self.invite.model.version, self.download.missing))]
         return self._announce_result()
 
-    def _obey(self, message: Message, now: float) -> list[Effect]:
+    def _obey(self, message: messages.Message, now: float) -> list[Effect]:
         current = self.invite.assignment if self.invite else None
         match message:
-            case Welcome() if self.activity is Activity.CHECKING_IN:
+            case messages.Welcome() if self.activity is Activity.CHECKING_IN:
                 self._enter(Activity.IDLE, now)
-            case Invite() if message.assignment > self.newest_assignment:
+            case messages.Invite() if message.assignment > self.newest_assignment:
                 return self._accept(message, now)
-            case Invite() if message.assignment == current and self.masker:
+            case messages.Invite() if message.assignment == current and self.masker:
                 return [self._say(self.masker.keys(message.assignment))]
-            case Neighbours() | Shares() | Survivors() if message.assignment == current and self.masker:
+            case messages.Neighbours() | messages.Shares() | messages.Survivors() if (
+                message.assignment == current and self.masker
+            ):
                 answer = self.masker.answer(message)
                 return [self._say(answer)] if answer else self._report_if_masked(self.masker, now)
-            case Chunk() if self.invite and self.download and message.of == self.invite.model.version:
+            case messages.Chunk() if self.invite and self.download and message.of == self.invite.model.version:
                 self._enter(Activity.DOWNLOADING, now)
                 if (model_data := self.download.add(message)) is not None:
                     self.download = None
                     self._enter(Activity.TRAINING, now)
                     return [Unsubscribe(self.topics.model), StartWork(self.invite, model_data)]
-            case Grant() if message.assignment == current and isinstance(self.result, Trained):
+            case messages.Grant() if message.assignment == current and isinstance(self.result, Trained):
                 self._enter(Activity.REPORTING, now)
                 return [self._say(chunk) for chunk in cut(self.result.change, message.assignment, message.chunks)]
-            case Outcome() if message.assignment == current:
+            case messages.Outcome() if message.assignment == current:
                 self.outcome = message
                 return self._abandon(now)
-            case Outcome() if message.assignment > self.newest_assignment:
+            case messages.Outcome() if message.assignment > self.newest_assignment:
                 # The invitation never came, so the coordinator now takes this phone for absent.
                 self.newest_assignment = message.assignment
                 return self._abandon(now) + self.check_in(now)
         return []
 
-    def _accept(self, invite: Invite, now: float) -> list[Effect]:
+    def _accept(self, invite: messages.Invite, now: float) -> list[Effect]:
         effects = self._abandon(now)
         self.invite, self.newest_assignment, self.outcome = invite, invite.assignment, None
         try:
@@ -191,7 +182,7 @@ class Phone(msgspec.Struct):
         if invite.scale:
             self.masker = Masker(invite.scale)
             effects.append(self._say(self.masker.keys(invite.assignment)))
-        return [*effects, Subscribe(self.topics.model), self._say(Fetch(invite.model.version))]
+        return [*effects, Subscribe(self.topics.model), self._say(messages.Fetch(invite.model.version))]
 
     def _report_if_masked(self, masker: Masker, now: float) -> list[Effect]:
         masked = masker.take_masked()
@@ -208,7 +199,7 @@ class Phone(msgspec.Struct):
             case Trained(report=report):
                 return [self._say(report)]
             case Declined(reason=reason):
-                return [self._say(Decline(self.newest_assignment, reason))]
+                return [self._say(messages.Decline(self.newest_assignment, reason))]
         # Its masks are still to come, unless the round has ended, and then this gets it the outcome.
         return [self._say(self.masker.keys(self.newest_assignment))] if self.masker else []
 
@@ -229,5 +220,5 @@ class Phone(msgspec.Struct):
         waits = {Activity.OFFLINE: math.inf, Activity.TRAINING: math.inf, Activity.IDLE: self.patience.idle}
         self.activity, self.wake_at = activity, now + waits.get(activity, self.patience.retry)
 
-    def _say(self, message: Message) -> Send:
+    def _say(self, message: messages.Message) -> Send:
         return Send(self.topics.up(self.name), message)

@@ -2,12 +2,12 @@
 
 import msgspec
 
+from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.masking.keys import Mask
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.masking.words import Words
-from fedkeys.broker.protocol.chunks import announce
 from fedkeys.broker.protocol.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
+from fedkeys.broker.protocol.transfers import announce
 from fedkeys.device_sim.workers.jobs import Trained
 
 
@@ -32,7 +32,7 @@ class Masker(msgspec.Struct):
         return None
 
     def take_masked(self) -> Trained | None:
-        """Once both the report and its masks are there. Its counts and scores lie under the mask, not in the open."""
+        """Mask the report, once both it and its masks are there. Its counts and scores lie under the mask too."""
         if self.unmasked is None or self.masks is None:
             return None
         report, words = self.unmasked.report, Words(bytearray(self.unmasked.change), self.scale.bits)

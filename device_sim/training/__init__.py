@@ -1,1 +1,1 @@
-"""Local training: SGD on one phone's text (`descent`), over a gradient from torch (`plain`) or from C (`native`)."""
+"""Local training: a phone's batches, and their gradient from torch (`plain`) or from C (`native`)."""

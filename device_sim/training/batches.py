@@ -39,7 +39,7 @@ def held_out_for(phone: str, invite: Invite, messages: Sequence[bytes]) -> Seque
 def plan_batches(
     messages: Sequence[bytes], work: LocalWork, rng: np.random.Generator, budget: float | None = None
 ) -> Batches:
-    """With a budget of characters, the passes go on until the example that uses it up."""
+    """Cut messages into batches. With a budget of characters, passes go on until an example uses it up."""
     if not work.packed:
         streams = [stream([message]) for message in messages]
     elif work.max_examples:

@@ -11,8 +11,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
+
+from fedkeys.files import locked, replacing
 
 _SOURCE = Path(__file__).with_name("lstm.c")
 _FLAGS = ("-O3", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd")
@@ -33,11 +34,10 @@ def compiled_kernel(*, bf16: bool, cpu_flags: tuple[str, ...] | None = None) -> 
     sources = b"".join(path.read_bytes() for path in (_SOURCE, _SOURCE.with_name("product.h")))
     name = hashlib.sha256(b"".join(sorted(macros.splitlines())) + sources).hexdigest()[:24]
     library = _cache_folder() / f"lstm-{name}.so"
-    with FileLock(library.with_suffix(".lock")):
+    with locked(library.parent, wait=True):
         if not library.exists():
-            unfinished = library.with_suffix(".unfinished")
-            _run([*command, "-o", str(unfinished), "-lm"])
-            unfinished.replace(library)
+            with replacing(library) as unfinished:
+                _run([*command, "-o", str(unfinished), "-lm"])
     try:
         ctypes.CDLL(str(library))
     except OSError as error:  # the compiler is for another CPU than Python is, or the cache may hold no programs

@@ -1,13 +1,14 @@
 """What works out gradients, and in which precision."""
 
+from collections.abc import Callable
 from functools import cache
 
 import msgspec
 
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
-from fedkeys.device_sim.training.kernel import Kernel
-from fedkeys.device_sim.training.native import NativeGradient
-from fedkeys.device_sim.training.sgd import Gradient
+from fedkeys.device_sim.training.gradient import Gradient
+from fedkeys.device_sim.training.native import Kernel, NativeGradient
+from fedkeys.errors import InputError
 from fedkeys.models.weights import Architecture
 
 
@@ -20,15 +21,33 @@ class Engine(msgspec.Struct, frozen=True):
 
 @cache
 def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
-    if engine.kernel != "torch":
-        try:
-            return NativeGradient(architecture, Kernel(compiled_kernel(bf16=engine.bf16)))
-        except NoKernel:
-            if engine.kernel == "native":
-                raise
+    """Make the gradient function of the built-in LSTM."""
+    if usable_engine(engine, lambda _: None).kernel == "native":
+        return NativeGradient(architecture, Kernel(compiled_kernel(bf16=engine.bf16)))
 
     from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable  # torch takes seconds to load
     from fedkeys.models.network import Network
 
     make_repeatable()
     return TorchGradient(Network(architecture), bf16=engine.bf16, device=engine.device)
+
+
+def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
+    """Settle on a kernel that this machine can run, before any worker needs it."""
+    if asked.device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            cause = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
+            raise InputError(f"--train-on cuda needs a GPU, and torch {torch.__version__} {cause}.")
+    elif asked.kernel != "torch":
+        try:
+            compiled_kernel(bf16=asked.bf16)
+            return Engine("native", asked.bf16)
+        except NoKernel as why:
+            if asked.kernel == "native":
+                raise InputError(
+                    f"The native kernel can't be built: {why}. Install one, or use --kernel torch."
+                ) from None
+            note(f"Training with torch, which is slower than the native kernel: {why}.")
+    return Engine("torch", asked.bf16, asked.device)

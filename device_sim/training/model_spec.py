@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedkeys.device_sim.training.engine import Engine, gradient_for
-from fedkeys.device_sim.training.sgd import Gradient
+from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.models.weights import Architecture, Shapes, Weights, initial_weights
 
 
-class Blueprint(Protocol):
+class ModelSpec(Protocol):
     @property
     def shapes(self) -> Shapes: ...
 
@@ -17,11 +17,11 @@ class Blueprint(Protocol):
     def gradient(self, engine: Engine) -> Gradient: ...
 
     def export(self, weights: Weights, *, int8: bool = True) -> bytes:
-        """A `keyboard.onnx`."""
+        """Build a `keyboard.onnx`."""
 
 
 @dataclass(frozen=True)
-class LstmBlueprint:
+class LstmSpec:
     architecture: Architecture
     forget_bias: float = 0.0
     gain: float = 1.0

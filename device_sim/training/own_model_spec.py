@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable
-from fedkeys.device_sim.training.sgd import Gradient
 from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.own_export import TracedNetwork
@@ -24,7 +24,7 @@ _TIME, _BATCH = 6, 3
 _GENERATOR = threading.Lock()
 
 
-class OwnBlueprint:
+class OwnModelSpec:
     def __init__(self, build: Callable[[], nn.Module]) -> None:
         if isinstance(build, nn.Module):
             raise InputError("network takes the class, or a function that makes the network, so that --seed starts it.")
@@ -62,7 +62,7 @@ class OwnBlueprint:
         return add_seeded if self._draws_at_random else add
 
     def export(self, weights: Weights, *, int8: bool = True) -> bytes:
-        """Always in fp32: which of its weights could bear rounding isn't known."""
+        """Build a `keyboard.onnx`, always in fp32: which of its weights could bear rounding isn't known."""
         return self._traced.export(weights)
 
     def _try_training(self) -> bool:

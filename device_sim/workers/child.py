@@ -1,22 +1,72 @@
-"""A child process that answers through a pipe, on any event loop."""
+"""A child process and the way to it: weights cross shared memory, and the pipe carries only their length."""
 
 import asyncio
+import mmap
+import os
 import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+
+class SharedBuffer:
+    """Holds one message at a time in memory that a pool shares with one worker. The two take turns."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._file = Path(path).open("r+b", buffering=0)  # noqa: SIM115
+        self._memory: mmap.mmap | None = None
+
+    @classmethod
+    def create(cls) -> Self:
+        if sys.platform == "linux" and hasattr(os, "memfd_create"):  # leaves nothing behind, even after a kill
+            # A sandbox may refuse the call, or have no /proc.
+            with suppress(OSError), os.fdopen(os.memfd_create("fedkeys"), "rb") as memory:
+                descriptors = f"/proc/{Path('/proc/self').readlink()}/fd"
+                buffer = cls(f"{descriptors}/{memory.fileno()}")
+                buffer.path = f"{descriptors}/{buffer._file.fileno()}"
+                return buffer
+        with tempfile.NamedTemporaryFile(prefix="fedkeys-", delete=False) as file:
+            return cls(file.name)
+
+    def put(self, message: bytes) -> bytes:
+        """Write a message, and return the notice to send through the pipe."""
+        self._mapped(len(message))[: len(message)] = message
+        return len(message).to_bytes(4)
+
+    def take(self, notice: bytes) -> memoryview:
+        length = int.from_bytes(notice)
+        return memoryview(self._mapped(length))[:length]
+
+    def close(self) -> None:
+        self._memory = None
+        self._file.close()
+        if not self.path.startswith("/proc/"):
+            with suppress(OSError):
+                Path(self.path).unlink()
+
+    def _mapped(self, length: int) -> mmap.mmap:
+        if self._memory is None or len(self._memory) < length:
+            if os.fstat(self._file.fileno()).st_size < length:
+                self._file.seek(2 * length)
+                self._file.write(b"\0")
+            self._memory = mmap.mmap(self._file.fileno(), 0)
+        return self._memory
 
 
 class Child(Protocol):
     async def exchange(self, notice: bytes) -> bytes:
-        """A few bytes in, and as many out. Raises EOFError if the process has died."""
+        """Send a few bytes, and read as many. Raise EOFError if the process has died."""
 
     async def stop(self) -> None: ...
 
 
 async def start_child(command: Sequence[str], **options: Any) -> Child:
-    """`options` are Popen's."""
+    """Start a process with pipes. `options` are Popen's."""
     options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     try:
         return _OnTheLoop(await asyncio.create_subprocess_exec(*command, **options))

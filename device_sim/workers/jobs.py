@@ -21,6 +21,8 @@ class TrainJob(msgspec.Struct, frozen=True, tag=True):
     chars_per_second: float = MEDIAN_PHONE.chars_per_second
     """How much it gets through in timed work."""
     fault: str | None = None
+    algorithm: str = "fedavg"
+    """Whose client update to run. Only a name crosses to the worker, since nothing is pickled."""
 
     @property
     def model(self) -> ModelRef:
@@ -44,14 +46,8 @@ class TypeJob(msgspec.Struct, frozen=True, tag=True):
 Job = TrainJob | ScoreJob | TypeJob
 
 
-class Request(msgspec.Struct, frozen=True):
-    job: Job
-    model_data: bytes | None
-    """None where the worker still has this model from its last job."""
-
-
 class Trained(msgspec.Struct, frozen=True, tag="trained"):
-    """Checkpoints hold this and `Declined`, so both spell their tags out."""
+    """A report and its encoded change. Checkpoints hold this and `Declined`, so both spell their tags out."""
 
     report: Report
     change: bytes

@@ -1,30 +1,98 @@
 """Where jobs run: in processes on this machine, in threads, or on Ray."""
 
 import asyncio
-from typing import Protocol, Self
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import NamedTuple, Protocol, Self
 
-from fedkeys.device_sim.training.model_spec import Blueprint
+import msgspec
+
+from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.workers.jobs import Answer, Job
-from fedkeys.device_sim.workers.process_pool import WorkerPool
+from fedkeys.errors import RunError
 from fedkeys.extras import require_extra
+
+ATTEMPTS = 3
+_ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 
 class Pool(Protocol):
+    """Runs jobs, from when it is entered until it is left."""
+
     async def __aenter__(self) -> Self: ...
 
     async def __aexit__(self, *_: object) -> None: ...
 
     def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
-        """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
+        """Queue a job. Jobs start in order, and cancelling the future skips one that hasn't started."""
 
 
-def open_pool(workers: int | str, own: Blueprint | None = None) -> Pool:
-    """A number of processes, `ray` for a Ray of its own, or `ray://HOST:PORT`. Nothing starts until it is entered."""
+class WorkerDied(Exception):
+    """Says why a worker gave no answer."""
+
+
+class _Queued(NamedTuple):
+    number: int
+    job: Job
+    model_data: bytes
+    answer: asyncio.Future[Answer]
+    deaths: int = 0
+
+
+class QueuedPool:
+    """Deals a queue of jobs out to workers that may die. The process pool and the Ray pool build on it."""
+
+    def __init__(self, worker_name: str) -> None:
+        self._worker_name, self._numbers = worker_name, count()
+        self._queue: asyncio.PriorityQueue[_Queued] = asyncio.PriorityQueue()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        if any(task.done() and (task.cancelled() or task.exception()) for task in self._tasks):
+            answer.cancel()  # the loop is shutting down, and nobody would ever answer
+        self._queue.put_nowait(_Queued(next(self._numbers), job, model_data, answer))
+        return answer
+
+    async def _serve(self, ask: Callable[[Job, bytes | None], Awaitable[bytes | memoryview]]) -> None:
+        """Feed one worker, sending it each model once. When it dies, put its job back in front, and return."""
+        model: object = None
+        while queued := await self._queue.get():
+            if queued.answer.done():
+                continue
+            try:
+                encoded = await ask(queued.job, None if queued.job.model == model else queued.model_data)
+            except WorkerDied as cause:
+                if queued.deaths + 1 == ATTEMPTS:
+                    fail(queued.answer, f"A {self._worker_name} died {ATTEMPTS} times on one job. {cause}")
+                self._queue.put_nowait(queued._replace(deaths=queued.deaths + 1))
+                return
+            model = queued.job.model
+            if not queued.answer.done():
+                queued.answer.set_result(_ANSWERS.decode(encoded))
+
+    async def _stop_serving(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def fail(answer: asyncio.Future[Answer], message: str) -> None:
+    """End a job with a RunError, unless it has ended."""
+    if not answer.done():
+        answer.set_exception(RunError(message))
+        answer.exception()  # the first failure ends the run, and asyncio would log all the others
+
+
+def open_pool(workers: int | str, own: ModelSpec | None = None) -> Pool:
+    """Make a pool of so many processes, of a Ray of its own for `ray`, or of the cluster at `ray://HOST:PORT`."""
     if own:
         from fedkeys.device_sim.workers.thread_pool import ThreadPool
 
         return ThreadPool(int(workers), own)
     if isinstance(workers, int):
+        from fedkeys.device_sim.workers.process_pool import WorkerPool
+
         return WorkerPool(workers)
     require_extra("ray", *(["ray"] if workers == "ray" else ["ray", "grpc"]), needed_by=f"--workers {workers}")
     from fedkeys.device_sim.workers.ray_pool import RayPool

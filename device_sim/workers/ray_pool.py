@@ -1,109 +1,166 @@
-"""A pool of Ray actors, one for each of the cluster's CPUs. Any of them gives the answer that a local worker would."""
+"""A pool of Ray actors, one a CPU, on a cluster or on a Ray of its own. Each answers as a local worker would."""
 
 import asyncio
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from itertools import count
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import msgspec
 
 from fedkeys.broker.protocol.messages import ModelRef
-from fedkeys.device_sim.workers.jobs import Answer, Job
-from fedkeys.device_sim.workers.ray_session import last_line, ray_session
-from fedkeys.device_sim.workers.ray_worker import RayWorker
+from fedkeys.cpu import default_workers
+from fedkeys.device_sim.workers.jobs import Job
+from fedkeys.device_sim.workers.pools import ATTEMPTS, QueuedPool, WorkerDied, fail
+from fedkeys.device_sim.workers.worker import Worker
 from fedkeys.errors import InputError, RunError
 
-_ATTEMPTS = 3
+# One for the whole process, because Ray keeps the first token that it sees.
+_TOKEN = secrets.token_hex(32)
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """Tell Ray's processes to report nothing, ask nobody, and listen on loopback. `home` is an empty folder."""
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it runs, even with usage stats off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, it chooses loopback on Linux too
+    }
+
+
+@contextmanager
+def ray_session(where: str) -> Iterator[Any]:
+    """Give the `ray` module, connected. A local Ray ends with the thread that enters this."""
+    with ExitStack() as stack:
+        if where == "ray":
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedkeys-")))
+            # Ray's workers import from the current folder first, where a checkout would hide the installed fedkeys.
+            with _environment(private_environment(home)), chdir(home):
+                ray = _init("local", num_cpus=default_workers(), include_dashboard=False)
+        else:
+            _check_reachable(where)
+            ray = _init(where)
+        stack.callback(ray.shutdown)
+        yield ray
+
+
+def last_line(error: BaseException) -> str:
+    """Give an error's last line, since Ray's hold the whole remote traceback."""
+    return "".join(str(error).strip().splitlines()[-1:]) or type(error).__name__
+
+
+def _init(address: str, **options: Any) -> Any:
+    import ray  # only now, since it reads its environment when it is imported
+
+    if ray.is_initialized():
+        raise InputError("This process already uses Ray. Call ray.shutdown() before a run with Ray workers.")
+    try:
+        ray.init(address, **options, **_QUIET)
+    except Exception as error:  # Ray raises all sorts
+        ray.shutdown()
+        if address == "local":
+            raise RunError(f"Ray didn't start. {last_line(error)}") from error
+        raise InputError(f"Can't use {address} as the client port of a Ray cluster. {last_line(error)}") from error
+    return ray
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _check_reachable(url: str) -> None:
+    """Ray's client would keep trying a port where nothing listens."""
+    parts = urlsplit(url)
+    try:
+        socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at {url}: {error.strerror or error}. "
+            "The port is the head node's --ray-client-server-port, usually 10001."
+        ) from error
+
+
 _MOST_ACTORS = 256
 _MODELS_STORED = 4
-_ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 
-@dataclass(order=True)
-class _Order:
-    number: int
-    job: Job = field(compare=False)
-    model_data: bytes = field(compare=False)
-    answer: asyncio.Future[Answer] = field(compare=False)
-    deaths: int = field(default=0, compare=False)
+class RayPool(QueuedPool):
+    """Runs jobs in Ray actors, and replaces any that dies."""
 
-
-class RayPool:
     def __init__(self, where: str) -> None:
+        super().__init__("Ray worker")
         self._where = where
         self._ray: Any = None
         self._session = ExitStack()
         # Ray's calls block, and the event loop has connections to keep alive.
         self._thread = ThreadPoolExecutor(1, "ray")
-        self._orders: asyncio.PriorityQueue[_Order] = asyncio.PriorityQueue()
-        self._numbers = count()
         self._stored: deque[tuple[ModelRef | str, Any]] = deque(maxlen=_MODELS_STORED)
-        self._tasks: list[asyncio.Task[None]] = []
-        self._seats = 0
+        self._actors = 0
 
     async def __aenter__(self) -> Self:
         try:
-            self._seats = await self._call(self._join)
+            self._actors = await self._call(self._join)
         except BaseException:
             await self.__aexit__()
             raise
-        self._tasks = [asyncio.create_task(self._keep_a_seat_filled()) for _ in range(self._seats)]
+        self._tasks = [asyncio.create_task(self._keep_an_actor()) for _ in range(self._actors)]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._stop_serving()
         self._thread.submit(self._leave)
         self._thread.shutdown()
 
-    def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
-        """Jobs start in the order given. Cancelling the future skips one that hasn't started."""
-        order = _Order(next(self._numbers), job, model_data, asyncio.get_running_loop().create_future())
-        if any(task.cancelled() for task in self._tasks):
-            order.answer.cancel()  # the loop is shutting down, and nobody would ever answer
-        self._orders.put_nowait(order)
-        return order.answer
-
-    async def _keep_a_seat_filled(self) -> None:
-        """An actor takes no job until it runs, so a seat whose node is gone holds nothing up."""
+    async def _keep_an_actor(self) -> None:
+        """Keep one actor serving. It takes no job until it runs, so one whose node is gone holds nothing up."""
         failed_starts, cause = 0, ""
-        while failed_starts < _ATTEMPTS:
+        while failed_starts < ATTEMPTS:
             try:
-                actor = await self._call(lambda: self._ray.remote(num_cpus=1)(RayWorker).remote())
+                actor = await self._call(lambda: self._ray.remote(num_cpus=1)(Worker).remote())
                 await (await self._call(actor.prepare.remote))
             except Exception as error:
                 failed_starts, cause = failed_starts + 1, last_line(error)
             else:
                 failed_starts = 0
-                await self._serve(actor)
+                await self._serve(partial(self._ask, actor))
             actor = None  # Ray ends an actor that nobody refers to
-        self._seats -= 1
-        while not self._seats:
+        self._actors -= 1
+        while not self._actors:
             advice = "Is the cluster still there, with fedkeys installed on every node?"
-            _fail(await self._orders.get(), f"Ray can't start a worker. {advice} {cause}")
+            fail((await self._queue.get()).answer, f"Ray can't start a worker. {advice} {cause}")
 
-    async def _serve(self, actor: Any) -> None:
-        """Returns when the actor has failed, with its job back at the front of the queue."""
-        model: ModelRef | str | None = None
-        while order := await self._orders.get():
-            if order.answer.done():
-                continue
-            try:
-                encoded = await (await self._call(self._send, actor, order, order.job.model != model))
-                model, answer = order.job.model, _ANSWERS.decode(encoded)
-            except Exception as error:
-                order.deaths += 1
-                if order.deaths == _ATTEMPTS:
-                    _fail(order, f"A Ray worker died {_ATTEMPTS} times on one job. {last_line(error)}")
-                self._orders.put_nowait(order)
-                return
-            if not order.answer.done():
-                order.answer.set_result(answer)
+    async def _ask(self, actor: Any, job: Job, model_data: bytes | None) -> bytes:
+        def send() -> Any:
+            return actor.work.remote(msgspec.msgpack.encode(job), model_data and self._store(job, model_data))
+
+        try:
+            return bytes(await (await self._call(send)))
+        except Exception as error:
+            raise WorkerDied(last_line(error)) from error
 
     async def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
@@ -117,23 +174,14 @@ class RayPool:
             raise InputError(f"The Ray cluster at {self._where} has no CPUs. Add a node with `ray start --address`.")
         return min(cpus, _MOST_ACTORS)
 
-    def _send(self, actor: Any, order: _Order, with_model: bool) -> Any:
-        return actor.work.remote(msgspec.msgpack.encode(order.job), self._store(order) if with_model else None)
-
-    def _store(self, order: _Order) -> Any:
+    def _store(self, job: Job, model_data: bytes) -> Any:
         """A model leaves this process once, however many actors need it."""
         for model, stored in self._stored:
-            if model == order.job.model:
+            if model == job.model:
                 return stored
-        self._stored.append((order.job.model, self._ray.put(order.model_data)))
+        self._stored.append((job.model, self._ray.put(model_data)))
         return self._stored[-1][1]
 
     def _leave(self) -> None:
         self._stored.clear()
         self._session.close()
-
-
-def _fail(order: _Order, message: str) -> None:
-    if not order.answer.done():
-        order.answer.set_exception(RunError(message))
-        order.answer.exception()  # the first failure ends the run, and asyncio would log all the others

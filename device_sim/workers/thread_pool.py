@@ -9,14 +9,15 @@ from typing import Self
 
 import torch
 
-from fedkeys.device_sim.training.model_spec import Blueprint
+from fedkeys.device_sim.phone.update import ReceivedModel
+from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.workers.jobs import Answer, Job
-from fedkeys.device_sim.workers.worker import ReceivedModel, answer
+from fedkeys.device_sim.workers.worker import answer
 
 
 class ThreadPool:
-    def __init__(self, size: int, blueprint: Blueprint) -> None:
-        self._threads, self._blueprint = ThreadPoolExecutor(size), blueprint
+    def __init__(self, size: int, spec: ModelSpec) -> None:
+        self._threads, self._spec = ThreadPoolExecutor(size), spec
         self._torch_threads = torch.get_num_threads()
         self._latest: tuple[object, ReceivedModel] | None = None
 
@@ -29,7 +30,7 @@ class ThreadPool:
 
     def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
         if self._latest is None or self._latest[0] != job.model:
-            self._latest = job.model, ReceivedModel(job.model, model_data, self._blueprint)
+            self._latest = job.model, ReceivedModel(job.model, model_data, self._spec)
         future = asyncio.wrap_future(self._threads.submit(answer, job, self._latest[1]))
         # A mistake in the network fails many jobs, and the first one that is awaited says enough.
         future.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -3,95 +3,28 @@
 It keeps nothing that a result depends on, so any worker gives the same answer, and a dead one is just replaced.
 """
 
-import math
 import os
 import sys
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from typing import BinaryIO
 
 import msgspec
-import numpy as np
+from threadpoolctl import threadpool_limits
 
-from fedkeys.broker.masking.encoding import Tallies, masked_report
-from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.chunks import announce
-from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import ModelRef, Report
-from fedkeys.broker.protocol.tensors import clipped, encode_vector, norm
-from fedkeys.device_sim.fleet.faults import spoiled
+from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.device_sim.keyboard.typist import type_with_keyboard
-from fedkeys.device_sim.phone.download import decode_model
-from fedkeys.device_sim.training.batches import batches_for, held_out_for
-from fedkeys.device_sim.training.model_spec import Blueprint, LstmBlueprint
-from fedkeys.device_sim.training.sgd import descend
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Job, Request, Scored, Trained, TrainJob, Typed, TypeJob
-from fedkeys.device_sim.workers.mailbox import Mailbox
+from fedkeys.device_sim.phone.update import ReceivedModel, train
+from fedkeys.device_sim.workers.child import SharedBuffer
+from fedkeys.device_sim.workers.jobs import Answer, Declined, Job, Scored, TrainJob, Typed, TypeJob
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
-from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture, Weights
 
-# Guessing at random costs 5.6 nats.
-_HOPELESS_LOSS = 100.0
-
-
-class ReceivedModel:
-    def __init__(self, ref: ModelRef | str, data: bytes, own: Blueprint | None = None) -> None:
-        self._ref, self._data, self._own = ref, data, own
-
-    @cached_property
-    def weights(self) -> Weights:
-        assert isinstance(self._ref, ModelRef)
-        return decode_model(self._ref, self._data, self._own.shapes if self._own else None)
-
-    @cached_property
-    def blueprint(self) -> Blueprint:
-        return self._own or LstmBlueprint(Architecture.of(self.weights))
-
-    @cached_property
-    def onnx(self) -> OnnxModel:
-        return OnnxModel(self._data if isinstance(self._ref, str) else self.blueprint.export(self.weights))
-
-
-def train(job: TrainJob, model: ReceivedModel) -> Trained:
-    invite = job.invite
-    score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
-    batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
-    change, loss = descend(model.blueprint.gradient(job.engine), model.weights, batches, invite.work)
-    length = batches.weight
-    if invite.usual_steps and batches.steps:  # as if it had been as fast as the others
-        change, length = change * np.float32(invite.usual_steps / len(batches.steps)), batches.text
-    if not (loss < _HOPELESS_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
-        raise ProtocolError(Refusal.DIVERGED)
-    rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
-    if job.fault:
-        change, weight = spoiled(job.fault, change, length, rng)
-    else:
-        change, weight = clipped(change, invite.max_norm), min(length, invite.max_weight) * invite.boost
-    if scale := invite.scale:  # the phone itself adds the masks, which may not have been agreed yet
-        share = round(weight / invite.max_weight * scale.max_weight)
-        counts = (batches.chars, len(batches.steps), score.symbols, score.correct, loss * batches.chars, score.bits)
-        data = masked_report(change, Tallies(share, *counts), scale, [], rng)
-    else:
-        data = encode_vector(change, invite.encoding, rng)
-    report = Report(
-        assignment=invite.assignment,
-        base=invite.model.version,
-        transfer=announce(data, invite.encoding),
-        weight=weight,
-        chars=batches.chars,
-        steps=len(batches.steps),
-        loss=loss,
-        scored=score.symbols,
-        correct=score.correct,
-        bits=score.bits,
-    )
-    return Trained(report, data)
+_JOBS = msgspec.msgpack.Decoder(Job)
 
 
 def answer(job: Job, model: ReceivedModel) -> Answer:
+    """Do a job of any kind."""
     try:
         if isinstance(job, TrainJob):
             return train(job, model)
@@ -99,19 +32,36 @@ def answer(job: Job, model: ReceivedModel) -> Answer:
             return Typed([type_with_keyboard(model.onnx, person) for person in job.people])
         if isinstance(job, TypeJob):
             return Scored([score_messages(model.onnx, [m.encode() for m in each.messages]) for each in job.people])
-        onnx = model.onnx if job.int8 else OnnxModel(model.blueprint.export(model.weights, int8=False))
+        onnx = model.onnx if job.int8 else OnnxModel(model.spec.export(model.weights, int8=False))
         return Scored(score_texts(onnx, job.texts))
     except ProtocolError as error:
         return Declined(error.reason)
 
 
-def serve(mailbox: Mailbox, requests: BinaryIO, answers: BinaryIO) -> None:
-    model = None
+class Worker:
+    """Answers one job after another, and keeps the last model. It runs in a process of its own, or as a Ray actor."""
+
+    def __init__(self) -> None:
+        self._model: ReceivedModel | None = None
+
+    def prepare(self) -> None:
+        """Make a Ray actor round numbers as a local worker does, whatever the environment of its node."""
+        threadpool_limits(1)
+
+    def work(self, encoded_job: bytes, model_data: bytes | None) -> bytes:
+        """Answer a job, in MessagePack. `model_data` is None where the model is that of the last job."""
+        job = _JOBS.decode(encoded_job)
+        if self._model is None or model_data is not None:
+            self._model = ReceivedModel(job.model, model_data or b"")
+        return msgspec.msgpack.encode(answer(job, self._model))
+
+
+def serve(buffer: SharedBuffer, requests: BinaryIO, answers: BinaryIO) -> None:
+    """Answer the jobs that come through the buffer, until the pipe closes."""
+    worker = Worker()
     while notice := requests.read(4):
-        request = msgspec.msgpack.decode(mailbox.take(notice), type=Request)
-        if model is None or request.model_data is not None:
-            model = ReceivedModel(request.job.model, request.model_data or b"")
-        answers.write(mailbox.put(msgspec.msgpack.encode(answer(request.job, model))))
+        request = msgspec.msgpack.decode(buffer.take(notice), type=tuple[bytes, bytes | None])
+        answers.write(buffer.put(worker.work(*request)))
         answers.flush()
 
 
@@ -123,5 +73,5 @@ if __name__ == "__main__":
     os.dup2(2, 1)
     import_module("fedkeys.models.export")  # while there is nothing else to do
     with suppress(BrokenPipeError):
-        serve(Mailbox(sys.argv[1]), sys.stdin.buffer, private_output)
+        serve(SharedBuffer(sys.argv[1]), sys.stdin.buffer, private_output)
     os._exit(0)

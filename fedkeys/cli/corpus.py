@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedkeys.cli.flags import switch
-from fedkeys.config.settings import SETTINGS
+from fedkeys.config.options import SETTINGS
 
 app = typer.Typer()
 PersonColumn = Annotated[str | None, typer.Option(metavar="NAME", help=SETTINGS["person_column"].help)]

@@ -10,7 +10,7 @@ from fedkeys.cli.flags import INTERRUPTED, with_settings
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
-from fedkeys.config.settings import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, checked
+from fedkeys.config.options import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, checked
 from fedkeys.errors import InputError, RunError
 
 app = typer.Typer()
@@ -70,7 +70,7 @@ def spawn(
     logins: Annotated[Path | None, typer.Option(metavar="FILE", help="A name:password line for each phone.")] = None,
 ) -> None:
     """Run a fleet of phones, until the run ends. A second fleet adds new phones."""
-    from fedkeys.deployment.spawn import spawn as spawn_fleet
+    from fedkeys.deployment.fleet import spawn as spawn_fleet
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.screen import Screen
 
@@ -89,13 +89,15 @@ def spawn(
 @with_settings(CONNECTION_SETTINGS, reworded=_SHARED)
 def watch(config: Config) -> None:
     """Show the live view of a run, from any machine."""
+    from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
     from fedkeys.deployment.watcher import Watcher
-    from fedkeys.setup.brokers import DEFAULT_RUN_ID, running_broker
+    from fedkeys.setup.brokers import running_broker
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.screen import Screen
 
+    broker = running_broker(resolve_broker(config))
     with Screen() as screen:
-        run_to_end(Watcher(running_broker(config).dial, config.run_id or DEFAULT_RUN_ID, screen).watch())
+        run_to_end(Watcher(broker.dial, config.run_id or DEFAULT_RUN_ID, screen).watch())
         screen.say("The run has finished.")
 
 

@@ -11,7 +11,7 @@ import typer
 
 from fedkeys.config import Config
 from fedkeys.config.defaults import is_resolved, overridden, usual_values
-from fedkeys.config.settings import SELDOM_NEEDED, SETTINGS, flag
+from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, flag
 from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
 from fedkeys.recording.paths import CONFIG, newest_run
@@ -35,7 +35,7 @@ def with_settings(
     reworded: Mapping[str, tuple[str, str]] = {},
     defaults: Mapping[str, Any] = {},
 ) -> Callable[[Command], Command]:
-    """The command's first parameter receives them as one Config. Its other parameters stay its own.
+    """Give a command these settings as flags. Its first parameter receives them as one Config.
 
     `reworded` and `defaults` change only the help: a flag's metavar and text, and the default that it names.
     """
@@ -88,7 +88,7 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
 
 def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
     from fedkeys.config.file import read_config
-    from fedkeys.recording.origin import replaced_parts
+    from fedkeys.recording.folder import replaced_parts
 
     if file.name == CONFIG and (parts := replaced_parts(file.parent)):
         raise InputError(

@@ -12,7 +12,7 @@ from fedkeys.cli.corpus import Encoding, PersonColumn, TextColumn
 from fedkeys.cli.flags import named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
-from fedkeys.config.settings import CONNECTION_SETTINGS, checked, in_groups, settled
+from fedkeys.config.options import CONNECTION_SETTINGS, checked, in_groups
 from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
 from fedkeys.recording.paths import CONFIG
@@ -120,11 +120,11 @@ def eval_(
     """Measure accuracy and keys saved, beside baselines."""
     from fedkeys.config.defaults import with_defaults
     from fedkeys.config.file import read_config
+    from fedkeys.config.resolve import population_for
     from fedkeys.evaluation import Evaluation
     from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
-    from fedkeys.recording.origin import check_format
-    from fedkeys.setup.coordinator import population_for
+    from fedkeys.recording.folder import check_format
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.progress_bar import progress_bar
     from fedkeys.view.scores import show_scores
@@ -142,7 +142,7 @@ def eval_(
     if trained_on.get("corpus") == config.corpus:
         population = population.sampled(trained_on.get("devices"), trained_on.get("seed", 0))
     workers = checked("workers", whole(1, 256), config.workers)  # eval stays on this machine
-    evaluation = Evaluation(model, population, None if size == "all" else size, settled(config.seed), workers)
+    evaluation = Evaluation(model, population, None if size == "all" else size, config.seed or 0, workers)
     with progress_bar("Typing") as on_progress:
         report = run_to_end(evaluation.run(on_progress)) | {"corpus": config.corpus, "tuning": config.tuning}
     if as_json:

@@ -29,15 +29,16 @@ def experiment(
         return
     if name not in QUESTIONS:
         raise InputError(f"There is no experiment {name!r}. Choose {', '.join(QUESTIONS)}.")
-    from fedkeys.config.defaults import usual_workers
-    from fedkeys.experiments.conduct import conduct
+    from fedkeys.cpu import default_workers
+    from fedkeys.experiments.run import run_experiment
     from fedkeys.experiments.study import FULL, QUICK
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.findings import show_finding
     from fedkeys.view.progress_bar import progress_bar
 
     size, folder = FULL if full else QUICK, out or Path("experiments", name)
-    show_finding(QUESTIONS[name], run_to_end(conduct(name, size, folder, usual_workers(), progress_bar, search=search)))
+    finding = run_to_end(run_experiment(name, size, folder, default_workers(), progress_bar, search=search))
+    show_finding(QUESTIONS[name], finding)
 
 
 @app.command(rich_help_panel=_STUDIES)

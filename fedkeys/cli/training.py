@@ -1,10 +1,10 @@
-"""`run`."""
+"""The command `run`."""
 
 import typer
 
 from fedkeys.cli.flags import INTERRUPTED, with_settings
 from fedkeys.config import Config
-from fedkeys.config.settings import SETTINGS, in_groups
+from fedkeys.config.options import SETTINGS, in_groups
 
 app = typer.Typer()
 _EVERYDAY = ("rounds", "algorithm", "preset", "corpus", "devices", "dropout_rate", "seed", "out", "resume")
@@ -22,11 +22,12 @@ def run(config: Config) -> None:
     fedkeys run --algorithm fedavg --fraction 0.02 --epochs 2 --rounds 100
     fedkeys run --corpus shakespeare --dropout-rate 0.5
     """
+    from fedkeys.config.parts import Parts
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.simulation.run import run_federation
     from fedkeys.view.screen import Screen
 
     with Screen() as screen:
-        summary = run_to_end(run_federation(config, screen))
+        summary = run_to_end(run_federation(config, screen, Parts()))
         screen.summary(summary, resume_with="run")
     raise typer.Exit(INTERRUPTED if summary.stopped == "interrupted" else 0)

@@ -1,5 +1,5 @@
-"""A run's settings: what they are, their defaults, and their file."""
+"""A run's settings: `options` is what a person may give, and `resolve` completes it into the groups of `settings`."""
 
-from fedkeys.config.settings import Config
+from fedkeys.config.options import Config
 
 __all__ = ["Config"]

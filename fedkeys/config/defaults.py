@@ -1,11 +1,13 @@
-"""Defaults, in layers: the textbook's, the algorithm's, the preset's, and on top what the user gave."""
+"""Defaults, in layers: the common ones, the algorithm's, the preset's, and on top what the user gave.
 
-import os
-from contextlib import suppress
-from pathlib import Path
+An algorithm's own are on its page in `fedkeys/algorithms/`. `resolve.py` adds those that depend on the fleet.
+"""
+
 from typing import Any
 
-from fedkeys.config.settings import Config
+from fedkeys.algorithms import ALGORITHMS
+from fedkeys.config.options import Config
+from fedkeys.cpu import cpu_has_bf16, default_workers
 
 Values = dict[str, Any]
 
@@ -32,45 +34,6 @@ _COMMON: Values = {
     "train_on": "cpu",
 }
 
-_FEDAVG: Values = {
-    "rounds": 300,
-    "selection": "random",
-    "epochs": 1,
-    "batch_size": 10,
-    "max_examples": "all",
-    "client_lr": 1.0,
-    "proximal": 0.0,
-    "gradient_clip": 0.0,
-    "server_optimizer": "sgd",
-    "server_decay": 0.0,
-    "weight_decay": 0.0,
-    "averaging": 0.0,
-    "init_gain": 1.0,
-    "correct": "none",
-    "weighting": "examples",
-    "defence": "none",
-    "wire_precision": "fp32",
-}
-
-_ALGORITHMS: dict[str, Values] = {
-    "fedavg": _FEDAVG,
-    "fedsgd": _FEDAVG | {"batch_size": "all"},
-    "tuned": _FEDAVG
-    | {
-        "rounds": 450,
-        "selection": "freshest",
-        "window": 40,
-        "batch_size": 56,
-        "max_examples": 56,
-        "gradient_clip": 5.0,
-        "server_optimizer": "muon",
-        "server_decay": 0.5,
-        "weight_decay": 0.1,
-        "averaging": 0.1,
-        "init_gain": 2.0,
-        "wire_precision": "compact",
-    },
-}
 
 _PRESETS: dict[str, Values] = {
     "standard": {},
@@ -104,19 +67,19 @@ FOR_COORDINATOR: Values = {"rounds": 100, "deadline": 30.0, "pause": 0.0}
 
 
 def usual_values() -> Values:
-    """What a run with no flags has, as far as that is the same on every machine."""
+    """Give what a run with no flags has, as far as that is the same on every machine."""
     named = {"preset": "standard", "algorithm": "tuned", "train_precision": "auto", "server_lr": _SERVER_RATES["muon"]}
-    return _COMMON | _ALGORITHMS["tuned"] | named
+    return {**_COMMON, **ALGORITHMS["tuned"].defaults, **named}
 
 
 def with_defaults(config: Config, **for_this_command: Any) -> Config:
-    """Leaves open only what depends on the fleet or the clock."""
+    """Fill in every default but those that depend on the fleet or the clock."""
     given, preset = config.given(), config.preset or "standard"
     algorithm = config.algorithm or _PRESETS[preset].get("algorithm", "tuned")
     recipe = _PRESETS[preset] | (_TUNED_FOR_PRESET.get(preset, {}) if algorithm == "tuned" else {})
-    values = _COMMON | _ALGORITHMS[algorithm] | for_this_command | recipe | given
+    values = {**_COMMON, **ALGORITHMS[algorithm].defaults, **for_this_command, **recipe, **given}
     values |= {"preset": preset, "algorithm": algorithm}
-    if values["server_optimizer"] != _ALGORITHMS[algorithm]["server_optimizer"] and config.weight_decay is None:
+    if values["server_optimizer"] != ALGORITHMS[algorithm].defaults["server_optimizer"] and config.weight_decay is None:
         values["weight_decay"] = 0.0  # it scales with the server's rate, which is far higher for a plain average
     if config.is_private:
         values |= _PRIVATE | given
@@ -126,16 +89,16 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
         values |= {"pause": 0.0, "over_select": 2.0} | given
     values.setdefault("server_lr", _SERVER_RATES[values["server_optimizer"]])
     values.setdefault("eval_every", max(25, values["rounds"] // 5))
-    values.setdefault("workers", usual_workers())
+    values.setdefault("workers", default_workers())
     if config.fraction is not None:
         del values["cohort"]
     if values.get("train_precision", "auto") == "auto":
-        values["train_precision"] = "bf16" if values["train_on"] == "cpu" and _cpu_has_bf16() else "fp32"
+        values["train_precision"] = "bf16" if values["train_on"] == "cpu" and cpu_has_bf16() else "fp32"
     return Config(**values)
 
 
 def overridden(base: Config, flags: Config) -> Config:
-    """Flags over a file."""
+    """Lay flags over the settings of a file."""
     values, given = base.given(), flags.given()
     changed = {name for name, value in given.items() if value != values.get(name)}
     if is_resolved(base):  # a run's own file spells out what followed from settings that the flags now change
@@ -152,16 +115,5 @@ def overridden(base: Config, flags: Config) -> Config:
 
 
 def is_resolved(config: Config) -> bool:
-    """Whether a run wrote it, and not a person."""
-    return config.given().keys() >= {"preset", "algorithm", "server_lr", *_FEDAVG}
-
-
-def usual_workers() -> int:
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 8)
-
-
-def _cpu_has_bf16() -> bool:
-    """Elsewhere bf16 is emulated, which is slower than fp32."""
-    with suppress(OSError):
-        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
+    """Tell whether a run wrote these settings, and not a person."""
+    return config.given().keys() >= {"preset", "algorithm", "server_lr", *ALGORITHMS["fedavg"].defaults}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
-from fedkeys.config.settings import SETTINGS, Config
+from fedkeys.config.options import SETTINGS, Config
 from fedkeys.errors import InputError
 from fedkeys.files import read_text
 from fedkeys.models.files import refuse_newer

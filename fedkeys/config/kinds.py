@@ -7,33 +7,37 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from fedkeys.models.languages import LANGUAGES
 
+T = TypeVar("T")
 _RAY = r"ray(://(([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}|\[[0-9A-Fa-f:]+\]):[0-9]{1,5})?"
 
 
 @dataclass(frozen=True)
 class Kind:
+    """Reads and checks the values of a setting, and says what it expects."""
+
     metavar: str
     expected: str
     read: Callable[[Any], Any]
-    """Raises ValueError or TypeError."""
+    """Raises ValueError, TypeError or LookupError."""
     words: tuple[str, ...] = ()
     """The values that have names."""
 
 
-def _require(condition: object) -> None:
+def _if(condition: object, value: T) -> T:
     if not condition:
         raise ValueError
+    return value
 
 
 def whole(least: int, most: int = 1_000_000_000) -> Kind:
     def read(value: Any) -> int:
-        _require(isinstance(value, str | Integral) and not isinstance(value, bool) and least <= int(value) <= most)
-        return int(value)
+        number = int(_if(isinstance(value, str | Integral) and not isinstance(value, bool), value))
+        return _if(least <= number <= most, number)
 
     return Kind("N", f"a whole number from {least} to {most:,}", read)
 
@@ -52,48 +56,32 @@ def whole_or_ray(most: int) -> Kind:
         found = isinstance(value, str) and re.fullmatch(_RAY, value)
         if not found:
             return int(number.read(value))
-        _require(urlsplit(found[0]).port != 0)  # it raises on a port or an IPv6 address that can't be
-        return found[0]
+        return _if(urlsplit(found[0]).port != 0, found[0])  # it raises on a port or an IPv6 address that can't be
 
     return Kind("N|ray|URL", f"{number.expected}, ray, or ray://HOST:PORT", read, ("ray",))
 
 
 def real(least: float = 0, most: float = math.inf, *, above: bool = False, metavar: str = "X") -> Kind:
     def read(value: Any) -> float:
-        _require(isinstance(value, str | Real) and not isinstance(value, bool))
-        number = float(value)
-        _require(math.isfinite(number) and least <= number <= most and not (above and number == least))
-        return number
+        number = float(_if(isinstance(value, str | Real) and not isinstance(value, bool), value))
+        return _if(math.isfinite(number) and least <= number <= most and not (above and number == least), number)
 
     lower = f"above {least:g}" if above else f"of at least {least:g}"
     return Kind(metavar, f"a number {lower}" + (f" and at most {most:g}" if most < math.inf else ""), read)
 
 
 def choice(*options: str) -> Kind:
-    def read(value: Any) -> str:
-        _require(value in options)
-        return str(value)
-
-    return Kind("|".join(options), f"{', '.join(options[:-1])} or {options[-1]}", read, options)
+    expected = f"{', '.join(options[:-1])} or {options[-1]}"
+    return Kind("|".join(options), expected, lambda value: str(_if(value in options, value)), options)
 
 
 def text(metavar: str, pattern: str = r"[^\0]+", expected: str = "some text") -> Kind:
-    def read(value: Any) -> str:
-        _require(re.fullmatch(pattern, os.fspath(value)))
-        return str(os.fspath(value))
-
-    return Kind(metavar, expected, read)
+    return Kind(metavar, expected, lambda value: str(_if(re.fullmatch(pattern, os.fspath(value)), os.fspath(value))))
 
 
 def encoding() -> Kind:
-    def read(value: Any) -> str:
-        try:
-            "a".encode(value)
-        except LookupError:
-            raise ValueError from None
-        return str(value)
-
-    return Kind("NAME", "the name of an encoding, such as utf-8 or cp1252", read)
+    expected = "the name of an encoding, such as utf-8 or cp1252"
+    return Kind("NAME", expected, lambda value: str(_if("a".encode(value), value)))
 
 
 def language() -> Kind:
@@ -106,15 +94,11 @@ def path(metavar: str) -> Kind:
 
 
 def switch() -> Kind:
-    def read(value: Any) -> bool:
-        _require(isinstance(value, bool))
-        return bool(value)
-
-    return Kind("", "true or false", read)
+    return Kind("", "true or false", lambda value: _if(isinstance(value, bool), value))
 
 
 def name_or_path(metavar: str, *names: str) -> Kind:
-    """A path is made absolute, so that a stored run means the same from any folder."""
+    """Accept a name or a path. A path is made absolute, so that a stored run means the same from any folder."""
 
     def read(value: Any) -> str:
         return str(value) if value in names else os.path.abspath(os.path.expanduser(text("").read(value)))  # noqa: PTH100, PTH111

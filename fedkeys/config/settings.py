@@ -1,235 +1,83 @@
-"""Every setting, declared once. Flags, `config.toml` and the Python API all come from this table."""
+"""A run's settings once they are resolved: complete, frozen, and in groups, so that each part gets only its own.
 
-from dataclasses import dataclass, field, fields
+Fields are named as in `Config`, which says what they mean. None never stands for a default that is still to come.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
 
-from fedkeys.config.kinds import (
-    Kind,
-    choice,
-    encoding,
-    language,
-    name_or_path,
-    path,
-    real,
-    switch,
-    text,
-    whole,
-    whole_or_all,
-    whole_or_ray,
-)
-from fedkeys.errors import InputError
-
-T = TypeVar("T")
+from fedkeys.broker.client.address import DEFAULT_URL
+from fedkeys.config import Config
+from fedkeys.coordinator.plan import Plan
+from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.model_spec import ModelSpec
 
 
-class Setting(NamedTuple):
-    group: str
-    kind: Kind
-    help: str
+@dataclass(frozen=True)
+class RunSettings:
+    """Where a run starts, when it stops, and what its folder keeps."""
+
+    algorithm: str
+    simulated: bool
+    replaced: tuple[str, ...]
+    """The names of the parts that a script replaced."""
+    resume: bool = False
+    init: str | None = None
+    keep: str = "last"
+    target_accuracy: float | None = None
 
 
-def _setting(group: str, kind: Kind, help: str) -> Any:
-    return field(default=None, metadata={"setting": Setting(group, kind, help)})
+@dataclass(frozen=True)
+class FleetSettings:
+    """The simulated phones."""
+
+    devices: int
+    seed: int
+    algorithm: str
+    split: str
+    dropout_rate: float
+    faulty_rate: float
+    fault: str
+    availability: str = "always"
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+@dataclass(frozen=True)
+class WorkerSettings:
+    """Where and how phones' training is computed."""
+
+    workers: int | str
+    engine: Engine
 
 
-NAME = text("NAME", r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, dashes and underscores")
-_SHARE = real(0, 1, metavar="0..1")
-_SOME_SHARE = real(0, 1, above=True, metavar="0..1")
-_RATE = real(0, above=True)
+@dataclass(frozen=True)
+class BrokerSettings:
+    """The broker, and the login there."""
+
+    broker: str = DEFAULT_URL
+    run_id: str | None = None
+    username: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config:
-    """The settings of a run, named as its flags are.
+@dataclass(frozen=True)
+class Settings:
+    """All that a coordinator needs, under either clock."""
 
-    None means the default, which may depend on the preset, the algorithm, the corpus or the machine.
-    """
-
-    out: Path | str | None = _setting("Run", path("DIR"), "The run's folder. Default: runs/<date-time>.")
-    resume: bool | None = _setting("Run", switch(), "Continue the run in --out, or else the newest one.")
-    preset: str | None = _setting("Run", choice("standard", "thorough", "paper"), "The network and its recipe.")
-    init: Path | str | None = _setting("Run", name_or_path("RUN"), "Start from this run's model.")
-    keep: str | None = _setting("Run", choice("last", "best"), "Which model. Default: best, on your own text.")
-    rounds: int | None = _setting("Run", whole(1), "How many rounds to run.")
-    target_accuracy: float | None = _setting("Run", _SOME_SHARE, "Stop at this accuracy, such as 0.54.")
-    seed: int | None = _setting("Run", whole(0, 2**53), "The same seed gives the same model.")
-    eval_every: int | None = _setting("Run", whole(1), "Rounds between scores on everyone's held-out text.")
-    language: str | None = _setting(
-        "Run", language(), "The keyboard's dictionary, such as en or de. Default: en for chat, else none."
-    )
-    tuning: bool | None = _setting("Run", switch(), "Hold out a slice of the training text instead, to tune on.")
-
-    corpus: str | Path | None = _setting(
-        "Phones",
-        name_or_path("NAME|PATH", "chat", "shakespeare"),
-        "chat, shakespeare, or a file or folder of your own.",
-    )
-    person_column: str | None = _setting("Phones", text("NAME"), "In a table, the column of who wrote.")
-    text_column: str | None = _setting("Phones", text("NAME"), "In a table, the column of what they wrote.")
-    encoding: str | None = _setting("Phones", encoding(), "The encoding of your text files. Default: a guess.")
-    split: str | None = _setting("Phones", choice("person", "iid", "skewed"), "How the text is shared out.")
-    devices: int | None = _setting("Phones", whole(1, 1_000_000), "How many phones. Default: one a person.")
-    availability: str | Path | None = _setting(
-        "Phones",
-        name_or_path("NAME|PATH", "diurnal", "always"),
-        "diurnal, always, or traces. Default: diurnal, if large.",
-    )
-    dropout_rate: float | None = _setting("Phones", _SHARE, "The share of invited phones that vanish in mid-round.")
-    faulty_rate: float | None = _setting("Phones", _SHARE, "The share of phones that send bad updates.")
-    fault: str | None = _setting("Phones", choice("flip", "noise"), "What those phones send.")
-
-    cohort: int | None = _setting("Round", whole(1), "Reports wanted in each round.")
-    fraction: float | None = _setting("Round", _SOME_SHARE, "The cohort as a share of the fleet (C).")
-    over_select: float | None = _setting("Round", real(1, 100), "Invite this many times the cohort.")
-    selection: str | None = _setting("Round", choice("random", "freshest"), "Whom to invite.")
-    deadline: float | None = _setting(
-        "Round", real(0, 1e9, above=True, metavar="SECONDS"), "When a round closes with what came."
-    )
-    close: str | None = _setting(
-        "Round", choice("deadline", "all", "timed", "buffered"), "How rounds deal with slow phones."
-    )
-    pause: float | None = _setting("Round", real(0, 1e6, metavar="SECONDS"), "The rest between two rounds.")
-
-    algorithm: str | None = _setting(
-        "Learning", choice("tuned", "fedavg", "fedsgd"), "Defaults, which other flags override."
-    )
-    epochs: int | None = _setting("Learning", whole(1, 1_000), "Local passes over the text (E).")
-    batch_size: int | Literal["all"] | None = _setting("Learning", whole_or_all(), "Examples in a local step (B).")
-    window: int | None = _setting("Learning", whole(2, 4_096), "The longest example, in characters.")
-    examples: str | None = _setting("Learning", choice("windows", "messages"), "What an example is.")
-    max_examples: int | Literal["all"] | None = _setting(
-        "Learning", whole_or_all(), "The most examples that a phone trains on in a round."
-    )
-    client_lr: float | None = _setting("Learning", _RATE, "The phones' learning rate.")
-    proximal: float | None = _setting("Learning", real(), "How hard local steps are pulled back (FedProx's mu).")
-    gradient_clip: float | None = _setting("Learning", real(), "The largest norm of a local gradient; 0 for any.")
-    server_optimizer: str | None = _setting(
-        "Learning", choice("sgd", "momentum", "adam", "yogi", "muon"), "The server's step."
-    )
-    server_lr: float | None = _setting("Learning", _RATE, "The server's learning rate.")
-    server_decay: float | None = _setting("Learning", _SHARE, "The last share of rounds, in which that falls to 0.")
-    weight_decay: float | None = _setting("Learning", real(0, 10), "How hard the server shrinks the inner matrices.")
-    averaging: float | None = _setting("Learning", _SHARE, "Keep an average of this share of the latest models.")
-    correct: str | None = _setting(
-        "Learning", choice("none", "steps", "rates", "both"), "Correct for phones that are fast, or often online."
-    )
-    weighting: str | None = _setting("Learning", choice("examples", "uniform"), "A report's weight in the average.")
-    defence: str | None = _setting("Learning", choice("clip", "none"), "Clip reports to the last round's medians.")
-
-    secure: bool | None = _setting("Privacy", switch(), "Mask reports, so that only their sum is known.")
-    clip_norm: float | None = _setting(
-        "Privacy", real(0, 1_000, above=True), "A report's largest norm; 0.3 with noise."
-    )
-    dp_epsilon: float | None = _setting(
-        "Privacy", real(0.01, 1e6), "Add noise to keep each person within this epsilon."
-    )
-    dp_noise: float | None = _setting(
-        "Privacy", real(0.001, 1e6), "Instead of epsilon: noise, in units of --clip-norm."
-    )
-    dp_delta: float | None = _setting("Privacy", real(1e-12, 0.1), "The delta that goes with epsilon. Default: 1e-6.")
-    dp_times: int | None = _setting("Privacy", whole(1), "The most rounds that one phone counts in.")
-    dp_gap: int | None = _setting("Privacy", whole(1), "The fewest rounds from one of those to the next.")
-    dp_repeatable: bool | None = _setting("Privacy", switch(), "For studies: noise from --seed, which protects nobody.")
-
-    embedding: int | None = _setting("Network", whole(1, 4_096), "The size of a symbol's embedding.")
-    hidden: int | None = _setting("Network", whole(1, 4_096), "Units in each LSTM layer.")
-    layers: int | None = _setting("Network", whole(1, 8), "LSTM layers.")
-    forget_bias: float | None = _setting("Network", real(0, 10), "The forget gates' first bias.")
-    init_gain: float | None = _setting("Network", real(0, 100), "Scales the first input and output matrices.")
-
-    broker: str | None = _setting("Engine", text("KIND|URL"), "embedded, mosquitto, memory, or mqtt[s]://HOST:PORT,...")
-    run_id: str | None = _setting("Engine", NAME, "Keeps runs apart on a shared broker.")
-    workers: int | str | None = _setting(
-        "Engine", whole_or_ray(256), "Processes, ray, or ray://HOST:PORT. Default: one a core, up to 8."
-    )
-    kernel: str | None = _setting(
-        "Engine", choice("auto", "native", "torch"), "What trains; native needs a C compiler."
-    )
-    train_on: str | None = _setting("Engine", choice("cpu", "cuda"), "Where workers train.")
-    train_precision: str | None = _setting("Engine", choice("auto", "fp32", "bf16"), "The numbers in training.")
-    wire_precision: str | None = _setting("Engine", choice("compact", "fp32"), "One byte a weight, or four.")
-
-    username: str | None = _setting("Login", text("NAME"), "The login at the broker.")
-    password_file: Path | str | None = _setting(
-        "Login", path("FILE"), "Holds its password. Default: $FEDKEYS_PASSWORD."
-    )
-    ca_file: Path | str | None = _setting("Login", path("FILE"), "The authority that signed the broker's certificate.")
-    cert_file: Path | str | None = _setting("Login", path("FILE"), "A client certificate.")
-    key_file: Path | str | None = _setting("Login", path("FILE"), "Its private key.")
-
-    def __post_init__(self) -> None:
-        for name, value in self.given().items():
-            object.__setattr__(self, name, checked(name, SETTINGS[name].kind, value))
-        if self.cohort is not None and self.fraction is not None:
-            raise InputError("Give either --cohort or --fraction, not both.")
-        if self.dp_epsilon is not None and self.dp_noise is not None:
-            raise InputError("Give either --dp-epsilon or --dp-noise, not both.")
-
-    @property
-    def is_private(self) -> bool:
-        return bool(self.dp_epsilon or self.dp_noise)
-
-    def given(self) -> dict[str, Any]:
-        return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
+    run: RunSettings
+    plan: Plan
+    """The coordinator's: its rounds, its strategy and its privacy."""
+    network: ModelSpec
+    broker: BrokerSettings
+    stored: Config
+    """The same as flat keys, for `config.toml` and the screen."""
 
 
-def checked(name: str, kind: Kind, value: Any) -> Any:
-    try:
-        return kind.read(value)
-    except (ValueError, TypeError, OverflowError):
-        if callable(value) and name in ("selection", "weighting", "server_lr", "availability"):
-            raise InputError(f"A function isn't a setting. Give it as simulate(config, {name}=...).") from None
-        raise InputError(f"{flag(name)} must be {kind.expected}, not {value!r}.") from None
+@dataclass(frozen=True)
+class SimulationSettings(Settings):
+    """All that `fedkeys run` needs, once its workers have started."""
 
-
-def settled(value: T | None) -> T:
-    """For reading a setting after its default has been filled in."""
-    assert value is not None
-    return value
-
-
-SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Config)}
-
-
-def in_groups(*groups: str) -> list[str]:
-    return [name for name, setting in SETTINGS.items() if setting.group in groups]
-
-
-# Left out of `--help`, and shown by `--help-all`.
-SELDOM_NEEDED = {
-    *(
-        "encoding",
-        "keep",
-        "eval_every",
-        "tuning",
-        "faulty_rate",
-        "fault",
-        "pause",
-        "window",
-        "examples",
-        "max_examples",
-    ),
-    *("gradient_clip", "server_decay", "weight_decay", "averaging", "forget_bias", "init_gain", "kernel", "train_on"),
-    *("clip_norm", "dp_noise", "dp_delta", "dp_times", "dp_gap", "dp_repeatable"),
-}
-CONNECTION_SETTINGS = ["broker", "run_id", *in_groups("Login")]
-COORDINATOR_SETTINGS = [
-    *("out", "resume", "preset", "init", "rounds", "target_accuracy", "seed", "language"),
-    *in_groups("Round", "Learning", "Privacy", "Network"),
-    *("wire_precision", *CONNECTION_SETTINGS),
-]
-FLEET_SETTINGS = [
-    *in_groups("Phones"),
-    "seed",
-    "tuning",
-    "workers",
-    "kernel",
-    "train_on",
-    "train_precision",
-    *CONNECTION_SETTINGS,
-]
+    fleet: FleetSettings
+    eval_every: int

@@ -8,10 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from itertools import groupby
 
 from fedkeys.broker.client.link import Dial
-from fedkeys.broker.client.reconnecting import SteadyLink
-from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
+from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerRefused, ProtocolError
-from fedkeys.broker.protocol.messages import Claim
+from fedkeys.broker.protocol.messages import Claim, Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.errors import InputError
 
@@ -37,8 +36,8 @@ class Claims:
     def settled(self) -> bool:
         return self._mine is not None and self._mine.settled
 
-    async def settle(self, link: SteadyLink, choose: Callable[[IsTaken], list[int] | None]) -> list[int]:
-        """`choose` returns the numbers it wants, or None if it can't do without taken ones."""
+    async def settle(self, link: ReconnectingLink, choose: Callable[[IsTaken], list[int] | None]) -> list[int]:
+        """Claim the numbers that `choose` picks. It returns None if it can't do without taken ones."""
         unheard = 0
         while (numbers := choose(self._is_taken)) is not None:
             await link.up.wait()
@@ -57,21 +56,21 @@ class Claims:
         raise InputError(self._conflict)
 
     async def defend(self) -> None:
-        """Raises if an older claimant turns up after all, as when a broken network heals."""
+        """Raise if an older claimant turns up after all, as when a broken network heals."""
         await self._beaten.wait()
         raise InputError(self._conflict)
 
-    def repeat(self, link: SteadyLink) -> None:
+    def repeat(self, link: ReconnectingLink) -> None:
         if self._mine:
             link.publish(self.topic, seal(self._stamp, self._mine))
 
-    def receive(self, link: SteadyLink, payload: bytes) -> None:
+    def receive(self, link: ReconnectingLink, payload: bytes) -> None:
         with suppress(ProtocolError):
             _, claim = unseal(payload)
             if isinstance(claim, Claim) and claim.role == self._role:
                 self._hear(link, claim)
 
-    def _hear(self, link: SteadyLink, claim: Claim) -> None:
+    def _hear(self, link: ReconnectingLink, claim: Claim) -> None:
         if claim.claimant == self._name:
             self._echoed = True
         elif self._mine is None or not self._mine.settled:
@@ -101,9 +100,9 @@ def the_only_one(is_taken: IsTaken) -> list[int] | None:
 
 @asynccontextmanager
 async def coordinating(dial: Dial, run_id: str) -> AsyncIterator[None]:
-    """Holds a run's id for a simulation, on a connection of its own."""
+    """Hold a run's id for a simulation, on a connection of its own."""
     claims = coordinator_claims(run_id)
-    link: SteadyLink = SteadyLink(
+    link: ReconnectingLink = ReconnectingLink(
         dial, f"fedkeys-{secrets.token_hex(6)}", [claims.topic], lambda _topic, payload: claims.receive(link, payload)
     )
     await link.connect()

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fedkeys.broker.client.cluster import Cluster
-from fedkeys.broker.protocol.chunks import Assembly, chunk_count
-from fedkeys.broker.protocol.envelope import seal
 from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.broker.protocol.limits import TRANSFER_CHUNKS
-from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, Status
+from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, Status, seal
 from fedkeys.broker.protocol.topics import NAME_RULE, Topics, is_name
+from fedkeys.broker.protocol.transfers import Assembly, chunk_count
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.data.text import PhoneText
@@ -69,7 +68,7 @@ class OwnPhone(Follower):
             self._has_lines.set()
 
     def withdraw(self) -> None:
-        """Whatever wasn't sent yet stays here."""
+        """Stop contributing. Whatever wasn't sent yet stays here."""
         self._lines.clear()
         self._has_lines.clear()
         self._all_averaged.set()

@@ -1,27 +1,36 @@
-"""The driver that lets a fleet's phones come, work and go in wall time."""
+"""`fedkeys spawn`: the driver that lets a fleet's phones come, work and go in wall time."""
 
 import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 from fedkeys.broker.client.link import Dial
+from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Outcome, Status
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC
+from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, allow_connections
 from fedkeys.broker.server.mosquitto_config import FLEET_LOGIN
+from fedkeys.config import Config
+from fedkeys.config.parts import Parts
+from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker, resolve_fleet, resolve_workers, texts_for
 from fedkeys.deployment.claims import Claims, IsTaken
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.watcher import Follower
-from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
+from fedkeys.device_sim.fleet.fleet import Fleet, is_phone_name, phone_name, phone_number
 from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.workers.jobs import Answer
-from fedkeys.device_sim.workers.pools import Pool
+from fedkeys.device_sim.workers.pools import Pool, open_pool
 from fedkeys.errors import InputError
 from fedkeys.recording.observer import Observer
+from fedkeys.setup.brokers import read_logins, running_broker
+from fedkeys.setup.fleet import build_fleet, connections_needed, usually_online
 from fedkeys.setup.tasks import alongside
 
 _SHOWN_SECONDS = 2.0
@@ -131,7 +140,7 @@ class FleetHost(Follower):
         dropped_out: asyncio.Queue[float] = asyncio.Queue()
 
         async def work(start: StartWork) -> Answer:
-            seconds = self._fleet.chars_to_train(number, start.invite) / self._fleet.hardware(number).chars_per_second
+            seconds = self._fleet.training_seconds(number, start.invite)
             if dropout := self._fleet.dropout(number, start.invite):
                 await asyncio.sleep(dropout.share_done * seconds / self._scale)
                 self._mark(number, Standing.DROPPED)
@@ -171,3 +180,58 @@ class FleetHost(Follower):
         if time.monotonic() < until:
             return standing
         return Standing.OFFLINE if activity is Activity.OFFLINE else Standing.IDLE
+
+
+async def spawn(
+    config: Config, observer: Observer, *, shard: tuple[int, int] | None, time_scale: float, logins_file: Path | None
+) -> int:
+    """Run a fleet until the run has finished, and return how many of its reports were averaged."""
+    broker = running_broker(resolve_broker(config))
+    logins = read_logins(logins_file) if logins_file else {}
+    allowed: Sequence[int] = range(limits.PHONES)
+    if logins:
+        allowed = sorted(map(phone_number, filter(is_phone_name, logins)))
+        if FLEET_LOGIN not in logins or len(allowed) < (config.devices or 1):
+            raise InputError(
+                f"{logins_file} must hold the login {FLEET_LOGIN!r} and one for each phone. It has {len(allowed)}."
+            )
+
+    def dial_as(name: str) -> Dial:
+        return replace(broker, login=logins.get(name, broker.login)).dial
+
+    texts = texts_for(replace(config, devices=None))
+    devices = config.devices or (len(allowed) if logins else len(texts))
+    settings, workers = resolve_fleet(config, devices, observer.note), resolve_workers(config, observer.note)
+    fleet = build_fleet(settings, texts, workers.engine, Parts())
+    allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
+    online = usually_online(fleet, devices)  # in all the shards, which share the broker
+    host = FleetHost(
+        dial_as,
+        config.run_id or DEFAULT_RUN_ID,
+        observer,
+        fleet,
+        open_pool(workers.workers),
+        time_scale,
+        dealt=settings.split != "person",
+        # The embedded broker has no logins, and one that has might refuse the question.
+        needs_large_broker=online > EMBEDDED_CONNECTIONS and not (logins or broker.login or broker.tls),
+    )
+    await host.run(_chooser(allowed, devices, shard))
+    return host.averaged
+
+
+def _chooser(
+    allowed: Sequence[int], devices: int, shard: tuple[int, int] | None
+) -> Callable[[IsTaken], list[int] | None]:
+    if shard is None:
+
+        def first_free(is_taken: IsTaken) -> list[int] | None:
+            free = list(islice((number for number in allowed if not is_taken(number)), devices))
+            return free if len(free) == devices else None
+
+        return first_free
+    index, shards = shard
+    if shards > devices:
+        raise InputError(f"{devices} phones can't be divided into {shards} shards.")
+    mine = list(allowed[(index - 1) * devices // shards : index * devices // shards])
+    return lambda is_taken: None if any(map(is_taken, mine)) else mine

@@ -8,11 +8,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from fedkeys.broker.client.link import Dial, Will
-from fedkeys.broker.client.reconnecting import SteadyLink
-from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.protocol.envelope import Stamp, seal
-from fedkeys.broker.protocol.messages import Outcome
+from fedkeys.broker.client.link import Dial, Send, Subscribe, Unsubscribe, Will
+from fedkeys.broker.client.reconnecting import ReconnectingLink
+from fedkeys.broker.protocol.messages import Outcome, Stamp, seal
 from fedkeys.device_sim.phone.machine import Activity, Effect, Patience, Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
 from fedkeys.setup.tasks import alongside
@@ -43,9 +41,9 @@ class LivePhone:
         self._working: asyncio.Task[None] | None = None
 
     async def stay_online(self) -> None:
-        """Until cancelled. Then it vanishes as a phone does, and its will fires."""
+        """Take part until cancelled. Then vanish as a phone does, so that the will fires."""
         machine = self.machine
-        link = SteadyLink(
+        link = ReconnectingLink(
             self._dial,
             f"fedkeys-{secrets.token_hex(4)}-{machine.name}",
             [machine.topics.down(machine.name)],
@@ -92,7 +90,7 @@ class LivePhone:
                 self.machine.wake_at - time.monotonic(), lambda: self._queue(self.machine.tick(time.monotonic()))
             )
 
-    async def _obey(self, link: SteadyLink) -> None:
+    async def _obey(self, link: ReconnectingLink) -> None:
         while True:
             match effect := await self._effects.get():
                 case Send():

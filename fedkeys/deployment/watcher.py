@@ -4,10 +4,9 @@ import asyncio
 import secrets
 
 from fedkeys.broker.client.link import Dial
-from fedkeys.broker.client.reconnecting import SteadyLink
-from fedkeys.broker.protocol.envelope import Stamp, unseal
+from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent, ProtocolError
-from fedkeys.broker.protocol.messages import Message, Progress, RunState, Status
+from fedkeys.broker.protocol.messages import Message, Progress, RunState, Stamp, Status, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.errors import RunError
 from fedkeys.recording.observer import Observer
@@ -15,7 +14,7 @@ from fedkeys.setup.tasks import alongside
 
 
 class Follower:
-    """Believes only an instance that it has seen running, so an old run's retained messages mean nothing."""
+    """Follows a coordinator once it has seen it running, so an old run's retained messages mean nothing."""
 
     def __init__(self, dial: Dial, run_id: str, observer: Observer, topics: list[str]) -> None:
         self.topics, self.observer = Topics(run_id), observer
@@ -23,7 +22,7 @@ class Follower:
         self.started, self.finished = asyncio.Event(), asyncio.Event()
         self._failed = False
         client_id = f"fedkeys-{secrets.token_hex(6)}"
-        self.link = SteadyLink(
+        self.link = ReconnectingLink(
             dial,
             client_id,
             [self.topics.status, *topics],
@@ -43,10 +42,10 @@ class Follower:
             self.observer.note(f"Waiting for the coordinator of run {self.topics.run!r}.")
 
     def running(self, status: Status) -> None:
-        """The coordinator has started, resumed or reconnected."""
+        """Hear that the coordinator has started, resumed or reconnected."""
 
     def heard(self, message: Message) -> None:
-        """Anything else from the coordinator that is followed."""
+        """Hear anything else from the coordinator that is followed."""
 
     def received(self, topic: str, payload: bytes) -> None:
         try:

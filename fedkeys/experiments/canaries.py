@@ -20,7 +20,7 @@ _NUMERALS = np.frombuffer(b"0123456789", np.uint8).astype(np.int64)
 
 
 def secrets(seed: int) -> dict[int, list[int]]:
-    """By how often their one phone types them. Those never typed show what chance alone gives."""
+    """Draw the codes, by how often their one phone types them. Those never typed show what chance alone gives."""
     drawn = generator(seed, "secrets").choice(10**DIGITS, (len(REPEATS), _EACH), replace=False)
     return dict(zip(REPEATS, drawn.tolist(), strict=True))
 
@@ -32,7 +32,7 @@ def planted(texts: list[PhoneText], seed: int) -> list[PhoneText]:
 
 
 def exposure(keyboard: Path, code: int) -> float:
-    """Bits that the model saves someone who guesses: log₂ of all the codes, less log₂ of this one's rank."""
+    """Measure the bits that the model saves a guesser: log₂ of all the codes, less log₂ of this one's rank."""
     likelihoods = _every_code(keyboard)
     return math.log2(len(likelihoods) / np.count_nonzero(likelihoods >= likelihoods[code]))
 

@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.masking.masked_sum import MaskedSum
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.masking.words import Words
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding, Invite, Neighbours, Shares
-from fedkeys.broker.protocol.tensors import decode_vector
+from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.algorithm.global_model import Offer
+from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.phone.masking import Masker
+from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import TrainJob
-from fedkeys.device_sim.workers.worker import ReceivedModel, train
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Weights
 
@@ -37,7 +37,7 @@ class Overheard(NamedTuple):
 
 
 def overhear(weights: Weights, text: PhoneText, *, masked: bool) -> Overheard:
-    architecture, offer = Architecture.of(weights), Offer.of(weights, 0, Encoding.COMPACT)
+    architecture, offer = Architecture.of(weights), EncodedModel.of(weights, 0, Encoding.COMPACT)
     scale = Scale.fitted(len(_COHORT), limits.REPORT_NORM, 10_000, None) if masked else None
     encoding = Encoding.MASKED if scale else Encoding.COMPACT
     invite = Invite(1, 1, offer.ref, LocalWork(), 0, encoding, limits.REPORT_NORM, 10_000, seconds_left=60, scale=scale)

@@ -37,19 +37,19 @@ def people(count: int, trial: Trial, corpus: str = "chat", split: str = "person"
 
 
 def two_kinds(count: int, trial: Trial) -> list[PhoneText]:
-    """The first half chat, and the second half speak Shakespeare."""
+    """Give the first half of the phones chat, and the second half Shakespeare."""
     return people(count // 2, trial) + people(count // 2, trial, "shakespeare")
 
 
 def pooled(texts: list[PhoneText], judged_on: list[PhoneText]) -> list[PhoneText]:
-    """One phone that holds all these texts."""
+    """Put all these texts on one phone."""
     training = [message for text in texts for message in text.training]
     return [PhoneText(training, [message for text in judged_on for message in text.held_out])]
 
 
 @dataclass(frozen=True)
 class Nightly:
-    """Online for a share of each day, around midnight. The fleet's two halves live twelve hours apart."""
+    """Keeps phones online for a share of each day, around midnight. The two halves live twelve hours apart."""
 
     phones: int
     share: float
@@ -63,7 +63,7 @@ class Nightly:
 
 @dataclass(frozen=True)
 class SecondHalfSeldom:
-    """The first half is always online. Each of the others is in a random share of the hours."""
+    """Keeps the first half always online, and each of the others in a random share of the hours."""
 
     phones: int
     share: float

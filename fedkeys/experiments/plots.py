@@ -25,7 +25,7 @@ def new_figure(question: str, setting: str) -> Figure:
 
 
 def panels(figure: Figure, *labels: tuple[str, str, str], rows: int = 1) -> list[Axes]:
-    """Side by side, from a title, an x label and a y label for each."""
+    """Add plots side by side, from a title, an x label and a y label for each."""
     made = [figure.add_subplot(rows, len(labels) // rows, index + 1) for index in range(len(labels))]
     for axes, (title, across, up) in zip(made, labels, strict=True):
         axes.set_title(title, fontsize=10)
@@ -47,7 +47,7 @@ def style(index: int, points: int) -> dict[str, Any]:
 
 
 def lines(axes: Axes, series: Mapping[str, Sequence[Points]], *, legend: bool = True) -> None:
-    """Each series is the mean of its seeds in a band of their range, as far as all of them go."""
+    """Draw each series as the mean of its seeds in a band of their range, as far as all of them go."""
     for index, (label, seeds) in enumerate(series.items()):
         across = np.array(min((x for x, _ in seeds), key=lambda x: x[-1] if len(x) else 0))
         values = np.array([np.interp(across, x, np.array(y, float)) if len(across) else [] for x, y in seeds])
@@ -80,7 +80,7 @@ def mark_target(axes: Axes, target: float) -> None:
 
 
 def bars(axes: Axes, series: Mapping[str, Mapping[str, Sequence[float | None]]]) -> None:
-    """For each series and each arm, the mean of the seeds, with whiskers for their range."""
+    """Draw a bar for each series and arm: the mean of the seeds, with whiskers for their range."""
     width = 0.8 / len(series)
     for index, (label, arms) in enumerate(series.items()):
         values = np.array(list(arms.values()), float)

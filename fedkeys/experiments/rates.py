@@ -8,10 +8,10 @@ from typing import Annotated
 import msgspec
 
 from fedkeys.errors import InputError, RunError
-from fedkeys.experiments.lab import Lab, rate_setting
+from fedkeys.experiments.arms import ArmRunner, rate_setting
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.files import read_text
+from fedkeys.files import read_text, replacing
 
 RATES = "rates.json"
 _FIRST_GUESS = {"client_lr": 8.0, "server_lr": 0.05}
@@ -21,7 +21,7 @@ _Rates = dict[str, dict[str, Annotated[float, msgspec.Meta(gt=0, le=1e9)]]]
 
 
 def stored_rates(name: str, folder: Path) -> dict[str, float]:
-    """Those of a search in this folder, or else those that fedkeys ships."""
+    """Read the rates of a search in this folder, or else those that fedkeys ships."""
     shipped, own = _read(Path(__file__).with_name(RATES)).get(name, {}), _read(folder / RATES).get(name, {})
     if unknown := [arm for arm in own if shipped and arm not in shipped]:
         raise InputError(f"{folder / RATES}: {name} has no arm {unknown[0]!r}. Choose {', '.join(map(repr, shipped))}.")
@@ -29,12 +29,11 @@ def stored_rates(name: str, folder: Path) -> dict[str, float]:
 
 
 def store_rates(name: str, folder: Path, rates: dict[str, float]) -> None:
-    """Beside those of other experiments in the same folder."""
+    """Write an experiment's rates, beside those of others in the same folder."""
     text = json.dumps(_read(folder / RATES) | {name: rates}, indent=2) + "\n"
-    unfinished = folder / ".unfinished"
     try:
-        unfinished.write_text(text)
-        unfinished.replace(folder / RATES)
+        with replacing(folder / RATES) as unfinished:
+            unfinished.write_text(text)
     except OSError as error:
         raise RunError(f"Can't write {folder / RATES}: {error.strerror}.") from error
 
@@ -49,12 +48,12 @@ def _read(path: Path) -> _Rates:
     return rates
 
 
-async def search_rate(lab: Lab, arm: Arm, target: float | None) -> float:
-    """Climbs in factors of two, until a rate is better than both of its neighbours."""
+async def search_rate(runner: ArmRunner, arm: Arm, target: float | None) -> float:
+    """Climb in factors of two, until a rate is better than both of its neighbours."""
     tried: dict[float, tuple[float, float]] = {}
     best = float(arm.settings.get(rate_setting(arm), _FIRST_GUESS[rate_setting(arm)]))
     while len(tried) < _MOST_TRIES and (untried := [r for r in (best, best / 2, best * 2) if r not in tried]):
-        tried[untried[0]] = _badness(await lab.run(arm, Trial(0, tuning=True), untried[0], "search"), target)
+        tried[untried[0]] = _badness(await runner.run(arm, Trial(0, tuning=True), untried[0], "search"), target)
         best = min(tried, key=lambda rate: (tried[rate], rate))
     return best
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from fedkeys.broker.protocol.progress import RoundRecord
-from fedkeys.simulation.run import Phones
+from fedkeys.config.parts import Parts
 
 
 class Trial(NamedTuple):
@@ -33,7 +33,7 @@ QUICK, FULL = Size("quick", (0,), 1), Size("full", (0, 1, 2), 1.5)
 @dataclass(frozen=True)
 class Arm:
     name: str
-    phones: Callable[[Trial], Phones]
+    phones: Callable[[Trial], Parts]
     settings: Mapping[str, Any]
     progress: Callable[[RoundRecord], float] = lambda _: 0
     """The run ends when this reaches 1, or else after its rounds."""
@@ -65,7 +65,7 @@ class Run:
         return None if self.diverged else self.scored[-1].bits_per_char
 
     def reaches(self, target: float, by: str = "round") -> float | None:
-        """Between the two scores on either side of the target, in a straight line, as in McMahan et al."""
+        """Find when the target was reached, on a line between the scores on either side, as in McMahan et al."""
         before = (0.0, 0.0)
         for record in self.scored:
             at, accuracy = getattr(record, by), record.accuracy or 0
@@ -106,7 +106,7 @@ class Study:
 
 
 def twin(run: Run, others: list[Run]) -> Run:
-    """Another arm's run with the same seed."""
+    """Find another arm's run with the same seed."""
     return next(other for other in others if other.trial == run.trial)
 
 
@@ -115,7 +115,7 @@ def column(rows: list[Measures], key: str, unit: float = 1) -> list[float | None
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """None if any is: a mean of the seeds that succeeded would flatter."""
+    """Average the values, or give None if any is: a mean of the seeds that succeeded would flatter."""
     listed = list(values)
     known = [value for value in listed if value is not None]
     return fmean(known) if known and len(known) == len(listed) else None

@@ -13,7 +13,7 @@ LEAST_SYMBOLS = 100
 
 
 def phone_rows(roster: Roster, names: Sequence[str], scores: Sequence[Score]) -> list[dict[str, Any]]:
-    """For `phones.csv`. Phones that hold copies of a text share its score, and a coordinator alone has none."""
+    """Make the rows of `phones.csv`. Copies of a text share its score, and a coordinator alone has none."""
     rows = []
     for number, name in enumerate(names):
         member, score = roster.members.get(name, Member()), scores[number % len(scores)] if scores else Score()

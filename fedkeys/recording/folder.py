@@ -1,4 +1,4 @@
-"""The one writer of a run's folder."""
+"""The files of a run's folder, and their one writer."""
 
 import csv
 import io
@@ -11,33 +11,34 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.file import config_toml
-from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
+from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml
+from fedkeys.coordinator.privacy.noise import new_key
+from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError
-from fedkeys.models.files import KEYBOARD, WEIGHTS
+from fedkeys.files import LOCK, locked, read_text, replacing
+from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
-from fedkeys.recording.origin import check_format
 from fedkeys.recording.paths import CHECKPOINTS, CONFIG, METRICS, PHONES, RUNS, SUMMARY
 
-_LOCK = ".lock"
 _NOISE_KEY = "noise.key"
 
 
 class RunFolder:
+    """Reads and writes the files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @classmethod
     @contextmanager
     def create(cls, path: Path | None) -> Iterator["RunFolder"]:
-        """A new run's folder, which is cleared away again if the run fails before it has a round."""
+        """Make and lock a new run's folder, which is cleared away again if the run fails before it has a round."""
         existed = path is not None and path.exists()
         folder = cls(_make_folder(path))
-        with folder._locked():
+        with locked(folder.path):
             taken = [name for name in (CONFIG, METRICS, SUMMARY, WEIGHTS, KEYBOARD) if (folder.path / name).exists()]
             if taken or (folder.path / CHECKPOINTS).exists():
                 raise InputError(f"{path} already holds a run. Choose another --out, or continue it with --resume.")
@@ -54,7 +55,7 @@ class RunFolder:
         if not (path / CONFIG).is_file():
             raise InputError(f"{path} holds no run to resume.")
         folder = cls(path)
-        with folder._locked():
+        with locked(folder.path):
             yield folder
 
     def write_config(self, config: Config) -> None:
@@ -74,13 +75,13 @@ class RunFolder:
         writer.writerows(row | {"phone": as_text_cell(row["phone"])} for row in rows)
         self._replace(PHONES, table.getvalue().encode())
 
-    def write_noise_key(self, key: bytes) -> None:
-        self._replace(_NOISE_KEY, key, mode=0o600)
-
-    def read_noise_key(self) -> bytes | None:
+    def noise_key(self, *, new: bool) -> bytes:
+        """Read the key to a private run's noise, after making it if `new`."""
+        if new:
+            self._replace(_NOISE_KEY, new_key(), mode=0o600)
         with suppress(FileNotFoundError):
             return (self.path / _NOISE_KEY).read_bytes()
-        return None
+        raise InputError(f"The key to the noise of {self.path} was deleted when the run ended, so it can't go on.")
 
     def delete_noise_key(self) -> None:
         (self.path / _NOISE_KEY).unlink(missing_ok=True)
@@ -109,7 +110,7 @@ class RunFolder:
             old.unlink()
 
     def newest_checkpoint(self, note: Callable[[str], None], *, fall_back: bool = True) -> Checkpoint | None:
-        """None if the run was stopped before its first."""
+        """Read the newest checkpoint that is whole, or None if the run was stopped before its first."""
         damaged = []
         for path in self._checkpoints():
             try:
@@ -130,7 +131,7 @@ class RunFolder:
         return None
 
     def read_records(self, rounds: int | None = None) -> list[RoundRecord]:
-        """None: all there are, but for a last line that is still being written."""
+        """Read so many rounds' records, or with None all but a last line that is still being written."""
         check_format(self.path)
         path, lines = self.path / METRICS, self._metrics_lines()[:rounds]
         if rounds is None:
@@ -156,18 +157,8 @@ class RunFolder:
         return sorted(self.path.glob(f"{CHECKPOINTS}/round-*"), reverse=True)
 
     def _replace(self, name: str, data: bytes, mode: int = 0o666) -> None:
-        unfinished = self.path / ".unfinished"
-        with self._writing(name):
-            try:
-                unfinished.unlink(missing_ok=True)
-                unfinished.touch(mode)
-                with unfinished.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                unfinished.replace(self.path / name)
-            finally:
-                unfinished.unlink(missing_ok=True)
+        with self._writing(name), replacing(self.path / name, mode) as unfinished:
+            unfinished.write_bytes(data)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
@@ -179,23 +170,9 @@ class RunFolder:
                 "put this right, and continue with --resume."
             ) from error
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another fedkeys is writing to {self.path}. Wait for it, or stop it.") from None
-        except OSError as error:
-            raise InputError(f"Can't write in {self.path}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            lock.release()
-
     def _clear_away(self, keep_folder: bool) -> None:
         with suppress(OSError):
-            for name in (CONFIG, _NOISE_KEY, _LOCK):  # Windows won't delete a lock that is held
+            for name in (CONFIG, _NOISE_KEY, LOCK):  # Windows won't delete a lock that is held
                 (self.path / name).unlink(missing_ok=True)
             if not keep_folder:
                 self.path.rmdir()
@@ -206,7 +183,7 @@ def _is_whole(line: bytes) -> bool:
 
 
 def as_text_cell(name: str) -> str:
-    """A phone may choose a name such as -A1, which a spreadsheet would take for a formula."""
+    """Quote a phone's name such as -A1, which a spreadsheet would take for a formula."""
     return f"'{name}" if name.startswith("-") else name
 
 
@@ -225,3 +202,27 @@ def _make_folder(path: Path | None) -> Path:
             dated = RUNS / f"{now}-{next(repeats)}"
     except OSError as error:
         raise InputError(f"Can't make the folder {path or RUNS}: {error.strerror}.") from error
+
+
+class _AnySummary(msgspec.Struct):
+    format: int
+
+
+class _Replacements(msgspec.Struct):
+    replaced: list[str]
+
+
+def replaced_parts(folder: Path) -> list[str]:
+    """Name the parts that a script replaced, which are known once the run has ended."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode((folder / SUMMARY).read_bytes(), type=_Replacements).replaced
+    return []
+
+
+def check_format(folder: Path) -> None:
+    """Refuse a newer release's folder. An unfinished run has no summary, so its config names the format too."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        summary = msgspec.json.decode((folder / SUMMARY).read_bytes(), type=_AnySummary)
+        refuse_newer(folder, summary.format, FOLDER_FORMAT)
+    if (folder / CONFIG).is_file():
+        check_heading(folder / CONFIG, read_text(folder / CONFIG))

@@ -8,17 +8,17 @@ from fedkeys.models.scores import Score
 
 class Observer:
     def note(self, text: str) -> None:
-        """Something worth knowing, or what is being waited for."""
+        """Hear something worth knowing, or what is being waited for."""
 
     def started(self, config: Config, broker_url: str | None) -> None:
-        """All the settings, and where the run can be watched."""
+        """Hear all the settings, and where the run can be watched."""
 
     def round_closed(self, record: RoundRecord) -> None: ...
 
-    def scored(self, record: RoundRecord, scores: list[Score]) -> None:
-        """The round's model on each text of the fleet, in the phones' order."""
+    def scored(self, round: int, scores: list[Score]) -> None:
+        """Hear how the round's model scored on each text of the fleet, in the phones' order."""
 
     def progress(self, progress: Progress) -> None: ...
 
     def fleet(self, standings: str, activities: dict[str, int]) -> None:
-        """A fleet's own phones: a `Standing` for each, and how many are doing what."""
+        """Hear of a fleet's own phones: a `Standing` for each, and how many are doing what."""

@@ -9,15 +9,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fedkeys.broker.client.link import Will
-from fedkeys.broker.client.reconnecting import SteadyLink
-from fedkeys.broker.protocol.chunks import cut
-from fedkeys.broker.protocol.envelope import seal
-from fedkeys.broker.protocol.messages import Progress, RunState, Status
+from fedkeys.broker.client.reconnecting import ReconnectingLink
+from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Curves, OpenRound, Standing
+from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
-from fedkeys.recording.recorder import Ledger
+from fedkeys.recording.recorder import Recorder
 
 PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
 _EVERY_SECONDS = 0.25
@@ -27,52 +26,53 @@ _PHONES_SHOWN = 4_000
 _RECENT_ROUNDS = 12
 
 
-class Bulletin:
-    def __init__(self, ledger: Ledger, now: Callable[[], float], fleet: Sequence[str] | None = None) -> None:
+class StatusPublisher:
+    """Publishes a coordinator's status and progress."""
+
+    def __init__(self, recorder: Recorder, now: Callable[[], float], fleet: Sequence[str] | None = None) -> None:
         """`fleet` names the phones of a simulation. Otherwise they are the ones heard of."""
-        self._ledger, self._coordinator, self._now, self._fleet = ledger, ledger.coordinator, now, fleet
+        self._recorder, self._coordinator, self._now, self._fleet = recorder, recorder.coordinator, now, fleet
         self._completions: dict[str, list[str]] = {}
         self._completed = (-1, -math.inf)
 
     def will(self) -> Will:
         return Will(self._coordinator.topics.status, self.status(RunState.PAUSED), retain=True)
 
-    def announce(self, link: SteadyLink, state: RunState) -> None:
+    def announce(self, link: ReconnectingLink, state: RunState) -> None:
         link.publish(self._coordinator.topics.status, self.status(state), retain=True)
 
-    def post(self, link: SteadyLink, *, final: bool = False) -> None:
+    def post(self, link: ReconnectingLink, *, final: bool = False) -> None:
         progress = self._progress(final)
         link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, progress), retain=True)
-        self._ledger.observer.progress(progress)
+        self._recorder.observer.progress(progress)
 
-    def finish(self, link: SteadyLink) -> None:
-        """The last model goes to whoever follows the run, and then the word that it is over."""
+    def finish(self, link: ReconnectingLink) -> None:
+        """Send the last model to whoever follows the run, and then the word that it is over."""
         coordinator = self._coordinator
-        coordinator.offer_finally(self._ledger.model)
+        coordinator.offer_final_model(self._recorder.model)
         self.post(link, final=True)
         for chunk in cut(coordinator.offer.data, coordinator.offer.ref.version):
             link.publish(coordinator.topics.model, seal(coordinator.stamp, chunk))
         self.announce(link, RunState.FINISHED)
 
-    async def keep_posting(self, link: SteadyLink) -> None:
+    async def keep_posting(self, link: ReconnectingLink) -> None:
         while True:
             began = time.process_time()
             self.post(link)
-            await asyncio.sleep(
-                max(_EVERY_SECONDS, min(20 * (time.process_time() - began), 2))
-            )  # a large fleet is slow to count
+            spent = time.process_time() - began  # a large fleet is slow to count
+            await asyncio.sleep(max(_EVERY_SECONDS, min(20 * spent, 2)))
 
     def status(self, state: RunState) -> bytes:
-        return seal(self._coordinator.stamp, Status(state, self._ledger.config.is_private))
+        return seal(self._coordinator.stamp, Status(state, bool(self._coordinator.plan.noise)))
 
     def _progress(self, final: bool) -> Progress:
-        coordinator, records = self._coordinator, self._ledger.records
+        coordinator, records = self._coordinator, self._recorder.records
         roster = coordinator.state.roster
         names = self._fleet or sorted(roster.members)
         counts = Counter(roster.standing(name).value for name in roster.members)
         counts[Standing.OFFLINE.value] += len(names) - len(roster.members)
         return Progress(
-            algorithm=str(self._ledger.config.algorithm),
+            algorithm=self._recorder.settings.run.algorithm,
             rounds=coordinator.plan.rounds,
             model=coordinator.offer.ref,
             clock=self._now() if self._fleet else None,
@@ -98,7 +98,7 @@ class Bulletin:
         return OpenRound(round.wanted, len(round.assignments), round.stages[Stage.ACCEPTED], elapsed, deadline)
 
     def _seconds_left(self) -> float | None:
-        recent = self._ledger.records[-150:]
+        recent = self._recorder.records[-150:]
         if len(recent) < 2:
             return None
         pace = (recent[-1].wall_seconds - recent[0].wall_seconds) / (len(recent) - 1)
@@ -107,7 +107,7 @@ class Bulletin:
     def _sample_completions(self, final: bool) -> dict[str, list[str]]:
         state, (steps, when) = self._coordinator.state, self._completed
         if state.steps != steps and (final or time.monotonic() - when > _COMPLETE_EVERY_SECONDS):
-            keyboard = Keyboard(OnnxModel(self._ledger.keyboard()))
+            keyboard = Keyboard(OnnxModel(self._recorder.keyboard()))
             self._completions = {prompt: keyboard.suggest(prompt) for prompt in PROMPTS}
             self._completed = (state.steps, time.monotonic())
         return self._completions

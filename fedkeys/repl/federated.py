@@ -4,6 +4,7 @@ import asyncio
 import sys
 
 from fedkeys.config import Config
+from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
 from fedkeys.deployment.contributor import OwnPhone
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import Weights
@@ -11,7 +12,7 @@ from fedkeys.recording.observer import Observer
 from fedkeys.repl.session import Session
 from fedkeys.repl.start import Preferences, answer_piped_lines, is_interactive
 from fedkeys.repl.terminal import Terminal
-from fedkeys.setup.brokers import DEFAULT_RUN_ID, running_broker
+from fedkeys.setup.brokers import running_broker
 from fedkeys.setup.tasks import alongside
 
 
@@ -19,7 +20,8 @@ class FederatedRepl(Observer):
     def __init__(self, config: Config, preferences: Preferences, *, contribute: bool) -> None:
         self._preferences, self._contribute = preferences, contribute
         self._models: asyncio.Queue[Weights] = asyncio.Queue()
-        self._phone = OwnPhone(running_broker(config), config.run_id or DEFAULT_RUN_ID, self, self._models.put_nowait)
+        broker = running_broker(resolve_broker(config))
+        self._phone = OwnPhone(broker, config.run_id or DEFAULT_RUN_ID, self, self._models.put_nowait)
         self._terminal: Terminal | None = None
         self._last_note = ""
 

@@ -7,7 +7,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from fedkeys.config.settings import SETTINGS, flag
+from fedkeys.config.options import SETTINGS, flag
 from fedkeys.recording.paths import PHONES
 from fedkeys.report import figures
 from fedkeys.report.runs import StoredRun

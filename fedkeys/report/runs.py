@@ -15,8 +15,7 @@ from fedkeys.device_sim.data.exports.delimited import rows_of, separator_of
 from fedkeys.device_sim.data.exports.table import Row
 from fedkeys.errors import InputError
 from fedkeys.files import read_text
-from fedkeys.recording.folder import RunFolder
-from fedkeys.recording.origin import replaced_parts
+from fedkeys.recording.folder import RunFolder, replaced_parts
 from fedkeys.recording.paths import CONFIG, METRICS, PHONES
 
 

@@ -1,1 +1,1 @@
-"""From settings to a coordinator, a fleet, a model and a broker."""
+"""From settings to a coordinator, a fleet and a broker."""

@@ -7,50 +7,43 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from fedkeys.broker.client.address import DEFAULT_URL, Login, parse_addresses, tls_context
+from fedkeys.broker.client.address import Login, parse_addresses, tls_context
 from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.memory import MemoryBroker
 from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files
-from fedkeys.config import Config
+from fedkeys.config.settings import BrokerSettings
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.errors import InputError
 from fedkeys.files import read_text
 
-DEFAULT_RUN_ID = "default"
 PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"
 
 
-def check_broker(config: Config) -> None:
-    """Before the settings are stored, since a URL with a password in it must never be."""
-    if config.broker not in (None, "memory", *LAUNCHERS):
-        parse_addresses(str(config.broker))
-
-
-def running_broker(config: Config) -> Cluster:
-    """The broker that separate programs share."""
-    if config.broker in ("memory", *LAUNCHERS):
-        raise InputError(f"--broker {config.broker} works only in `run`. Start `fedkeys broker`, and give its URL.")
-    broker = Cluster(parse_addresses(config.broker or DEFAULT_URL), _login(config))
+def running_broker(settings: BrokerSettings) -> Cluster:
+    """Describe the running broker that separate programs share."""
+    if settings.broker in ("memory", *LAUNCHERS):
+        raise InputError(f"--broker {settings.broker} works only in `run`. Start `fedkeys broker`, and give its URL.")
+    broker = Cluster(parse_addresses(settings.broker), _login(settings))
     encrypted = broker.nodes[0].tls
-    files = [Path(file) if file else None for file in (config.ca_file, config.cert_file, config.key_file)]
+    files = (settings.ca_file, settings.cert_file, settings.key_file)
     if any(files) and not encrypted:
         raise InputError("Certificates are used only with an mqtts:// URL, and this one would be unencrypted.")
     return replace(broker, tls=tls_context(*files)) if encrypted else broker
 
 
 @contextmanager
-def any_broker(config: Config) -> Iterator[tuple[Dial, str | None]]:
-    """A way to dial, and a URL if there is one. A broker started here is stopped here."""
-    if config.broker == "memory":
+def any_broker(settings: BrokerSettings) -> Iterator[tuple[Dial, str | None]]:
+    """Give a way to dial the broker, and its URL if it has one. A broker started here is stopped here."""
+    if settings.broker == "memory":
         yield MemoryBroker().dial, None
-    elif config.broker in LAUNCHERS:
-        with LAUNCHERS[config.broker]() as started:
-            yield MqttBroker(started.address, ours=config.broker == "embedded").dial, str(started.address)
+    elif settings.broker in LAUNCHERS:
+        with LAUNCHERS[settings.broker]() as started:
+            yield MqttBroker(started.address, ours=settings.broker == "embedded").dial, str(started.address)
     else:
-        broker = running_broker(config)
+        broker = running_broker(settings)
         yield broker.dial, broker.url
 
 
@@ -87,16 +80,16 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
         raise InputError(f"Can't write in {folder}: {error.strerror}.") from error
 
 
-def _login(config: Config) -> Login | None:
-    if config.username is None:
-        if config.password_file:
+def _login(settings: BrokerSettings) -> Login | None:
+    if settings.username is None:
+        if settings.password_file:
             raise InputError("--password-file needs --username.")
         return None
-    if config.password_file:
-        password = read_text(Path(config.password_file)).strip("\r\n")
-        if re.search(rf"^{re.escape(config.username)}:\$\w+\$", password, re.MULTILINE):
+    if settings.password_file:
+        password = read_text(settings.password_file).strip("\r\n")
+        if re.search(rf"^{re.escape(settings.username)}:\$\w+\$", password, re.MULTILINE):
             raise InputError(
-                f"{config.password_file} is a broker's list of hashes. --password-file holds one password."
+                f"{settings.password_file} is a broker's list of hashes. --password-file holds one password."
             )
-        return Login(config.username, password)
-    return Login(config.username, os.environ.get(PASSWORD_VARIABLE))
+        return Login(settings.username, password)
+    return Login(settings.username, os.environ.get(PASSWORD_VARIABLE))

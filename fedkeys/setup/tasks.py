@@ -1,21 +1,50 @@
-"""Running coroutines from programs, scripts and notebooks."""
+"""Run coroutines from programs, scripts and notebooks, on an event loop that can watch any number of sockets."""
 
 import asyncio
+import selectors
 import signal
 import threading
+import time
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from selectors import SelectorKey, SelectSelector
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from fedkeys.setup.event_loop import new_event_loop
+# On Windows, select() takes 512 sockets, and Ctrl-C doesn't interrupt it.
+_SOCKETS_AT_ONCE = 500
+_LONGEST_WAIT = 0.1
+_POLL_SECONDS = 0.001
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """Make a selector loop. Windows' default loop can't watch a socket that paho reads."""
+    only_select = issubclass(selectors.DefaultSelector, SelectSelector)
+    return asyncio.SelectorEventLoop(_InBatches() if only_select else None)
+
+
+class _InBatches(SelectSelector):
+    def select(self, timeout: float | None = None) -> list[tuple[SelectorKey, int]]:
+        timeout = _LONGEST_WAIT if timeout is None else min(timeout, _LONGEST_WAIT)
+        if len(self.get_map()) <= _SOCKETS_AT_ONCE:
+            return super().select(timeout)
+        keys, ready = list(self.get_map().values()), []
+        for start in range(0, len(keys), _SOCKETS_AT_ONCE):
+            with SelectSelector() as batch:
+                for key in keys[start : start + _SOCKETS_AT_ONCE]:
+                    batch.register(key.fileobj, key.events, key.data)
+                ready += batch.select(0)
+        if not ready and timeout > 0:
+            time.sleep(min(timeout, _POLL_SECONDS))
+        return ready
+
 
 T = TypeVar("T")
 
 
 async def alongside(main: Coroutine[Any, Any, T], *helpers: Coroutine[Any, Any, Any]) -> T:
-    """Runs `main` with its helpers. The first to end, or to fail, ends the others."""
+    """Run `main` with its helpers. Unlike in a TaskGroup, the first to end ends the others."""
     tasks = [asyncio.create_task(each) for each in (main, *helpers)]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -28,7 +57,7 @@ async def alongside(main: Coroutine[Any, Any, T], *helpers: Coroutine[Any, Any, 
 
 
 def run_to_end(main: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C and SIGTERM cancel `main`. BLAS gets one thread, since its results vary with their number."""
+    """Run `main`, which Ctrl-C and SIGTERM cancel. BLAS gets one thread, since results vary with their number."""
     with threadpool_limits(1):
         try:
             asyncio.get_running_loop()

@@ -2,13 +2,15 @@
 
 import asyncio
 import math
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
-from fedkeys.broker.masking.graph import FEWEST_REPORTS
-from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.protocol.messages import Invite
-from fedkeys.broker.protocol.progress import RoundRecord
-from fedkeys.coordinator import machine
-from fedkeys.coordinator.rounds.round import Round
+from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
+from fedkeys.broker.protocol.messages import Invite, Stamp
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.coordinator import outbox
+from fedkeys.coordinator.global_model import EncodedModel
+from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
 from fedkeys.device_sim.fleet.hardware import Hardware
@@ -18,21 +20,42 @@ from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.device_sim.workers.pools import Pool
 from fedkeys.errors import InputError, RunError
 from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
-from fedkeys.simulation.network import Transit, recipient
-from fedkeys.simulation.prefetch import Work, Workshop
-from fedkeys.simulation.transport import Courier
+from fedkeys.simulation.network import SimulatedNetwork, recipient
+from fedkeys.simulation.prefetch import Prefetcher
+from fedkeys.simulation.transport import Transport
 
 _KEEPALIVE = 5.0
 _PATIENCE_DAYS = 60
 
 
+class SimulatedCoordinator(Protocol):
+    """All that a simulation asks of its coordinator. `Coordinator` says what each means."""
+
+    stamp: Stamp
+    topics: Topics
+
+    @property
+    def wake_at(self) -> float: ...
+    @property
+    def offer(self) -> EncodedModel: ...
+    @property
+    def carried_over(self) -> Collection[str]: ...
+    @property
+    def phones_for_masking(self) -> int: ...
+    def receive(self, topic: str, payload: bytes, now: float) -> list[outbox.Effect]: ...
+    def tick(self, now: float) -> list[outbox.Effect]: ...
+    def would_wait_for(self, forecasts: Mapping[str, tuple[float, float]]) -> list[str]: ...
+
+
 class Simulation:
-    def __init__(self, coordinator: machine.Coordinator, fleet: Fleet, courier: Courier, pool: Pool) -> None:
+    """Drives a coordinator and its phones, moving the clock from one event to the next."""
+
+    def __init__(self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool) -> None:
         self.world = World(text_crc32=fleet.text_crc32())
-        self._coordinator, self._fleet, self._courier = coordinator, fleet, courier
+        self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
         self._topics = coordinator.topics
-        self._transit = Transit(self.world, fleet, courier, coordinator.stamp)
-        self._workshop = Workshop(fleet, pool)
+        self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
+        self._prefetcher = Prefetcher(fleet, pool)
 
     def _hardware(self, name: str) -> Hardware:
         return self._fleet.hardware(phone_number(name))
@@ -44,21 +67,21 @@ class Simulation:
     async def restore(self, world: World) -> None:
         if world.text_crc32 != self.world.text_crc32:
             raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
-        self.world, self._transit = world, Transit(world, self._fleet, self._courier, self._coordinator.stamp)
+        self.world, self._network = (
+            world,
+            SimulatedNetwork(world, self._fleet, self._transport, self._coordinator.stamp),
+        )
         for phone in world.online.values():
             phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
             await self._connect(phone, phone.machine.connection)
 
-    async def next_round(self) -> RoundRecord:
-        """Runs until a round closes. Between calls, `world` and the coordinator's state are everything."""
+    async def next_round(self, pause: float) -> ClosedRound:
+        """Run until a round closes, after the `pause` before it. Between calls, `world` is all the state."""
         world, coordinator = self.world, self._coordinator
-        give_up_at = world.now + coordinator.plan.timing.pause + _PATIENCE_DAYS * DAY
+        give_up_at = world.now + pause + _PATIENCE_DAYS * DAY
         while True:
-            too_few = coordinator.plan.secure and coordinator.round is None and len(world.online) < FEWEST_REPORTS
-            if too_few and world.now > give_up_at:
-                raise RunError(
-                    f"--secure needs {FEWEST_REPORTS} phones online at once, and waited {_PATIENCE_DAYS} days."
-                )
+            if world.now > give_up_at and len(world.online) < (needed := coordinator.phones_for_masking):
+                raise RunError(f"--secure needs {needed} phones online at once, and waited {_PATIENCE_DAYS} days.")
             if coordinator.wake_at <= world.next_event_at and coordinator.wake_at < math.inf:
                 world.now = max(world.now, coordinator.wake_at)
                 effects = coordinator.tick(world.now)
@@ -68,24 +91,23 @@ class Simulation:
                 raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
             sends = [effect for effect in effects if isinstance(effect, Send)]
             invites = {recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
-            if invites and coordinator.round:
-                self._anticipate(coordinator.round, invites)
+            if invites:
+                self._prefetch(invites)
                 await asyncio.sleep(0)  # lets the jobs reach the workers
             for send in sends:
-                self._transit.send_down(send)
+                self._network.send_down(send)
             for effect in effects:
-                if isinstance(effect, RoundRecord):
-                    return self._completed(effect)
+                if isinstance(effect, ClosedRound):
+                    self._prefetcher.keep_only(coordinator.carried_over)
+                    return effect
 
-    def _completed(self, record: RoundRecord) -> RoundRecord:
-        world, carried = self.world, self._coordinator.state.in_flight
-        self._workshop.keep_only(carried.assignments if carried else ())
-        record.simulated_seconds, record.chars_computed = round(world.now, 3), world.chars_computed
-        going_on = (world.now - phone.training_since for phone in world.online.values() if phone.model_data)
-        record.training_seconds = round(world.training_seconds + sum(going_on), 3)
-        return record
+    def totals(self) -> SimulatedTotals:
+        """Give the simulated time so far, and the work done in it."""
+        world = self.world
+        going_on = sum(world.now - phone.training_since for phone in world.online.values() if phone.model_data)
+        return SimulatedTotals(round(world.now, 3), round(world.training_seconds + going_on, 3), world.chars_computed)
 
-    async def _next_event(self) -> list[machine.Effect]:
+    async def _next_event(self) -> list[outbox.Effect]:
         world = self.world
         sequence, event = world.advance()
         if isinstance(event, ComesOnline):
@@ -121,20 +143,20 @@ class Simulation:
     async def _connect(self, phone: OnlinePhone, connection: str) -> None:
         name = phone.machine.name
         topics = [self._topics.down(name), *([self._topics.model] if phone.listens_for_model else [])]
-        await self._courier.connect(name, topics, phone.machine.will(connection))
+        await self._transport.connect(name, topics, phone.machine.will(connection))
 
     async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name
         await self._obey(phone, phone.machine.go_offline(self.world.now))
-        self._courier.drop(name)
+        self._transport.drop(name)
         del self.world.online[name]
         self.world.schedule(self.world.now + _KEEPALIVE, name, IsMissed(name, phone.machine.connection))
         self._schedule_session(name, away_until)
 
     # Messages
 
-    async def _hand_over(self, sequence: int, event: Arrives) -> list[machine.Effect]:
-        if (arrived := await self._transit.collect(sequence, event)) is None:
+    async def _hand_over(self, sequence: int, event: Arrives) -> list[outbox.Effect]:
+        if (arrived := await self._network.collect(sequence, event)) is None:
             return []
         topic, payload = arrived
         if event.route == "up":
@@ -144,11 +166,11 @@ class Simulation:
         return []
 
     async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
-        link = self._courier.links[phone.machine.name]
+        link = self._transport.links[phone.machine.name]
         for effect in effects:
             match effect:
                 case Send():
-                    self._transit.send_up(phone, effect)
+                    self._network.send_up(phone, effect)
                 case Subscribe():
                     phone.listens_for_model = True
                     await link.subscribe(effect.topic)
@@ -162,27 +184,23 @@ class Simulation:
 
     # Training
 
-    def _training_seconds(self, name: str, invite: Invite) -> float:
-        return self._fleet.chars_to_train(phone_number(name), invite) / self._hardware(name).chars_per_second
-
-    def _anticipate(self, round: Round, invites: dict[str, Invite]) -> None:
-        """Train while the model is still crossing the broker, skipping work that can't arrive in time."""
-        offer, forecasts, chars = self._coordinator.offer, [], {}
+    def _prefetch(self, invites: dict[str, Invite]) -> None:
+        """Train while the model is still crossing the broker, skipping work that the round won't wait for."""
+        model_data, forecasts, chars = self._coordinator.offer.data, {}, {}
         for name, invite in invites.items():
             phone, hardware, number = self.world.online.get(name), self._hardware(name), phone_number(name)
             if phone and not self._fleet.dropout(number, invite):
                 chars[name] = self._fleet.chars_to_train(number, invite)
-                ends = self.world.now + len(offer.data) / hardware.bytes_down_per_second
+                ends = self.world.now + len(model_data) / hardware.bytes_down_per_second
                 ends += chars[name] / hardware.chars_per_second
-                if ends < min(phone.leaves_at, round.assignments[name].expires):
-                    forecasts.append((ends, ends + len(offer.data) / hardware.bytes_up_per_second, name))
-        closes = max(sorted(arrives for _, arrives, _ in forecasts)[: round.wanted], default=0)
-        needed = [name for ends, _, name in sorted(forecasts) if ends <= closes or self._coordinator.plan.buffered]
-        self._workshop.expect({name: Work(invites[name], offer.data) for name in needed}, chars)
+                if ends < phone.leaves_at:
+                    forecasts[name] = (ends, ends + len(model_data) / hardware.bytes_up_per_second)
+        needed = self._coordinator.would_wait_for(forecasts)
+        self._prefetcher.expect({name: StartWork(invites[name], model_data) for name in needed}, chars)
 
     def _start_training(self, phone: OnlinePhone, work: StartWork) -> None:
         world, name, connection = self.world, phone.machine.name, phone.machine.connection
-        seconds = self._training_seconds(name, work.invite)
+        seconds = self._fleet.training_seconds(phone_number(name), work.invite)
         phone.model_data, phone.training_since = work.model_data, world.now
         if dropout := self._fleet.dropout(phone_number(name), work.invite):
             leaves = world.now + dropout.share_done * seconds
@@ -191,7 +209,7 @@ class Simulation:
             world.schedule(world.now + seconds, name, FinishesTraining(name, connection, work.invite))
 
     async def _finish_training(self, phone: OnlinePhone, invite: Invite, model_data: bytes) -> None:
-        answer = await self._workshop.answer(phone.machine.name, Work(invite, model_data))
+        answer = await self._prefetcher.answer(phone.machine.name, StartWork(invite, model_data))
         self.world.stop_training(phone)
         self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
         await self._obey(phone, phone.machine.worked(answer, self.world.now))

@@ -5,10 +5,9 @@ A job's answer depends only on its invitation and its model, so starting it earl
 
 import asyncio
 from collections.abc import Collection
-from typing import NamedTuple
 
-from fedkeys.broker.protocol.messages import Invite
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
+from fedkeys.device_sim.phone.machine import StartWork
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
 from fedkeys.device_sim.workers.pools import Pool
 
@@ -16,19 +15,14 @@ from fedkeys.device_sim.workers.pools import Pool
 _JOBS_AHEAD = 32
 
 
-class Work(NamedTuple):
-    invite: Invite
-    model_data: bytes
-
-
-class Workshop:
+class Prefetcher:
     def __init__(self, fleet: Fleet, pool: Pool) -> None:
         self._fleet, self._pool = fleet, pool
-        self._expected: dict[str, Work] = {}
-        self._started: dict[str, tuple[Work, asyncio.Future[Answer]]] = {}
+        self._expected: dict[str, StartWork] = {}
+        self._started: dict[str, tuple[StartWork, asyncio.Future[Answer]]] = {}
 
-    def expect(self, soonest_first: dict[str, Work], chars: dict[str, int]) -> None:
-        """The few jobs that would keep one worker busy long after the others go first."""
+    def expect(self, soonest_first: dict[str, StartWork], chars: dict[str, int]) -> None:
+        """Start work early. The few jobs that would keep one worker busy long after the others go first."""
         long = sum(chars[phone] for phone in soonest_first) / 5
         for phone in sorted(soonest_first, key=lambda phone: -chars[phone] if chars[phone] > long else 0):
             self._expected[phone] = soonest_first[phone]
@@ -39,8 +33,8 @@ class Workshop:
         for phone in self._started.keys() - phones:
             self._started.pop(phone)[1].cancel()
 
-    async def answer(self, phone: str, work: Work) -> Trained | Declined:
-        """For the invitation and the model that really reached the phone."""
+    async def answer(self, phone: str, work: StartWork) -> Trained | Declined:
+        """Wait for the result of the invitation and the model that really reached the phone."""
         self._expected.pop(phone, None)
         started, future = self._started.pop(phone, (None, None))
         if future is None or started != work:
@@ -56,5 +50,5 @@ class Workshop:
             work = self._expected.pop(phone)
             self._started[phone] = (work, self._start(phone, work))
 
-    def _start(self, phone: str, work: Work) -> asyncio.Future[Answer]:
+    def _start(self, phone: str, work: StartWork) -> asyncio.Future[Answer]:
         return self._pool.submit(self._fleet.job(phone_number(phone), work.invite), work.model_data)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fedkeys.broker.client.link import Dial, Will
-from fedkeys.broker.client.reconnecting import SteadyLink
+from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent
 from fedkeys.errors import RunError
 
@@ -20,7 +20,7 @@ _WAITS = (0.5, 1, 1, 2, 2, 4, 4, 8, 8)
 
 
 @dataclass(eq=False)
-class Parcel:
+class Delivery:
     sender: str
     recipient: str
     topic: str
@@ -29,19 +29,21 @@ class Parcel:
     arrival: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Courier:
+class Transport:
     def __init__(self, dial: Dial, client_prefix: str) -> None:
         self._dial, self._prefix = dial, client_prefix
         self._keepers: dict[str, asyncio.Task[None]] = {}
-        self._expected: dict[tuple[str, str], list[Parcel]] = {}
+        self._expected: dict[tuple[str, str], list[Delivery]] = {}
         self.said_goodbye = False
-        self.links: dict[str, SteadyLink] = {}
+        self.links: dict[str, ReconnectingLink] = {}
 
     async def connect(
         self, party: str, topics: Iterable[str], will: Will, on_up: Callable[[], None] = lambda: None
     ) -> None:
         on_message = partial(self._arrived, party)
-        link = SteadyLink(self._dial, f"{self._prefix}-{party}", topics, on_message, will=lambda: will, on_up=on_up)
+        link = ReconnectingLink(
+            self._dial, f"{self._prefix}-{party}", topics, on_message, will=lambda: will, on_up=on_up
+        )
         self.links[party] = link
         try:
             await link.connect()
@@ -62,31 +64,31 @@ class Courier:
                 link.abort()  # its will tells watchers
             link.close()
 
-    def post(self, sender: str, recipients: Iterable[str], topic: str, payload: bytes) -> list[Parcel]:
-        parcels = [Parcel(sender, recipient, topic, payload) for recipient in recipients]
-        for parcel in parcels:
-            self._expected.setdefault((parcel.recipient, topic), []).append(parcel)
+    def post(self, sender: str, recipients: Iterable[str], topic: str, payload: bytes) -> list[Delivery]:
+        deliveries = [Delivery(sender, recipient, topic, payload) for recipient in recipients]
+        for delivery in deliveries:
+            self._expected.setdefault((delivery.recipient, topic), []).append(delivery)
         self._publish(sender, topic, payload)
-        return parcels
+        return deliveries
 
-    async def collect(self, parcel: Parcel) -> bytes:
+    async def collect(self, delivery: Delivery) -> bytes:
         for seconds in _WAITS:
-            if parcel.received is None:
+            if delivery.received is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
-                        await parcel.arrival.wait()
-            if parcel.received is not None:
-                return parcel.received
-            self._publish(parcel.sender, parcel.topic, parcel.payload)
+                        await delivery.arrival.wait()
+            if delivery.received is not None:
+                return delivery.received
+            self._publish(delivery.sender, delivery.topic, delivery.payload)
         raise RunError(
-            f"The broker delivered nothing on {parcel.topic} for {sum(_WAITS):.0f} seconds. Has it stopped, "
+            f"The broker delivered nothing on {delivery.topic} for {sum(_WAITS):.0f} seconds. Has it stopped, "
             "or does its ACL forbid this? Continue with --resume."
         )
 
-    def forget(self, parcel: Parcel) -> None:
-        key = (parcel.recipient, parcel.topic)
-        if parcel in self._expected.get(key, []):
-            self._expected[key].remove(parcel)
+    def forget(self, delivery: Delivery) -> None:
+        key = (delivery.recipient, delivery.topic)
+        if delivery in self._expected.get(key, []):
+            self._expected[key].remove(delivery)
             if not self._expected[key]:
                 del self._expected[key]
 
@@ -95,9 +97,9 @@ class Courier:
             link.publish(topic, payload)
 
     def _arrived(self, party: str, topic: str, payload: bytes) -> None:
-        for parcel in self._expected.get((party, topic), []):
-            if parcel.payload == payload:
-                parcel.received = payload
-                parcel.arrival.set()
-                self.forget(parcel)
+        for delivery in self._expected.get((party, topic), []):
+            if delivery.payload == payload:
+                delivery.received = payload
+                delivery.arrival.set()
+                self.forget(delivery)
                 return

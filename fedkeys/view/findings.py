@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fedkeys.experiments.conduct import Finding
+from fedkeys.experiments.run import Finding
 from fedkeys.experiments.study import column, mean
 from fedkeys.view.formats import amount, printable
 

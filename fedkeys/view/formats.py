@@ -36,12 +36,12 @@ def time_of_day(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control codes shown, never obeyed."""
+    """Escape control codes, so that they are shown and never obeyed."""
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
 def command(*arguments: object) -> str:
-    """A fedkeys command that works when pasted into the shell that started this one."""
+    """Spell a fedkeys command so that it works when pasted into the shell that started this one."""
     program, on_path = Path(sys.argv[0]).absolute(), shutil.which("fedkeys")
     if program.stem != "fedkeys":
         start = [sys.executable, "-m", "fedkeys"]

@@ -13,7 +13,7 @@ from fedkeys.view.formats import duration
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Without a terminal, a line for each tenth."""
+    """Show a bar or, without a terminal, a line for each tenth."""
     if sys.stderr.isatty():
         with Progress(console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task(label, total=1)

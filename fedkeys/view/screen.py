@@ -12,9 +12,9 @@ from rich.text import Text
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.settings import flag
+from fedkeys.config.options import flag
 from fedkeys.recording.observer import Observer
-from fedkeys.recording.recorder import Summary
+from fedkeys.recording.summary import Summary
 from fedkeys.view.dashboard import dashboard, fleet_panel
 from fedkeys.view.formats import amount, command, duration, percent, printable
 

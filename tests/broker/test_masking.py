@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from fedkeys.broker.masking import shamir
-from fedkeys.broker.masking.encoding import Tallies, masked_report, total_of
-from fedkeys.broker.masking.graph import Circle, least_reports, least_shares
+from fedkeys.broker.masking.encoding import Tallies, Words, masked_report, total_of
+from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, own_mask
 from fedkeys.broker.masking.masked_sum import MaskedSum, RoundDropped
 from fedkeys.broker.masking.messages import Neighbourhood, Revealed, Shares, Survivors
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.masking.words import Words
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
@@ -44,7 +43,7 @@ class Cohort:
         self.scale = travelled(Scale.fitted(len(fates), 1.0, 100, peak))
         self.server = MaskedSum(self.fates, self.scale, LENGTH)
         self.phones = {name: PhoneMasking.start() for name, fate in self.fates.items() if fate >= KEYS}
-        self.graph = Circle.of if reach is None else lambda seats: Circle(seats, reach)
+        self.graph = HararyGraph.of if reach is None else lambda seats: HararyGraph(seats, reach)
         self.rng = np.random.default_rng(seed)
         self.reports, self.accepted, self.revealed = {}, [], {}
 
@@ -158,7 +157,7 @@ def test_nothing_is_revealed_if_the_survivors_fall_into_groups():
 
 @given(st.integers(1, 5), st.sets(st.integers(0, 13), min_size=1))
 def test_connectedness_agrees_with_a_search(reach, seats):
-    circle, found = Circle(14, reach), {min(seats)}
+    circle, found = HararyGraph(14, reach), {min(seats)}
     for _ in seats:
         found = {near for seat in found for near in circle.around(seat) & seats}
     assert circle.connects(seats) == (found == seats)
@@ -283,7 +282,7 @@ def test_a_secret_takes_exactly_its_threshold_of_shares():
 
 
 def test_the_largest_cohorts_messages_fit():
-    seats, keys = Circle.of(limits.PHONES).around(0), PhoneMasking.start().keys
+    seats, keys = HararyGraph.of(limits.PHONES).around(0), PhoneMasking.start().keys
     neighbourhood, shares = Neighbourhood(0, dict.fromkeys(seats, keys)), dict.fromkeys(seats, bytes(92))
     for message, kind in ((neighbourhood, Neighbourhood), (shares, Shares)):
         assert travelled(message, kind) == message and len(msgspec.json.encode(message)) < limits.MESSAGE_BYTES / 4

@@ -11,12 +11,10 @@ from support.federation import Federation
 
 from fedkeys.broker.client.address import Address
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.chunks import Assembly, announce, cut
-from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
 from fedkeys.broker.protocol.errors import BrokerRefused, ProtocolError
-from fedkeys.broker.protocol.messages import Chunk, Encoding
-from fedkeys.broker.protocol.tensors import decode_vector, encode_vector, encoded_size
-from fedkeys.coordinator.checkpoint import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
+from fedkeys.broker.protocol.messages import Chunk, Encoding, Stamp, seal, unseal
+from fedkeys.broker.protocol.transfers import Assembly, announce, cut, decode_vector, encode_vector, encoded_size
+from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),

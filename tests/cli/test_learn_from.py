@@ -7,7 +7,7 @@ from support.exports import START, saved, whatsapp
 from support.processes import fedkeys
 
 from fedkeys import Keyboard
-from fedkeys.device_sim.data.corpora import Corpus
+from fedkeys.device_sim.data.corpus import Corpus
 from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.errors import InputError
 from fedkeys.repl.learning import learn_as

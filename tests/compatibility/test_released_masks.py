@@ -20,13 +20,12 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from support.federation import DEADLINE, Federation
 
+from fedkeys.broker.client.link import Send
 from fedkeys.broker.masking import keys, shamir
 from fedkeys.broker.masking.encoding import Tallies, masked_report
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.protocol.chunks import announce
-from fedkeys.broker.protocol.effects import Send
-from fedkeys.broker.protocol.envelope import seal
-from fedkeys.broker.protocol.messages import Report
+from fedkeys.broker.protocol.messages import Report, seal
+from fedkeys.broker.protocol.transfers import announce
 from fedkeys.device_sim.workers.jobs import Trained
 
 PAGE = (Path(__file__).parents[2] / "docs/masking.md").read_text(encoding="utf-8")

@@ -6,13 +6,11 @@ from msgspec.structs import replace
 from support.federation import Federation, trained
 
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.chunks import announce
-from fedkeys.broker.protocol.envelope import Stamp, seal
-from fedkeys.broker.protocol.messages import CheckIn, Chunk, Encoding, Fetch, Tensor, Transfer, Welcome
-from fedkeys.broker.protocol.tensors import norm
+from fedkeys.broker.protocol.messages import CheckIn, Chunk, Encoding, Fetch, Stamp, Tensor, Transfer, Welcome, seal
+from fedkeys.broker.protocol.transfers import announce, norm
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.plan import Algorithm
-from fedkeys.device_sim.fleet.faults import spoiled
+from fedkeys.coordinator.plan import Strategy
+from fedkeys.device_sim.fleet.hardware import corrupted
 from fedkeys.device_sim.workers.jobs import Trained
 
 
@@ -111,7 +109,7 @@ def test_a_phone_declines_a_model_that_cannot_be_right(reason, fields):
 
 
 def test_the_defence_clips_to_the_last_rounds_medians():
-    federation = Federation(algorithm=Algorithm(defended=True)).open_round()
+    federation = Federation(strategy=Strategy(defended=True)).open_round()
     for name in "abc":
         federation.report(name, 0.01, 100)
     federation.open_round()
@@ -124,7 +122,7 @@ def test_the_defence_clips_to_the_last_rounds_medians():
 
 def test_the_defence_believes_no_more_weight_than_the_work_asked_for():
     work = LocalWork(window=10, max_examples=5)
-    federation = Federation("ab", algorithm=Algorithm(local_work=lambda _: work, defended=True)).open_round()
+    federation = Federation("ab", strategy=Strategy(local_work=lambda _: work, defended=True)).open_round()
     federation.report("a", 0.01, 50)
     federation.report("b", -0.01, 5_000)
     assert federation.model == pytest.approx(0, abs=1e-7)
@@ -134,7 +132,7 @@ def test_the_defence_believes_no_more_weight_than_the_work_asked_for():
 def test_a_faulty_phones_report_passes_every_check_and_moves_the_model_tenfold(fault, agreement):
     federation = Federation("a").open_round()
     honest = np.full(federation.size, 0.01, np.float32)
-    change, weight = spoiled(fault, honest, 7, np.random.default_rng(0))
+    change, weight = corrupted(fault, honest, 7, np.random.default_rng(0))
     federation.report("a", change, weight)
     assert (federation.records[0].reported, weight) == (1, 70)
     assert norm(federation.model) == pytest.approx(10 * norm(honest), rel=1e-3)

@@ -24,6 +24,11 @@ GOOGLES = Correlation(
 )
 
 
+def rho(guarantee):
+    """The whole run as zero-concentrated DP, which is how Gboard's guarantees are published."""
+    return 0.5 * (guarantee.correlation.sensitivity(guarantee.limits) / guarantee.noise_multiplier) ** 2
+
+
 def matrix(correlation, rounds):
     """C, entry by entry from its definition."""
 
@@ -69,7 +74,7 @@ def test_a_correlation_outside_the_theorem_is_refused():
 
 
 def test_rho_agrees_with_googles_worked_example():
-    assert Guarantee(Limits(100, 2, 50), GOOGLES, 1.0, 1e-10).rho == pytest.approx(3.17226586, abs=1e-7)
+    assert rho(Guarantee(Limits(100, 2, 50), GOOGLES, 1.0, 1e-10)) == pytest.approx(3.17226586, abs=1e-7)
 
 
 def test_epsilon_agrees_with_the_published_analytic_gaussian():
@@ -88,8 +93,8 @@ def test_epsilon_agrees_with_gboards_first_private_model():
     from dp_accounting.rdp import RdpAccountant
 
     gboard = Guarantee(Limits(79, 79, 1), Correlation(), 7.0, 1e-10)
-    assert round(gboard.rho, 2) == 0.81
-    assert RdpAccountant().compose(ZCDpEvent(gboard.rho)).get_epsilon(1e-10) == pytest.approx(8.90, abs=0.005)
+    assert round(rho(gboard), 2) == 0.81
+    assert RdpAccountant().compose(ZCDpEvent(rho(gboard))).get_epsilon(1e-10) == pytest.approx(8.90, abs=0.005)
     assert 8.4 < gboard.epsilon() < 8.90  # Rényi DP gives away a little
 
 
@@ -122,7 +127,8 @@ def test_the_noise_has_the_scale_and_correlation_that_were_accounted_for(guarant
     assert independent @ independent.T / 40_001 == pytest.approx(np.eye(12), abs=0.025)
     assert independent.std() == pytest.approx(1, rel=0.004)
     assert np.corrcoef(noise[:2])[0, 1] < -0.2
-    assert np.sqrt(np.square(noise.cumsum(axis=0)).mean()) == pytest.approx(0.5 * guarantee.error(10), rel=0.01)
+    expected = 0.5 * guarantee.noise_multiplier * guarantee.correlation.error(guarantee.limits.rounds) / 10
+    assert np.sqrt(np.square(noise.cumsum(axis=0)).mean()) == pytest.approx(expected, rel=0.01)
 
 
 def test_the_draws_are_gaussian_and_independent():

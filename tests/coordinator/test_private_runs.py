@@ -11,13 +11,11 @@ from support.federation import DEADLINE, Federation, trained
 from support.processes import NETWORK, PHONES, TINY, metrics, summary, wait_until
 
 import fedkeys
-from fedkeys.broker.masking.encoding import Tallies, masked_report
-from fedkeys.broker.masking.words import Words
-from fedkeys.broker.protocol.chunks import announce
-from fedkeys.broker.protocol.envelope import unseal
-from fedkeys.broker.protocol.messages import Chunk, Report
+from fedkeys.broker.masking.encoding import Tallies, Words, masked_report
+from fedkeys.broker.protocol.messages import Chunk, Report, unseal
+from fedkeys.broker.protocol.transfers import announce
 from fedkeys.config.defaults import overridden, with_defaults
-from fedkeys.coordinator.checkpoint import decode_checkpoint
+from fedkeys.coordinator.state import decode_checkpoint
 from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.models.weights import flatten, load_weights
 

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from support.federation import DEADLINE, Federation
 
+from fedkeys.algorithms.fedavg import WeightedMean
+from fedkeys.algorithms.interface import Candidate, Update
+from fedkeys.algorithms.tuned import freshest_first
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.envelope import Stamp, seal, unseal
-from fedkeys.broker.protocol.messages import CheckIn, Gone, Grant, Outcome
-from fedkeys.coordinator.algorithm.average import RunningAverage
-from fedkeys.coordinator.algorithm.selection import Candidate, freshest_first
-from fedkeys.coordinator.plan import Algorithm, Timing
+from fedkeys.broker.protocol.messages import CheckIn, Gone, Grant, Outcome, Stamp, seal, unseal
+from fedkeys.coordinator.plan import Strategy, Timing
+from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity
 from fedkeys.errors import RunError
@@ -31,7 +32,7 @@ def test_all_report_and_the_average_is_the_one_worked_out_on_paper():
 
 
 def test_uniform_weighting_ignores_the_amount_of_text():
-    federation = Federation("ab", algorithm=Algorithm(max_weight=1)).open_round()
+    federation = Federation("ab", strategy=Strategy(max_weight=1)).open_round()
     federation.report("a", 1.0, 1)
     federation.report("b", 2.0, 99)
     assert federation.model == pytest.approx(1.5)
@@ -55,9 +56,9 @@ def test_without_a_report_the_model_stays():
     assert not federation.model.any()
 
 
-@pytest.mark.parametrize("algorithm", [Algorithm(), Algorithm(max_weight=1)])
-def test_reports_of_zero_examples_leave_the_model_as_it_was(algorithm):
-    federation = Federation("ab", algorithm=algorithm).open_round()
+@pytest.mark.parametrize("strategy", [Strategy(), Strategy(max_weight=1)])
+def test_reports_of_zero_examples_leave_the_model_as_it_was(strategy):
+    federation = Federation("ab", strategy=strategy).open_round()
     federation.report("a", 3.0, 0)
     federation.report("b", 3.0, 0)
     assert federation.records[0].reported == 2
@@ -180,7 +181,7 @@ def test_a_phone_ignores_an_earlier_life_of_its_coordinator():
 
 
 def test_a_step_that_is_not_finite_never_reaches_the_model():
-    federation = Federation("a", algorithm=Algorithm(server_lr=lambda _: float("nan"))).open_round()
+    federation = Federation("a", strategy=Strategy(server_lr=lambda _: float("nan"))).open_round()
     with pytest.raises(RunError, match="--server-lr"):
         federation.report("a", 1.0)
     assert not federation.model.any()
@@ -191,10 +192,10 @@ def test_the_order_of_reports_changes_no_bit():
     reports = [(rng.standard_normal(100, np.float32) * 10.0**-power, 1 + 7 * power) for power in range(8)]
     means = set()
     for _ in range(5):
-        average = RunningAverage(100)
+        average = WeightedMean(100)
         for index in rng.permutation(8):
-            average.add(*reports[index])
-        means.add(average.mean().tobytes())
+            average.add(Update(str(index), *reports[index]))
+        means.add(average.result().tobytes())
     assert len(means) == 1
 
 
@@ -204,7 +205,7 @@ def test_the_freshest_text_is_chosen_first():
 
 
 def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():
-    federation = Federation("abcd", algorithm=Algorithm(selection=freshest_first), cohort=2)
+    federation = Federation("abcd", strategy=Strategy(selection=freshest_first), cohort=2)
     for _ in range(8):
         for name in {"c", "d"} & set(federation.open_round().work):
             federation.report(name, 1.0)
@@ -215,9 +216,26 @@ def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():
 
 def test_a_phone_that_misses_the_roll_call_is_not_waited_for():
     federation = Federation("ab", timing=Timing(math.inf, retry=5)).open_round()
-    federation.coordinator.call_the_roll(federation.now)
+    federation.coordinator.ask_for_check_ins(federation.now)
     federation.phone_does("a", federation.phones["a"].check_in(federation.now))
     federation.report("a", 1.0)
     for _ in range(4):
         federation.wait(5)
     assert counts(federation.records[0]) == (2, 1, 1, 0)
+
+
+def test_a_round_refuses_a_transition_that_is_not_in_its_table():
+    federation = Federation("ab").open_round()
+    round = federation.coordinator.round
+    with pytest.raises(AssertionError, match="from working to accepted"):
+        round.move("a", Stage.ACCEPTED)
+    round.move("a", Stage.DROPPED)
+    with pytest.raises(AssertionError, match="from dropped to working"):
+        round.move("a", Stage.WORKING)
+    assert +round.stages == {Stage.DROPPED: 1, Stage.WORKING: 1}
+
+
+@pytest.mark.parametrize(("buffered", "expected"), [(False, ["b", "a"]), (True, ["b", "a", "c"])])
+def test_the_coordinator_predicts_whose_work_it_would_wait_for(buffered, expected):
+    coordinator = Federation("abcd", cohort=2, over_select=2, buffered=buffered).open_round().coordinator
+    assert coordinator.would_wait_for({"a": (20, 21), "b": (10, 11), "c": (30, 31), "d": (500, 501)}) == expected

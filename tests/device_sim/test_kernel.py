@@ -14,10 +14,9 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.file import read_config
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.compiler import compiled_kernel
-from fedkeys.device_sim.training.kernel import Kernel
-from fedkeys.device_sim.training.native import NativeGradient
+from fedkeys.device_sim.training.gradient import train_locally
+from fedkeys.device_sim.training.native import Kernel, NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
-from fedkeys.device_sim.training.sgd import descend
 from fedkeys.models.network import Network
 from fedkeys.models.weights import Architecture
 
@@ -82,7 +81,7 @@ def test_two_steps_down_a_steady_slope(work, expected):
 
     architecture, batches = Architecture(1, 1), Batches([[np.array([1, 2])]] * 2, 1, 2, 1)
     start = np.ones(architecture.size, np.float32)
-    change, loss = descend(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
+    change, loss = train_locally(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
     assert change == pytest.approx(expected or -1e-3 / architecture.size**0.5, rel=1e-2)
     assert loss == 3
 

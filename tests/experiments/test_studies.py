@@ -14,8 +14,9 @@ from support.processes import fedkeys as command
 import fedkeys
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.experiments import canaries
-from fedkeys.experiments.conduct import Finding, _write_up, conduct
+from fedkeys.experiments import run as experiments
 from fedkeys.experiments.rates import search_rate, stored_rates
+from fedkeys.experiments.run import Finding, _write_up
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import FULL, Arm, Run, Size, Trial
 from fedkeys.view.findings import show_finding
@@ -41,7 +42,9 @@ def study_of(name):
 
 
 def run_experiment(name):
-    return asyncio.run(conduct(name, BRIEF, Path("out"), 0, lambda _: nullcontext(lambda _: None), search=False))
+    return asyncio.run(
+        experiments.run_experiment(name, BRIEF, Path("out"), 0, lambda _: nullcontext(lambda _: None), search=False)
+    )
 
 
 @pytest.mark.parametrize(("name", "lost"), [("interpolate", "arm.json"), ("stragglers", "metrics.jsonl")])
@@ -168,7 +171,7 @@ def test_an_interrupted_run_is_not_taken_for_a_complete_one():
     async def interrupt():
         task = asyncio.current_task()
         stop = nullcontext(lambda share: share and task.cancel())
-        await conduct("iid", FULL, Path("out"), 0, lambda _: stop, search=False)
+        await experiments.run_experiment("iid", FULL, Path("out"), 0, lambda _: stop, search=False)
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(interrupt())

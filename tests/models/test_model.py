@@ -10,7 +10,9 @@ import pytest
 import torch
 from support.small_model import SENTENCES
 
-from fedkeys.coordinator.algorithm.server_step import SERVER_STEPS, orthogonalised, rate_schedule
+from fedkeys.algorithms import SERVER_STEPS
+from fedkeys.algorithms.tuned import orthogonalised
+from fedkeys.coordinator.global_model import rate_schedule
 from fedkeys.models.export import export_onnx
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.network import Network, from_zero_state

@@ -19,7 +19,7 @@ from support.processes import FEDKEYS, PATIENCE, TINY, all_gone, fedkeys, flags,
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.broker.server.launch import allow_connections
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
-from fedkeys.device_sim.workers.mailbox import Mailbox
+from fedkeys.device_sim.workers.child import SharedBuffer
 from fedkeys.setup.tasks import run_to_end
 from fedkeys.view.formats import command
 
@@ -35,14 +35,14 @@ def test_a_bare_system_trains_the_same_model_through_a_killed_worker(programs, m
     bare.send_signal(signal.SIGSTOP)
     children = bare.children()
     [worker] = bare.children("device_sim.worker")
-    mailbox = Path(worker.cmdline()[-1])
-    assert mailbox.parent == tmp_path
+    buffer = Path(worker.cmdline()[-1])
+    assert buffer.parent == tmp_path
     worker.kill()
     bare.send_signal(signal.SIGCONT)
     bare.ends_with(0)
     usual.ends_with(0)
     assert summary("bare")["weights_sha256"] == summary("usual")["weights_sha256"]
-    assert all_gone(children) and not mailbox.exists()
+    assert all_gone(children) and not buffer.exists()
 
 
 def test_the_loop_watches_more_sockets_than_windows_select_takes(monkeypatch):
@@ -74,8 +74,8 @@ def test_a_sandbox_without_memfd_or_proc_shares_a_file(owner, refused, monkeypat
         raise PermissionError
 
     monkeypatch.setattr(owner, refused, refuse, raising=False)
-    ours = Mailbox.create()
-    theirs = Mailbox(ours.path)
+    ours = SharedBuffer.create()
+    theirs = SharedBuffer(ours.path)
     assert bytes(theirs.take(ours.put(b"weights"))) == b"weights"
     theirs.close(), ours.close()
     assert not Path(ours.path).exists()

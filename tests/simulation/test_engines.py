@@ -14,11 +14,11 @@ from fedkeys.broker.client import reconnecting as steady
 from fedkeys.broker.client.address import Address, parse_addresses
 from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.memory import MemoryBroker
-from fedkeys.broker.client.reconnecting import SteadyLink
+from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerRefused
 from fedkeys.broker.server.launch import LAUNCHERS, mosquitto_broker
 from fedkeys.device_sim.workers.pools import open_pool
-from fedkeys.device_sim.workers.ray_session import ray_session
+from fedkeys.device_sim.workers.ray_pool import ray_session
 from fedkeys.errors import InputError
 
 
@@ -30,7 +30,9 @@ def connections_to(address):
 def test_clients_spread_over_the_live_nodes_and_move_when_one_is_lost(mosquitto):
     async def scenario(doomed, survivor, stop_doomed):
         cluster, heard = Cluster((Address("127.0.0.1", free_port()), doomed, survivor)), asyncio.Queue()
-        links = [SteadyLink(cluster.dial, f"c{n}", ["news"], lambda *_, n=n: heard.put_nowait(n)) for n in range(30)]
+        links = [
+            ReconnectingLink(cluster.dial, f"c{n}", ["news"], lambda *_, n=n: heard.put_nowait(n)) for n in range(30)
+        ]
         for link in links:
             await link.connect()
         keepers = [asyncio.create_task(link.keep_connected()) for link in links]
@@ -82,7 +84,7 @@ def test_a_refused_subscription_is_believed_only_if_it_lasts(monkeypatch):
             link.subscribe = subscribe
             return link
 
-        link = SteadyLink(dial, "c", ["news"], print)
+        link = ReconnectingLink(dial, "c", ["news"], print)
         await link.connect()
         return link.up.is_set()
 

@@ -15,9 +15,9 @@ import fedkeys
 from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.config.file import read_config
-from fedkeys.coordinator.algorithm.global_model import Offer
+from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.device_sim.phone.download import decode_model
-from fedkeys.device_sim.training.own_model_spec import OwnBlueprint
+from fedkeys.device_sim.training.own_model_spec import OwnModelSpec
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.network import Network
 from fedkeys.models.weights import Architecture, flatten, load_weights
@@ -57,8 +57,8 @@ def test_the_lstm_given_as_a_network_of_ones_own_trains_as_the_built_in_one_does
 
 
 def test_its_keyboard_agrees_with_torch_for_any_weights_length_and_batch():
-    blueprint, network = OwnBlueprint(Leaky), Leaky().eval()
-    model = OnnxModel(blueprint.export({name: each.detach().numpy() for name, each in network.named_parameters()}))
+    spec, network = OwnModelSpec(Leaky), Leaky().eval()
+    model = OnnxModel(spec.export({name: each.detach().numpy() for name, each in network.named_parameters()}))
     for length, batch in [(1, 1), (30, 5)]:
         tokens, state = torch.randint(258, (length, batch)), torch.rand(batch, 6)
         for given, expected in zip(model.run(tokens.numpy(), state.numpy()), network(tokens, state), strict=True):
@@ -90,15 +90,15 @@ def test_frozen_weights_stay_as_they_were():
         leaky.mix.requires_grad_(False)
         return leaky
 
-    blueprint, folder = OwnBlueprint(network), fedkeys.simulate(SMALL, network=network).folder
-    first, last = blueprint.first_weights(0), load_weights(folder / "model.safetensors", blueprint.shapes)
+    spec, folder = OwnModelSpec(network), fedkeys.simulate(SMALL, network=network).folder
+    first, last = spec.first_weights(0), load_weights(folder / "model.safetensors", spec.shapes)
     assert [name for name in first if np.array_equal(first[name], last[name])] == ["unused", "mix.weight", "mix.bias"]
 
 
 def test_a_phone_declines_a_network_that_it_does_not_know():
-    blueprint = OwnBlueprint(Leaky)
-    offer = Offer.of(blueprint.first_weights(0), 0, Encoding.FP32)
-    assert decode_model(offer.ref, offer.data, blueprint.shapes)["leak"] == 0.5
+    spec = OwnModelSpec(Leaky)
+    offer = EncodedModel.of(spec.first_weights(0), 0, Encoding.FP32)
+    assert decode_model(offer.ref, offer.data, spec.shapes)["leak"] == 0.5
     with pytest.raises(ProtocolError, match="wrong_shape"):
         decode_model(offer.ref, offer.data)
 

@@ -15,14 +15,13 @@ from support.processes import TINY, metrics, wait_until
 
 import fedkeys
 from fedkeys.broker.client.memory import MemoryLink
-from fedkeys.broker.protocol.envelope import unseal
-from fedkeys.broker.protocol.messages import Gone, RunState, Status
+from fedkeys.broker.protocol.messages import Gone, RunState, Status, unseal
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
+from fedkeys.config.resolve import texts_for
 from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
-from fedkeys.setup.coordinator import texts_for
-from fedkeys.simulation import transport as courier
+from fedkeys.simulation import transport
 
 LIVELY = TINY | {"rounds": 6, "devices": 240, "max_examples": 10, "dropout_rate": 0.2, "broker": "memory"}
 
@@ -85,7 +84,7 @@ def test_lost_duplicated_and_delayed_messages_change_no_bit(reference, monkeypat
             asyncio.get_running_loop().call_later(chance.random() / 500, deliver, link, topic, payload)
 
     monkeypatch.setattr(MemoryLink, "deliver", unreliably)
-    monkeypatch.setattr(courier, "_WAITS", [0.003] * 1_000)
+    monkeypatch.setattr(transport, "_WAITS", [0.003] * 1_000)
     assert fedkeys.simulate(fedkeys.Config(**LIVELY))["weights_sha256"] == reference["weights_sha256"]
 
 

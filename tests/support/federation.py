@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedkeys.broker.protocol.chunks import announce
-from fedkeys.broker.protocol.effects import Send, Subscribe, Unsubscribe
-from fedkeys.broker.protocol.envelope import Stamp, seal
-from fedkeys.broker.protocol.messages import Report
-from fedkeys.broker.protocol.tensors import encode_vector
+from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
+from fedkeys.broker.protocol.messages import Report, Stamp, seal
+from fedkeys.broker.protocol.transfers import announce, encode_vector
 from fedkeys.coordinator.machine import Coordinator
-from fedkeys.coordinator.plan import Algorithm, Plan, Timing
+from fedkeys.coordinator.plan import Plan, Strategy, Timing
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.device_sim.phone.machine import Patience, Phone, StartWork
 from fedkeys.device_sim.workers.jobs import Trained
@@ -27,13 +25,11 @@ def trained(invite, change, weight):
 
 
 class Federation:
-    def __init__(self, names="abc", architecture=SMALLEST, algorithm=None, private=None, **plan):
+    def __init__(self, names="abc", architecture=SMALLEST, strategy=None, **plan):
         self.size, self.now = architecture.size, 0.0
-        plan = replace(
-            Plan(100, Timing(DEADLINE, retry=5), algorithm or Algorithm(), len(names), over_select=1), **plan
-        )
+        plan = replace(Plan(100, Timing(DEADLINE, retry=5), strategy or Strategy(), len(names), over_select=1), **plan)
         weights = architecture.unflatten(np.zeros(self.size, np.float32))
-        self.coordinator = Coordinator("test", plan, CoordinatorState(instance="abc", weights=weights), private)
+        self.coordinator = Coordinator("test", plan, CoordinatorState(instance="abc", weights=weights))
         self.topics = self.coordinator.topics
         self.phones = {name: Phone(name, Stamp("test"), patience=Patience(5, 50)) for name in names}
         self.in_flight, self.records, self.work, self.listening = [], [], {}, set()
@@ -60,7 +56,7 @@ class Federation:
     def coordinator_does(self, effects):
         for effect in effects:
             if not isinstance(effect, Send):
-                self.records.append(effect)
+                self.records.append(effect.record(wall_seconds=0))
                 continue
             names = sorted(self.listening) if effect.topic == self.topics.model else [effect.topic.split("/")[-1]]
             payload = seal(self.coordinator.stamp, effect.message)

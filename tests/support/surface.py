@@ -6,10 +6,10 @@ import msgspec.inspect
 import typer
 
 import fedkeys
-from fedkeys.broker.protocol.envelope import Envelope
+from fedkeys.broker.protocol.messages import Envelope
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.cli import app
-from fedkeys.config.settings import SETTINGS
+from fedkeys.config.options import SETTINGS
 from fedkeys.experiments.studies import QUESTIONS
 
 MADE_BY_USERS = ("Config", "Hardware", "LocalWork")

@@ -6,31 +6,23 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.device_sim.fleet.availability import HOUR
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import SecondHalfSeldom, two_kinds
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of, twin
-from fedkeys.simulation.run import Phones
 
 _PHONES, _EQUAL = 40, "equal"
 _CURES: dict[str, dict[str, dict[str, str]]] = {
-    "slow": {
-        "uncorrected": {},
-        "correct steps": {"correct": "steps"},
-        "select freshest": {"selection": "freshest"},
-    },
-    "seldom": {
-        "uncorrected": {},
-        "correct rates": {"correct": "rates"},
-        "select freshest": {"selection": "freshest"},
-    },
+    "slow": {"uncorrected": {}, "correct steps": {"correct": "steps"}, "select freshest": {"selection": "freshest"}},
+    "seldom": {"uncorrected": {}, "correct rates": {"correct": "rates"}, "select freshest": {"selection": "freshest"}},
 }
 
 
-def _phones(handicap: str, trial: Trial) -> Phones:
+def _phones(handicap: str, trial: Trial) -> Parts:
     speeds = (160, 40) if handicap == "slow" else (100, 100)
-    return Phones(
+    return Parts(
         two_kinds(_PHONES, trial),
         SecondHalfSeldom(_PHONES, 0.25, trial.seed) if handicap == "seldom" else None,
         lambda phone: MEDIAN_PHONE._replace(chars_per_second=speeds[phone >= _PHONES // 2]),

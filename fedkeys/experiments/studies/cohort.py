@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, figure_of
-from fedkeys.simulation.run import Phones
 
 _TARGET = 0.33
 _FRACTIONS = (0.02, 0.1, 0.3)
@@ -21,7 +21,7 @@ def _name(work: str, fraction: float) -> str:
 def _arms(size: Size) -> list[Arm]:
     usual = {"rounds": size.of(32), "eval_every": 2}
     return [
-        Arm(_name(work, fraction), lambda trial: Phones(people(50, trial)), usual | settings | {"fraction": fraction})
+        Arm(_name(work, fraction), lambda trial: Parts(people(50, trial)), usual | settings | {"fraction": fraction})
         for work, settings in _WORK.items()
         for fraction in reversed(_FRACTIONS)
     ]

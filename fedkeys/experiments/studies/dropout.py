@@ -5,22 +5,11 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.device_sim.fleet.availability import HOUR
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import Nightly, two_kinds
-from fedkeys.experiments.study import (
-    Arm,
-    Measures,
-    Results,
-    Run,
-    Size,
-    Study,
-    Table,
-    Trial,
-    figure_of,
-    mean,
-)
-from fedkeys.simulation.run import Phones
+from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of, mean
 
 _PHONES = 20
 _SHARES = (1.0, 0.5, 0.25, 0.1)
@@ -31,8 +20,8 @@ def _name(way: str, share: float) -> str:
     return "100%" if share == 1 else f"{share:.0%} {way}"
 
 
-def _phones(night: float | None, trial: Trial) -> Phones:
-    return Phones(two_kinds(_PHONES, trial), Nightly(_PHONES, night) if night else None)
+def _phones(night: float | None, trial: Trial) -> Parts:
+    return Parts(two_kinds(_PHONES, trial), Nightly(_PHONES, night) if night else None)
 
 
 def _arms(size: Size) -> list[Arm]:

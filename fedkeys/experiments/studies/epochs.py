@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, figure_of
-from fedkeys.simulation.run import Phones
 
 _MANY, _PROXIMAL = "E=40", "E=40, FedProx μ=0.01"
 _WORK: dict[str, dict[str, float]] = {
@@ -20,7 +20,7 @@ _WORK: dict[str, dict[str, float]] = {
 
 def _arms(size: Size) -> list[Arm]:
     usual = {"cohort": 3, "rounds": size.of(16), "eval_every": 1}
-    arms = [Arm(name, lambda trial: Phones(people(50, trial)), usual | work) for name, work in _WORK.items()]
+    arms = [Arm(name, lambda trial: Parts(people(50, trial)), usual | work) for name, work in _WORK.items()]
     # The paper holds the rate fixed as E grows.
     return [*arms, Arm(f"{_MANY} at the rate of E=1", arms[0].phones, arms[0].settings, rate_of="E=1")]
 

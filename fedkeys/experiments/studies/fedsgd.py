@@ -5,10 +5,10 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people, pooled
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
-from fedkeys.simulation.run import Phones
 
 _TARGET = 0.35
 _FEDSGD, _POOLED = "FedSGD (E=1, B=all)", "pooled SGD, B=10"
@@ -16,15 +16,15 @@ _GRID = {(1, "all"): 300, (5, "all"): 80, (1, 10): 100, (5, 10): 40}
 _ALONE = [f"phone {number} alone" for number in (1, 2, 3)]
 
 
-def _pooled(chosen: slice, trial: Trial) -> Phones:
+def _pooled(chosen: slice, trial: Trial) -> Parts:
     everyone = people(50, trial)
-    return Phones(pooled(everyone[chosen], judged_on=everyone))
+    return Parts(pooled(everyone[chosen], judged_on=everyone))
 
 
 def _arms(size: Size) -> list[Arm]:
     def arm(name: str, phones: slice | None, rounds: int, **settings: object) -> Arm:
         settings |= {"rounds": size.of(rounds), "eval_every": max(1, rounds // 25)}
-        fleet = partial(_pooled, phones) if phones else lambda trial: Phones(people(50, trial))
+        fleet = partial(_pooled, phones) if phones else lambda trial: Parts(people(50, trial))
         return Arm(name, fleet, settings, progress=lambda record: (record.accuracy or 0) >= _TARGET + 0.02)
 
     federated = [

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
-from fedkeys.simulation.run import Phones
 
 _SPLITS = {"IID": "iid", "by person": "person", "skewed": "skewed"}
 
 
-def _phones(split: str, trial: Trial) -> Phones:
-    return Phones(people(50, trial, split=split))
+def _phones(split: str, trial: Trial) -> Parts:
+    return Parts(people(50, trial, split=split))
 
 
 def _arms(size: Size) -> list[Arm]:

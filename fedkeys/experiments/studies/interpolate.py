@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import people, pooled
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of, twin
@@ -14,15 +15,14 @@ from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import load_weights
-from fedkeys.simulation.run import Phones
 
 _FIRST, _SHARED, _APART = "first model", "second, from the same start", "second, from another start"
 _SHARES = [step / 20 for step in range(-4, 25)]
 
 
-def _phones(half: int, trial: Trial) -> Phones:
+def _phones(half: int, trial: Trial) -> Parts:
     everyone = people(20, trial)
-    return Phones(pooled(everyone[half::2], judged_on=everyone))
+    return Parts(pooled(everyone[half::2], judged_on=everyone))
 
 
 def _arms(size: Size) -> list[Arm]:

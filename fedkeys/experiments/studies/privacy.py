@@ -6,13 +6,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.experiments import canaries, plots
 from fedkeys.experiments.eavesdropping import PRINTABLE, Overheard, overhear
 from fedkeys.experiments.fleets import people
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.weights import load_weights
-from fedkeys.simulation.run import Phones
 
 _TUNED = {"algorithm": "tuned", "selection": "random", "eval_every": 10_000, "clip_norm": 0.1}
 _NOISED = "noised, ε=8"
@@ -29,8 +29,8 @@ def _name(cohort: int, epsilon: float | None) -> str:
     return f"cohort {cohort}, ε={epsilon or '∞'}"
 
 
-def _with_secrets(trial: Trial) -> Phones:
-    return Phones(canaries.planted(people(30, trial), trial.seed))
+def _with_secrets(trial: Trial) -> Parts:
+    return Parts(canaries.planted(people(30, trial), trial.seed))
 
 
 def _arms(size: Size) -> list[Arm]:
@@ -40,7 +40,7 @@ def _arms(size: Size) -> list[Arm]:
         for epsilon in _EPSILONS:
             settings = _TUNED | {"cohort": cohort, "rounds": size.of(24), "max_examples": 10}
             settings |= {"dp_epsilon": epsilon, "dp_repeatable": True} if epsilon else {}
-            arms.append(Arm(_name(cohort, epsilon), lambda trial: Phones(people(_FLEET, trial)), settings))
+            arms.append(Arm(_name(cohort, epsilon), lambda trial: Parts(people(_FLEET, trial)), settings))
     return arms
 
 

@@ -5,12 +5,12 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from fedkeys.config.parts import Parts
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE, Hardware
 from fedkeys.experiments import plots
 from fedkeys.experiments.fleets import two_kinds
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, column, figure_of
 from fedkeys.models.seeds import generator
-from fedkeys.simulation.run import Phones
 
 _PHONES, _AT_ONCE, _TARGET = 40, 6, 0.35
 _CLOSINGS: dict[str, dict[str, object]] = {
@@ -27,8 +27,8 @@ def _hardware(seed: int, phone: int) -> Hardware:
     return MEDIAN_PHONE._replace(chars_per_second=usual * generator(seed, "speed", phone).lognormal(0, 0.25))
 
 
-def _phones(trial: Trial) -> Phones:
-    return Phones(two_kinds(_PHONES, trial), hardware=partial(_hardware, trial.seed))
+def _phones(trial: Trial) -> Parts:
+    return Parts(two_kinds(_PHONES, trial), hardware=partial(_hardware, trial.seed))
 
 
 def _arms(size: Size) -> list[Arm]:

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,6 @@ import msgspec
 from fedkeys.broker.protocol.progress import Count, RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
-from fedkeys.config.settings import settled
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import Diverged, InputError
 from fedkeys.experiments.study import Arm, Run, Trial
@@ -52,16 +52,16 @@ class _NoteTaker(Observer):
     def __init__(self, on_round: Callable[[RoundRecord], None]) -> None:
         self.notes, self._on_round = _Notes(0, {}, diverged=False), on_round
 
-    def scored(self, record: RoundRecord, scores: list[Score]) -> None:
+    def scored(self, round: int, scores: list[Score]) -> None:
         first, second = (sum(half, Score()) for half in (scores[: len(scores) // 2], scores[len(scores) // 2 :]))
-        self.notes.halves[record.round] = (first.bits_per_char or 0, second.bits_per_char or 0)
+        self.notes.halves[round] = (first.bits_per_char or 0, second.bits_per_char or 0)
 
     def round_closed(self, record: RoundRecord) -> None:
         self.notes.rounds = record.round
         self._on_round(record)
 
 
-class Lab:
+class ArmRunner:
     def __init__(self, folder: Path, cores: int, on_progress: Callable[[float], None]) -> None:
         """`on_progress` is told how many runs' worth are done."""
         self._folder, self._on_progress = folder, on_progress
@@ -86,7 +86,7 @@ class Lab:
         if notes is None:
             pool = await self._free.get()
             try:
-                notes = await self._conduct(arm, trial, rate, folder, pool)
+                notes = await self._run_afresh(arm, trial, rate, folder, pool)
             finally:
                 self._free.put_nowait(pool)
         self._advance(folder, 1)
@@ -96,23 +96,17 @@ class Lab:
             raise InputError(f"{error} Delete {folder}, to run it again.") from error
         return Run(trial, rate, folder, records, notes.halves, notes.diverged)
 
-    async def _conduct(self, arm: Arm, trial: Trial, rate: float, folder: Path, pool: WorkerPool) -> _Notes:
+    async def _run_afresh(self, arm: Arm, trial: Trial, rate: float, folder: Path, pool: WorkerPool) -> _Notes:
         shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left: it takes seconds to do again
         own: dict[str, Any] = {"seed": trial.seed + arm.seed_offset, "tuning": trial.tuning, "out": folder}
         own[rate_setting(arm)] = rate
         config = with_defaults(Config(**_SMALL | dict(arm.settings) | own))
-        taker = _NoteTaker(
-            lambda record: self._advance(folder, max(arm.progress(record), record.round / settled(config.rounds)))
-        )
+        rounds = config.given()["rounds"]
+        taker = _NoteTaker(lambda record: self._advance(folder, max(arm.progress(record), record.round / rounds)))
+        # Everyone is scored outside the protocol.
+        parts = replace(arm.phones(trial), local_work=lambda _, work: work.replace(max_scored=1))
         try:
-            summary = await run_federation(
-                config,
-                taker,
-                arm.phones(trial),
-                pool,
-                lambda record: arm.progress(record) >= 1,
-                local_work=lambda _, work: work.replace(max_scored=1),  # everyone is scored outside the protocol
-            )
+            summary = await run_federation(config, taker, parts, pool, lambda record: arm.progress(record) >= 1)
             if summary.stopped == "interrupted":
                 raise asyncio.CancelledError
         except Diverged:
@@ -135,5 +129,5 @@ def _notes_of_complete_run(folder: Path) -> _Notes | None:
 
 
 def rate_setting(arm: Arm) -> str:
-    """Where the server normalises its step, its own rate is the one that matters."""
+    """Name the rate to search for. Where the server normalises its step, its own rate is the one that matters."""
     return "server_lr" if arm.settings.get("algorithm") == "tuned" else "client_lr"

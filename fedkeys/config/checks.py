@@ -1,18 +1,25 @@
-"""From the privacy settings to a private run: what they rule out, and the limits that they set."""
+"""The checks of one setting against another."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
+from fedkeys.broker.client.address import parse_addresses
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.config import Config
-from fedkeys.config.settings import flag
+from fedkeys.config.options import flag, in_groups
 from fedkeys.coordinator.plan import Plan
-from fedkeys.coordinator.privacy.participation import Limits
 from fedkeys.errors import InputError
 
-# For a coordinator on its own, which can't know its fleet.
-_PHONES_PER_COHORT = 20
-
+# The settings that describe each built-in part, and mean nothing once it is replaced.
+DESCRIBED_BY = {
+    "selection": ["selection"],
+    "server_step": ["server_optimizer"],
+    "server_lr": ["server_lr", "server_decay"],
+    "network": in_groups("Network"),
+    "texts": ["corpus", "person_column", "text_column", "encoding", "split", "tuning"],
+    "availability": ["availability"],
+}
 _MOST_OVER_SELECTION = 2
 _SEES_SINGLE_REPORTS = {"defence": ["clip"], "close": ["buffered"]}
 _UNACCOUNTED = {
@@ -25,14 +32,31 @@ _UNACCOUNTED = {
 }
 
 
-def check_privacy(config: Config, plan: Plan, parts: Collection[str] = (), people: int | None = None) -> None:
+def refuse_unused(given: Config, replaced: Collection[str]) -> None:
+    """Refuse a setting that describes a part which the script has replaced."""
+    for part in replaced:
+        if unused := [name for name in DESCRIBED_BY.get(part, ()) if getattr(given, name) is not None]:
+            raise InputError(f"Config's {unused[0]} would have no effect, since {part} is replaced. Leave it out.")
+
+
+def check_broker(config: Config) -> None:
+    """Refuse a bad URL before the settings are stored, since one with a password in it must never be."""
+    if config.broker not in (None, "memory", *LAUNCHERS):
+        parse_addresses(str(config.broker))
+
+
+def check_combinations(config: Config, plan: Plan, parts: Collection[str], people: int | None) -> None:
+    """Refuse settings that contradict each other, or that would undo masking or differential privacy."""
+    if plan.buffered and plan.timing.pause:
+        raise InputError("Phones work on from one buffered round into the next, so there can be no --pause.")
     if config.secure:
         refused = [
             f"{flag(k)} {v}" for k, values in _SEES_SINGLE_REPORTS.items() if (v := getattr(config, k)) in values
         ]
         if refused := [*refused, *(["A replaced weighting"] if "weighting" in parts else [])]:
             raise InputError(f"{refused[0]} needs to see single reports, which --secure hides.")
-        if min(plan.wanted(config.devices or 1_000_000), config.devices or FEWEST_REPORTS) < FEWEST_REPORTS:
+        phones = config.devices or limits.PHONES
+        if min(plan.wanted(phones), phones) < FEWEST_REPORTS:
             raise InputError(
                 f"--secure unmasks no sum of fewer than {FEWEST_REPORTS} reports. Raise --cohort or --devices."
             )
@@ -60,11 +84,3 @@ def check_privacy(config: Config, plan: Plan, parts: Collection[str] = (), peopl
         )
     if config.fraction and not config.devices:
         raise InputError("Differential privacy divides by a fixed cohort, so give --cohort and not --fraction.")
-
-
-def with_limits(config: Config, plan: Plan) -> Config:
-    if not config.is_private:
-        return config
-    cohort = plan.wanted(0)
-    usual = Limits.for_fleet(plan.rounds, cohort, config.devices or _PHONES_PER_COHORT * cohort)
-    return replace(config, dp_times=config.dp_times or usual.times, dp_gap=config.dp_gap or usual.separation)

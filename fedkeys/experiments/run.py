@@ -8,14 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from filelock import FileLock, Timeout
-
-from fedkeys.errors import InputError, RunError
-from fedkeys.experiments.lab import NETWORK, Lab
+from fedkeys.errors import RunError
+from fedkeys.experiments.arms import NETWORK, ArmRunner
 from fedkeys.experiments.plots import new_figure
 from fedkeys.experiments.rates import search_rate, store_rates, stored_rates
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import QUICK, Results, Size, Study, Table, Trial, mean
+from fedkeys.files import locked
 
 T = TypeVar("T")
 ProgressBar = Callable[[str], AbstractContextManager[Callable[[float], None]]]
@@ -28,18 +27,11 @@ class Finding(NamedTuple):
     files: list[Path]
 
 
-async def conduct(name: str, size: Size, folder: Path, cores: int, bar: ProgressBar, *, search: bool) -> Finding:
+async def run_experiment(name: str, size: Size, folder: Path, cores: int, bar: ProgressBar, *, search: bool) -> Finding:
     study: Study = import_module(f"fedkeys.experiments.studies.{name}").STUDY
     for arm in study.arms(size):
         arm.phones(Trial(0, tuning=False))  # a missing corpus is named before any work is done
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"Another fedkeys is writing to {folder}. Wait for it, or stop it.") from None
-    except OSError as error:
-        raise InputError(f"Can't write in {folder}: {error.strerror}.") from error
-    with lock:
+    with locked(folder):
         rates = stored_rates(name, folder)
         if search or any((arm.rate_of or arm.name) not in rates for arm in study.arms(size)):
             rates = await _search(study, folder / name, cores, bar)
@@ -51,8 +43,8 @@ async def conduct(name: str, size: Size, folder: Path, cores: int, bar: Progress
 async def _search(study: Study, folder: Path, cores: int, bar: ProgressBar) -> dict[str, float]:
     arms = [arm for arm in study.arms(QUICK) if not arm.rate_of]
     with bar("Searching for rates") as show:
-        async with Lab(folder, cores, lambda runs: show(min(runs / len(arms) / _TRIES_EXPECTED, 0.99))) as lab:
-            rates = await _all(search_rate(lab, arm, study.target) for arm in arms)
+        async with ArmRunner(folder, cores, lambda runs: show(min(runs / len(arms) / _TRIES_EXPECTED, 0.99))) as runner:
+            rates = await _all(search_rate(runner, arm, study.target) for arm in arms)
     return {arm.name: rate for arm, rate in zip(arms, rates, strict=True)}
 
 
@@ -62,20 +54,20 @@ async def _run_arms(
     arms = study.arms(size)
     wanted = [(arm, Trial(seed, tuning=False)) for seed in size.seeds for arm in arms]
     with bar(f"{len(wanted)} runs") as show:
-        async with Lab(folder, cores, lambda runs: show(runs / len(wanted))) as lab:
-            runs = await _all(lab.run(arm, trial, rates[arm.rate_of or arm.name], size.name) for arm, trial in wanted)
+        async with ArmRunner(folder, cores, lambda runs: show(runs / len(wanted))) as runner:
+            runs = await _all(
+                runner.run(arm, trial, rates[arm.rate_of or arm.name], size.name) for arm, trial in wanted
+            )
     return {arm.name: runs[index :: len(arms)] for index, arm in enumerate(arms)}
 
 
 async def _all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """The first failure ends the rest."""
-    tasks = [asyncio.create_task(each) for each in work]
     try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(each) for each in work]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
 
 
 def _write_up(name: str, study: Study, size: Size, results: Results, folder: Path) -> Finding:

@@ -9,15 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from fedkeys.algorithms.interface import Candidate, Contribution, Selection, ServerStep, Weighting
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.algorithm.average import Contribution, Weighting
-from fedkeys.coordinator.algorithm.selection import Candidate, Selection
-from fedkeys.coordinator.algorithm.server_step import ServerStep
 from fedkeys.device_sim.data.text import PhoneText
-from fedkeys.device_sim.fleet.availability import Session
+from fedkeys.device_sim.fleet.availability import Availability, Session
 from fedkeys.device_sim.fleet.hardware import Hardware
-from fedkeys.device_sim.training.model_spec import Blueprint
+from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError
 from fedkeys.models.symbols import to_bytes
 from fedkeys.models.weights import Weights, size_of
@@ -30,21 +28,31 @@ VaryWork = Callable[[int, LocalWork], LocalWork]
 NextSession = Callable[[int, float], tuple[float, float] | None]
 
 
-def checked_algorithm(**parts: Any) -> dict[str, Any]:
-    checks: dict[str, Callable[[Any], Any]] = {
-        "selection": _checked_selection,
-        "local_work": _checked_work,
-        "weighting": _checked_weighting,
-        "server_step": _checked_step,
-    }
-    given = {name: _function(name, part) for name, part in parts.items() if part is not None}
-    return {name: checks[name](part) if name in checks else part for name, part in given.items()}
+@dataclass(frozen=True)
+class Parts:
+    """What a script or an experiment puts in place of the built-in parts. `simulate` says what each one is."""
+
+    texts: list[PhoneText] | None = None
+    availability: Availability | None = None
+    hardware: Callable[[int], Hardware] | None = None
+    network: ModelSpec | None = None
+    selection: Selection | None = None
+    local_work: VaryWork | None = None
+    weighting: Weighting | None = None
+    server_step: ServerStep | None = None
+    server_lr: Callable[[int], float] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Name the parts that are replaced."""
+        return tuple(sorted(name for name, part in vars(self).items() if part is not None))
 
 
-def _function(name: str, part: Any) -> Any:
-    if not callable(part):
+def checked_part(name: str, part: object) -> Any:
+    """Wrap the part of this name, so that whatever it returns is checked."""
+    if not (part is None or name == "texts" or callable(part)):
         raise InputError(f"{name} takes a function, not {part!r}. Built-in choices go in the Config.")
-    return part
+    return _CHECKS[name](part) if part is not None and name in _CHECKS else part
 
 
 def _checked_selection(selection: Selection) -> Selection:
@@ -97,20 +105,20 @@ def _checked_step(server_step: ServerStep) -> ServerStep:
     return checked
 
 
-def checked_network(network: Any) -> Blueprint:
-    from fedkeys.device_sim.training.own_model_spec import OwnBlueprint  # only this part needs torch here
+def _checked_network(network: Any) -> ModelSpec:
+    from fedkeys.device_sim.training.own_model_spec import OwnModelSpec  # only this part needs torch here
 
-    blueprint = OwnBlueprint(_function("network", network))
-    size, tensors = size_of(blueprint.shapes), len(blueprint.shapes)
+    spec = OwnModelSpec(network)
+    size, tensors = size_of(spec.shapes), len(spec.shapes)
     if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
         raise InputError(
             f"This network has {size:,} weights in {tensors} tensors, and phones take {limits.MODEL_WEIGHTS:,} in "
             f"{limits.MODEL_TENSORS} at most."
         )
-    return blueprint
+    return spec
 
 
-def checked_texts(texts: Texts) -> list[PhoneText]:
+def _checked_texts(texts: Texts) -> list[PhoneText]:
     phones = []
     for number, text in enumerate(texts.values() if isinstance(texts, Mapping) else texts):
         messages = [] if isinstance(text, str) else list(text)
@@ -124,9 +132,7 @@ def checked_texts(texts: Texts) -> list[PhoneText]:
     return phones
 
 
-def checked_hardware(hardware: Callable[[int], Hardware]) -> Callable[[int], Hardware]:
-    _function("hardware", hardware)
-
+def _checked_hardware(hardware: Callable[[int], Hardware]) -> Callable[[int], Hardware]:
     def checked(phone: int) -> Hardware:
         given = hardware(phone)
         if not (isinstance(given, Hardware) and min(given[:3]) > 0 and all(0 <= each < math.inf for each in given)):
@@ -137,11 +143,8 @@ def checked_hardware(hardware: Callable[[int], Hardware]) -> Callable[[int], Har
 
 
 @dataclass(frozen=True)
-class OwnAvailability:
+class _OwnAvailability:
     function: NextSession
-
-    def __post_init__(self) -> None:
-        _function("availability", self.function)
 
     def next_session(self, phone: int, after: float) -> Session | None:
         given = self.function(phone, after)
@@ -153,3 +156,15 @@ class OwnAvailability:
                 f"availability({phone}, {after!r}) gave {given!r}, not None or a (start, end) that ends after both."
             )
         return Session(*map(float, given))
+
+
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "texts": _checked_texts,
+    "availability": _OwnAvailability,
+    "hardware": _checked_hardware,
+    "network": _checked_network,
+    "selection": _checked_selection,
+    "local_work": _checked_work,
+    "weighting": _checked_weighting,
+    "server_step": _checked_step,
+}

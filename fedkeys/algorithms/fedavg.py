@@ -1,0 +1,88 @@
+"""FedAvg: phones chosen at random run SGD, and the model moves by the weighted mean of their changes.
+
+McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", AISTATS 2017.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedkeys.algorithms.interface import Algorithm, Candidate, LocalTask, Update
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.transfers import norm
+from fedkeys.models.weights import Array, Weights
+
+DEFAULTS = {
+    "rounds": 300,
+    "selection": "random",
+    "epochs": 1,
+    "batch_size": 10,
+    "max_examples": "all",
+    "client_lr": 1.0,
+    "proximal": 0.0,
+    "gradient_clip": 0.0,
+    "server_optimizer": "sgd",
+    "server_decay": 0.0,
+    "weight_decay": 0.0,
+    "averaging": 0.0,
+    "init_gain": 1.0,
+    "correct": "none",
+    "weighting": "examples",
+    "defence": "none",
+    "wire_precision": "fp32",
+}
+_SCALE = 2.0**24
+_CAPACITY = 2.0**62
+
+
+def at_random(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+    """Choose the phones to invite, each as likely as any other."""
+    return [candidates[index] for index in rng.permutation(len(candidates))[:count].tolist()]
+
+
+def client_update(task: LocalTask) -> Array:
+    """Take a step of SGD for each batch, and return how far the weights moved."""
+    weights, work = task.model.copy(), task.work
+    for batch in task.batches:
+        gradient = task.gradient(weights, batch)
+        gradient *= work.learning_rate * (work.clip / max(norm(gradient), work.clip) if work.clip else 1)
+        weights -= gradient
+    weights -= task.model
+    return weights
+
+
+class WeightedMean:
+    """Averages the changes as they come, in one fixed-point sum, where their order doesn't matter."""
+
+    def __init__(self, length: int) -> None:
+        self._sum = np.zeros(length, np.int64)
+        self._weight = 0
+        self._largest_possible = 0.0
+
+    def add(self, update: Update) -> None:
+        """Add a change times its weight, unless the sum could overflow."""
+        change, weight = update.change, round(update.weight * _SCALE)
+        largest = self._largest_possible + max(float(change.max()), -float(change.min())) * weight
+        if largest >= _CAPACITY:
+            raise ProtocolError(Refusal.ABSURD_WEIGHT)
+        term = change * np.float32(update.scale * weight)
+        np.add(self._sum, np.rint(term, out=term), out=self._sum, dtype=np.int64, casting="unsafe")
+        self._weight += weight
+        self._largest_possible = largest
+
+    def result(self) -> Array | None:
+        """Divide the sum by the total weight, if there is any."""
+        return (self._sum / float(self._weight)).astype(np.float32) if self._weight else None
+
+    def total(self) -> NDArray[np.float64]:
+        """Give the undivided sum, to which a private run adds its noise."""
+        return self._sum / _SCALE
+
+
+def server_step(change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
+    """Move the model by the mean change itself."""
+    return change, memory
+
+
+ALGORITHM = Algorithm(DEFAULTS, client_update, WeightedMean)

@@ -1,0 +1,205 @@
+"""Turn what a person gave into complete settings, in one ordered pass for each command that runs something."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar, get_type_hints
+
+from msgspec.structs import asdict
+
+from fedkeys.algorithms import ALGORITHMS, SELECTIONS, SERVER_STEPS
+from fedkeys.broker.client.address import DEFAULT_URL
+from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.messages import Encoding
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.config import Config
+from fedkeys.config.checks import DESCRIBED_BY, check_combinations
+from fedkeys.config.defaults import FOR_COORDINATOR, Values, with_defaults
+from fedkeys.config.options import COORDINATOR_SETTINGS, flag
+from fedkeys.config.parts import Parts
+from fedkeys.config.settings import (
+    BrokerSettings,
+    FleetSettings,
+    RunSettings,
+    Settings,
+    SimulationSettings,
+    WorkerSettings,
+)
+from fedkeys.config.suited import TIMED_SHARE, Note, suited_to_texts, usual_availability, usual_deadline
+from fedkeys.coordinator.global_model import rate_schedule
+from fedkeys.coordinator.plan import Plan, Strategy, Timing
+from fedkeys.coordinator.privacy.noise import Noise
+from fedkeys.coordinator.privacy.participation import Limits
+from fedkeys.device_sim.data.corpora import load_corpus
+from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
+from fedkeys.device_sim.training.engine import Engine, usable_engine
+from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
+from fedkeys.errors import InputError
+from fedkeys.models.files import weights_in
+from fedkeys.models.weights import Architecture, load_weights
+
+T = TypeVar("T")
+DEFAULT_RUN_ID = "default"
+# In wall time messages get lost, so an unanswered invitation is repeated.
+_RETRY_SECONDS = 2.0
+# For a coordinator on its own, which can't know its fleet.
+_PHONES_PER_COHORT = 20
+
+
+def resolve_simulation(
+    given: Config, parts: Parts, workers: WorkerSettings, note: Note
+) -> tuple[SimulationSettings, list[PhoneText]]:
+    """Resolve the settings of `fedkeys run`. Some defaults depend on the phones' texts, so it reads them too."""
+    given = replace(given, kernel=workers.engine.kernel, train_precision="bf16" if workers.engine.bf16 else "fp32")
+    if parts.server_step:  # the rate and the decay that suit Muon would all but stop another step
+        given = replace(given, server_optimizer="sgd")
+    # Decay would shrink the frozen weights of a script's network too.
+    given = replace(given, weight_decay=given.weight_decay or 0.0) if parts.network else _shaped_like_init(given)
+    texts = parts.texts or texts_for(given)
+    values = with_defaults(given, **suited_to_texts(with_defaults(given).given(), texts, note)).given()
+    network = parts.network or lstm_for(values)
+    if not (given.availability or parts.availability):
+        values["availability"] = usual_availability(values["devices"], note)
+    values.setdefault("deadline", float(usual_deadline(values, local_work(values), texts, network.shapes)))
+    shared, fleet = _settings(values, network, parts, people=len(texts)), _group(FleetSettings, values)
+    return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"]), texts
+
+
+def resolve_coordinator(given: Config) -> Settings:
+    """Resolve the settings of `fedkeys coordinator`, which knows nothing of its fleet."""
+    config = with_defaults(_shaped_like_init(given), broker=DEFAULT_URL, run_id=DEFAULT_RUN_ID, **FOR_COORDINATOR)
+    values = {name: value for name, value in config.given().items() if name in COORDINATOR_SETTINGS}
+    return _settings(values, lstm_for(values), Parts(), people=None)
+
+
+def resolve_fleet(given: Config, devices: int, note: Note) -> FleetSettings:
+    """Resolve the phones of `fedkeys spawn`."""
+    availability = given.availability or usual_availability(devices, note)
+    return _group(FleetSettings, with_defaults(given).given(), devices=devices, availability=availability)
+
+
+def resolve_broker(given: Config) -> BrokerSettings:
+    """Resolve the connection of a command that joins a run."""
+    return _group(BrokerSettings, given.given())
+
+
+def resolve_workers(given: Config, note: Note, *, own_network: bool = False) -> WorkerSettings:
+    """Resolve what trains. It needs no text, so workers can start while the corpus is read."""
+    if own_network:
+        if given.kernel == "native" or isinstance(given.workers, str):
+            raise InputError(
+                "A network of your own trains with torch in this process, not with the native kernel or Ray."
+            )
+        # Not every module bears bf16.
+        given = replace(given, kernel="torch", train_precision="bf16" if given.train_precision == "bf16" else "fp32")
+    values = with_defaults(given).given()
+    engine = Engine(values["kernel"], values["train_precision"] == "bf16", values["train_on"])
+    if engine.device == "cuda" and engine.kernel == "native":
+        raise InputError("--kernel native runs on the CPU, so it can't go with --train-on cuda.")
+    if engine.device == "cuda" and not isinstance(values["workers"], int):
+        raise InputError("Ray's workers train on CPUs, so --train-on cuda takes a number of --workers.")
+    return WorkerSettings(values["workers"], usable_engine(engine, note))
+
+
+def population_for(given: Config) -> Population:
+    """Read the corpus that the settings name."""
+    config = with_defaults(given)
+    corpus = load_corpus(
+        str(config.corpus), person_column=config.person_column, text_column=config.text_column, encoding=config.encoding
+    )
+    return Population.of(corpus).for_tuning() if config.tuning else Population.of(corpus)
+
+
+def texts_for(given: Config) -> list[PhoneText]:
+    """Read the corpus, and share it out among the phones."""
+    values = with_defaults(given).given()
+    return phone_texts(population_for(given), given.devices, values["split"], values["seed"])
+
+
+def local_work(values: Values) -> LocalWork:
+    """Gather what a phone is asked to do."""
+    max_examples = None if values["max_examples"] == "all" else values["max_examples"]
+    return LocalWork(
+        learning_rate=values["client_lr"],
+        epochs=values["epochs"],
+        batch_size=None if values["batch_size"] == "all" else values["batch_size"],
+        window=values["window"],
+        packed=values["examples"] == "windows",
+        max_examples=max_examples,
+        max_scored=max_examples and max(200, max_examples * values["window"] // 8),
+        clip=values["gradient_clip"] or None,
+        proximal=values["proximal"],
+        seconds=TIMED_SHARE * values["deadline"] if values["close"] == "timed" and "deadline" in values else None,
+    )
+
+
+def lstm_for(values: Values) -> LstmSpec:
+    """Describe the built-in network, unless it is too large for phones."""
+    architecture = Architecture(values["embedding"], values["hidden"], values["layers"])
+    if architecture.size > limits.MODEL_WEIGHTS:
+        raise InputError(
+            f"This network has {architecture.size:,} weights, and phones take {limits.MODEL_WEIGHTS:,} at most. "
+            "Lower --hidden, --layers or --embedding."
+        )
+    return LstmSpec(architecture, values["forget_bias"], values["init_gain"])
+
+
+def _shaped_like_init(config: Config) -> Config:
+    """Let `--init` decide the network. A run that has stored its own no longer needs that folder."""
+    if not config.init or (config.resume and config.embedding and config.hidden and config.layers):
+        return config
+    shape = asdict(Architecture.of(load_weights(weights_in(Path(config.init)))))
+    for name, size in shape.items():
+        if (given := getattr(config, name)) not in (None, size):
+            raise InputError(f"{flag(name)} is {given}, but the model in {config.init} has {size}. Leave the flag out.")
+    return replace(config, **shape)
+
+
+def _settings(values: Values, network: ModelSpec, parts: Parts, people: int | None) -> Settings:
+    """Check the complete values, and sort them into groups. Only a simulation knows how many `people` there are."""
+    config, plan = Config(**values), _plan(values, parts, retry=_RETRY_SECONDS if people is None else math.inf)
+    check_combinations(config, plan, parts.names, people)
+    changes: Values = {name: None for part in parts.names for name in DESCRIBED_BY.get(part, ())}  # they never ran
+    if config.is_private:
+        noise = _noise(values, plan)
+        plan = replace(plan, noise=noise)
+        changes |= {"dp_times": noise.limits.times, "dp_gap": noise.limits.separation}
+    run = _group(RunSettings, values, simulated=people is not None, replaced=parts.names)
+    return Settings(run, plan, network, _group(BrokerSettings, values), replace(config, **changes))
+
+
+def _plan(values: Values, parts: Parts, retry: float) -> Plan:
+    work, close = local_work(values), values["close"]
+    strategy = Strategy(
+        selection=parts.selection or SELECTIONS[values["selection"]],
+        local_work=lambda number: parts.local_work(number, work) if parts.local_work else work,
+        max_weight=1 if values["weighting"] == "uniform" else limits.REPORT_WEIGHT,
+        correct_steps=values["correct"] in ("steps", "both"),
+        correct_rates=values["correct"] in ("rates", "both"),
+        weighting=parts.weighting or Strategy.weighting,
+        aggregator=ALGORITHMS[values["algorithm"]].aggregator,
+        server_step=parts.server_step or SERVER_STEPS[values["server_optimizer"]],
+        server_lr=parts.server_lr or rate_schedule(values["server_lr"], values["rounds"], values["server_decay"]),
+        weight_decay=values["weight_decay"],
+        averaging=values["averaging"],
+        max_norm=values.get("clip_norm", limits.REPORT_NORM),
+        defended=values["defence"] == "clip",
+    )
+    timing = Timing(math.inf if close == "all" else values["deadline"], values["pause"], retry=retry)
+    encoding = Encoding(values["wire_precision"])  # `--encoding` is another thing: that of text files
+    plan = _group(Plan, values, timing=timing, strategy=strategy, encoding=encoding)
+    return replace(plan, fleet_size=values.get("devices"), wait_for_all=close == "all", buffered=close == "buffered")
+
+
+def _noise(values: Values, plan: Plan) -> Noise:
+    cohort = plan.wanted(0)
+    usual = Limits.for_fleet(plan.rounds, cohort, plan.fleet_size or _PHONES_PER_COHORT * cohort)
+    allowed = Limits(plan.rounds, values.get("dp_times", usual.times), values.get("dp_gap", usual.separation))
+    epsilon, multiplier, repeatable = map(values.get, ("dp_epsilon", "dp_noise", "dp_repeatable"))
+    return Noise(epsilon, multiplier, values["dp_delta"], values["clip_norm"], allowed, bool(repeatable))
+
+
+def _group(kind: type[T], values: Values, **derived: object) -> T:
+    """Fill a group with the values that bear its fields' names."""
+    names = values.keys() & get_type_hints(kind)
+    return kind(**{name: values[name] for name in names} | derived)

@@ -1,0 +1,86 @@
+"""Sum a run up, in `summary.json` and `phones.csv`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedkeys.broker.protocol.errors import Refusal
+from fedkeys.config.file import FOLDER_FORMAT
+from fedkeys.config.settings import Settings
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.models.scores import Score
+from fedkeys.models.weights import weights_sha256
+from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
+from fedkeys.recording.recorder import Recorder
+
+_SUMMED = ("invited", "reported", "dropped", "late", "rejected")
+_RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
+
+
+class Summary(dict[str, Any]):
+    """The contents of `summary.json`, as keys and as attributes."""
+
+    folder: Path
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def summarise(
+    recorder: Recorder, stopped: str, names: Sequence[str] = (), scores: Sequence[Score] = (), fp32: Score | None = None
+) -> Summary:
+    """Write the summary of a run that `stopped`: rounds, target or interrupted. Only a simulation has the rest."""
+    settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
+    last, total = records[-1], sum(scores, Score())
+    phones = phone_rows(state.roster, names or sorted(state.roster.members), scores)
+    summary = Summary(
+        format=FOLDER_FORMAT,
+        algorithm=settings.run.algorithm,
+        replaced=list(settings.run.replaced),
+        stopped=stopped,
+        rounds=state.rounds,
+        short_rounds=sum(0 < record.reported < record.wanted for record in records),
+        empty_rounds=sum(record.reported == 0 for record in records),
+        phones_heard_of=len(state.roster.members),
+        phones_averaged=sum(member.reported > 0 for member in state.roster.members.values()),
+        **{key: sum(getattr(record, key) for record in records) for key in _SUMMED},
+        refusals=dict(sum((Counter(record.refusals) for record in records), Counter[Refusal]())),
+        **{key: getattr(last, key) for key in _RUNNING},
+        cohort_accuracy=recorder.recent_cohort_accuracy(),
+        accuracy=total.accuracy,
+        bits_per_char=total.bits_per_char,
+        accuracy_fp32=fp32.accuracy if fp32 else None,
+        accuracy_spread=accuracy_spread(phones),
+        participation=participation(phones),
+        secure=settings.plan.secure,
+        privacy=_privacy(settings, state),
+        kept_round=recorder.best.round if recorder.best else state.rounds,
+        wall_seconds=recorder.wall_seconds,
+        weights_sha256=weights_sha256(recorder.model),
+    )
+    summary.folder = recorder.folder.path
+    recorder.folder.write_phones(phones)
+    recorder.folder.write_summary(summary)
+    if stopped != "interrupted":
+        recorder.destroy_secrets()
+    return summary
+
+
+def _privacy(settings: Settings, state: CoordinatorState) -> dict[str, Any] | None:
+    guarantee, noise = state.guarantee, settings.plan.noise
+    if not (guarantee and noise):
+        return None
+    return {
+        "epsilon": guarantee.epsilon(state.rounds),
+        "delta": guarantee.delta,
+        "noise_multiplier": guarantee.noise_multiplier,
+        "clip_norm": noise.clip_norm,
+        "times": guarantee.limits.times,
+        "gap": guarantee.limits.separation,
+        "from_earlier_model": bool(settings.run.init),
+        "repeatable": noise.repeatable,
+    }
