@@ -8,12 +8,8 @@ from fedkeys.coordinator.privacy.participation import Limits
 from fedkeys.errors import InputError
 from fedkeys.extras import require_extra
 
-# The accountant cuts off tails of 1e-15.
-_LEAST_DELTA = 1e-12
 # The accountant rounds against us, and must still come in under the ε asked for.
 _SPARE_NOISE = 1.0001
-_EPSILONS = (1e-2, 1e6)
-_MULTIPLIERS = (1e-3, 1e6)
 
 
 class Guarantee(msgspec.Struct, frozen=True):
@@ -24,11 +20,11 @@ class Guarantee(msgspec.Struct, frozen=True):
     noise_multiplier: float
     """The deviation of Z, in units of the largest norm that one phone adds to a round's sum."""
     delta: float
+    """At least 1e-12, as `Config` demands, since the accountant cuts off tails of 1e-15."""
 
     @classmethod
     def for_epsilon(cls, epsilon: float, delta: float, limits: Limits) -> "Guarantee":
         """Find the least noise that keeps the whole run within `epsilon`."""
-        _check("ε", epsilon, *_EPSILONS)
         unit = cls.for_noise(1.0, delta, limits)
         from dp_accounting import get_sigma_gaussian
 
@@ -37,8 +33,6 @@ class Guarantee(msgspec.Struct, frozen=True):
 
     @classmethod
     def for_noise(cls, noise_multiplier: float, delta: float, limits: Limits) -> "Guarantee":
-        _check("The noise multiplier", noise_multiplier, *_MULTIPLIERS)
-        _check("δ", delta, _LEAST_DELTA, 0.1)
         _require_accountant()
         return cls(limits, best_correlation(limits), noise_multiplier, delta)
 
@@ -51,9 +45,8 @@ class Guarantee(msgspec.Struct, frozen=True):
             )
         return longer
 
-    def epsilon(self, rounds: int | None = None) -> float:
-        """Compute ε for the whole run or its first `rounds`, by the accountant of privacy loss distributions."""
-        rounds = self.limits.rounds if rounds is None else rounds
+    def epsilon(self, rounds: int) -> float:
+        """Compute ε for the first `rounds`, by the accountant of privacy loss distributions."""
         if not (estimate := self.spent(rounds)):
             return 0.0
         from dp_accounting import GaussianDpEvent, NeighboringRelation
@@ -75,11 +68,6 @@ class Guarantee(msgspec.Struct, frozen=True):
 
     def _deviation(self, rounds: int) -> float:
         return self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))
-
-
-def _check(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise InputError(f"{name} must be between {least:g} and {most:g}, not {value:g}.")
 
 
 def _require_accountant() -> None:

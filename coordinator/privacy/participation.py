@@ -4,8 +4,6 @@ import math
 
 import msgspec
 
-from fedkeys.errors import InputError
-
 
 class Limits(msgspec.Struct, frozen=True):
     rounds: int
@@ -13,10 +11,6 @@ class Limits(msgspec.Struct, frozen=True):
     """The most rounds that one phone's report counts in."""
     separation: int
     """After counting in round r, a phone may count again in round r + `separation`."""
-
-    def __post_init__(self) -> None:
-        if min(self.rounds, self.times, self.separation) < 1:
-            raise InputError("A private run's rounds, and its limits on taking part, must each be at least 1.")
 
     @classmethod
     def for_fleet(cls, rounds: int, cohort: int, phones: int) -> "Limits":

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedkeys import Config
 from fedkeys.coordinator.privacy.accounting import Guarantee
 from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
 from fedkeys.coordinator.privacy.noise import PrivateAverage, gaussians, new_key
@@ -81,7 +82,7 @@ def test_epsilon_agrees_with_the_published_analytic_gaussian():
     """diPLSlib's documentation of Balle and Wang 2018: ε = 1 and δ = 1e-5 take a deviation of 3.7306316."""
     # Four rounds of independent noise have a sensitivity of 2.
     published = Guarantee(Limits(4, 4, 1), Correlation(), 2 * 3.730631634944469, 1e-5)
-    assert published.spent(4) == pytest.approx(1, abs=1e-8) and published.epsilon() == pytest.approx(1, abs=1e-4)
+    assert published.spent(4) == pytest.approx(1, abs=1e-8) and published.epsilon(4) == pytest.approx(1, abs=1e-4)
 
 
 def test_epsilon_agrees_with_gboards_first_private_model():
@@ -95,7 +96,7 @@ def test_epsilon_agrees_with_gboards_first_private_model():
     gboard = Guarantee(Limits(79, 79, 1), Correlation(), 7.0, 1e-10)
     assert round(rho(gboard), 2) == 0.81
     assert RdpAccountant().compose(ZCDpEvent(rho(gboard))).get_epsilon(1e-10) == pytest.approx(8.90, abs=0.005)
-    assert 8.4 < gboard.epsilon() < 8.90  # Rényi DP gives away a little
+    assert 8.4 < gboard.epsilon(gboard.limits.rounds) < 8.90  # Rényi DP gives away a little
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_epsilon_agrees_with_gboards_first_private_model():
 )
 def test_calibrated_noise_spends_just_under_the_epsilon_asked_for(epsilon, delta):
     calibrated = Guarantee.for_epsilon(epsilon, delta, Limits(20, 3, 5))
-    assert 0.99 * epsilon < calibrated.spent(20) <= calibrated.epsilon() * (1 + 1e-9) <= epsilon
+    assert 0.99 * epsilon < calibrated.spent(20) <= calibrated.epsilon(20) * (1 + 1e-9) <= epsilon
 
 
 def test_epsilon_grows_by_the_round_as_the_accountant_says(guarantee):
@@ -114,7 +115,7 @@ def test_epsilon_grows_by_the_round_as_the_accountant_says(guarantee):
 
 def test_a_resume_may_not_pass_the_epsilon_asked_for(guarantee):
     assert guarantee.extended(12, 4.0) == guarantee
-    assert guarantee.extended(30, None).epsilon() > 4
+    assert guarantee.extended(30, None).epsilon(30) > 4
     with pytest.raises(InputError, match="promised ε = 4"):
         guarantee.extended(30, 4.0)
 
@@ -175,12 +176,11 @@ def test_the_search_beats_independent_noise_and_matches_googles_mechanism():
     assert ours < 1.02 * googles and ours < independent / 5
 
 
-@pytest.mark.parametrize(
-    ("epsilon", "delta", "named"), [(0, 1e-6, "ε"), (math.nan, 1e-6, "ε"), (1, 0, "δ"), (1, 1, "δ")]
-)
-def test_impossible_targets_are_named(epsilon, delta, named):
-    with pytest.raises(InputError, match=f"{named} must be between"):
-        Guarantee.for_epsilon(epsilon, delta, Limits(10, 1, 1))
+@pytest.mark.parametrize("name", ["dp_epsilon", "dp_noise", "dp_delta", "dp_times", "dp_gap"])
+@pytest.mark.parametrize("value", [0, 1e-13, math.nan, 10**10])
+def test_impossible_targets_are_named(name, value):
+    with pytest.raises(InputError, match=f"{name.replace('_', '-')} must be"):
+        Config(**{name: value})
 
 
 def test_a_missing_accountant_names_its_install_command(monkeypatch):
