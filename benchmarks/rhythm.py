@@ -49,7 +49,7 @@ def profile(phones: list[list[Session]]) -> dict[str, np.ndarray]:
 
 def main(path: str) -> None:
     traces = load_traces(path, 0)
-    print(f"{len(traces):,} phones over {traces.period / DAY:.0f} days; {traces.dropped:,} intervals dropped.")
+    print(f"{len(traces.recorded):,} phones over {traces.period / DAY:.0f} days. {traces.note}")
     real, model = profile(traces.recorded), profile(built_in())
     columns = ("available", "starts", "mean minutes")
     print("hour" + "".join(f"{column:>20}" for column in columns))

@@ -22,19 +22,12 @@ _THIN_DAY = 0.02
 class Traces:
     """Each phone replays one recorded phone's sessions, and starts again after `period`, a whole number of days."""
 
-    def __init__(
-        self, recorded: list[list[Session]], period: float, seed: int, dropped: int = 0, note: str = ""
-    ) -> None:
+    def __init__(self, recorded: list[list[Session]], period: float, seed: int, note: str = "") -> None:
         self.recorded = [recorded[index] for index in generator(seed, "traces").permutation(len(recorded))]
         self.period = period
-        self.dropped = dropped
-        """Intervals that were empty or impossible, or outside the days of the recording."""
         self.note = note
-        """A line for the user that says how many were dropped, and why. It is empty if none were."""
+        """A line for the user that says how many intervals were dropped, and why. It is empty if none were."""
         self.mean_share = sum(end - start for each in recorded for start, end in each) / (period * len(recorded))
-
-    def __len__(self) -> int:
-        return len(self.recorded)
 
     def next_session(self, phone: int, after: float) -> Session | None:
         """Return the phone's first session that ends after this time, or None if it has none."""
@@ -66,7 +59,7 @@ def load_traces(path: str | os.PathLike[str], seed: int) -> Traces:
     inside = [[(start, end) for start, end in each if start < end] for each in inside]
     dropped = len(recorded) - sum(map(len, inside))
     note = _why_dropped(path, recorded, dropped) if dropped else ""
-    return Traces([bridged(each, FLAP_SECONDS) for each in inside], period, seed, dropped, note)
+    return Traces([bridged(each, FLAP_SECONDS) for each in inside], period, seed, note)
 
 
 def _why_dropped(path: str | os.PathLike[str], recorded: Intervals, dropped: int) -> str:

@@ -26,7 +26,7 @@ def sessions(availability, phone, until):
 def test_a_dirty_recording_is_cleaned_and_repeats():
     flapping, nonsense = [[300, 400], [100, 200], [201, 201], [202, 350]], [[900, 800], [-2e8, 50], [None, 5]]
     traces = load_traces(saved("t.json", json.dumps({"a": flapping + nonsense, "b": []})), 0)
-    assert (len(traces), traces.dropped, traces.mean_share) == (2, 4, 300 / DAY / 2)
+    assert (len(traces.recorded), traces.mean_share) == (2, 300 / DAY / 2) and traces.note.startswith("4 of")
     replayed = [sessions(traces, phone, 2 * DAY) for phone in (0, 1, 100_000, 100_001)]
     assert sorted(replayed[:2]) == [[], [(100, 400), (DAY + 100, DAY + 400)]]
     assert replayed[:2] == replayed[2:]
@@ -49,7 +49,7 @@ def test_a_dirty_recording_is_cleaned_and_repeats():
 )
 def test_csv_in_seconds_or_dates_keeps_the_time_of_day(table):
     traces = load_traces(saved("t.csv", table), 0)
-    assert (len(traces), sessions(traces, 0, 3 * DAY)) == (1, [(22 * HOUR, 30 * HOUR), (70 * HOUR, 78 * HOUR)])
+    assert (len(traces.recorded), sessions(traces, 0, 3 * DAY)) == (1, [(22 * HOUR, 30 * HOUR), (70 * HOUR, 78 * HOUR)])
 
 
 @settings(max_examples=30)
