@@ -106,16 +106,15 @@ def test_a_loss_that_turns_nan_is_explained_and_never_reaches_the_model():
 
 
 def test_killed_runs_resume_to_the_very_same_end(programs, undisturbed):
-    run = programs.fedkeys("run", **LONGER, out="run")
-    wait_until(Path("run/config.toml").exists)
-    run.die()
+    programs.frozen_after(0, "run", **LONGER, out="run").die()
     for rounds in (5, 20):
-        run = programs.fedkeys("run", "--resume", out="run").reaches(rounds)
+        run = programs.frozen_after(rounds, "run", "--resume", out="run")
         children = run.children()
         run.die()
         wait_until(lambda children=children: all_gone(children))
-    run = programs.fedkeys("run", "--resume", out="run").reaches(1)
+    run = programs.frozen_after(30, "run", "--resume", out="run")
     run.children("worker")[0].kill()
+    run.send_signal(signal.SIGCONT)
     run.ends_with(0)
     assert summary("run")["weights_sha256"] == undisturbed["weights_sha256"]
     assert without_wall_time("run") == without_wall_time(undisturbed.folder)

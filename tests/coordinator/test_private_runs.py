@@ -8,7 +8,7 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from support.federation import DEADLINE, Federation, trained
-from support.processes import NETWORK, PHONES, TINY, metrics, summary, wait_until
+from support.processes import NETWORK, PHONES, TINY, metrics, summary
 
 import fedkeys
 from fedkeys.broker.masking.encoding import Tallies, Words, masked_report
@@ -112,9 +112,7 @@ def test_a_masked_run_repeats_and_learns_what_the_plain_one_does():
 def test_masks_and_noise_work_across_processes_and_a_kill(programs, broker):
     fleet = programs.fedkeys("spawn", **PHONES, broker=broker)
     private = {"dp_epsilon": 50, "dp_times": 12, "dp_gap": 1, "max_examples": 5, "rounds": 12, "cohort": 5}
-    first = programs.fedkeys("coordinator", "--secure", **NETWORK, **private, broker=broker, out="run")
-    wait_until(lambda: len(metrics("run")) >= 3, lambda: first.output)
-    first.die()
+    programs.frozen_after(3, "coordinator", "--secure", **NETWORK, **private, broker=broker, out="run").die()
     assert stat.S_IMODE(Path("run/noise.key").stat().st_mode) == 0o600
     programs.fedkeys("coordinator", "--resume", out="run").ends_with(0)
     fleet.ends_with(0)

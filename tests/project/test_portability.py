@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support.processes import FEDKEYS, PATIENCE, TINY, all_gone, fedkeys, flags, metrics, summary, wait_until
+from support.processes import FEDKEYS, PATIENCE, TINY, all_gone, fedkeys, flags, summary
 
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.broker.server.launch import allow_connections
@@ -30,9 +30,7 @@ def test_a_bare_system_trains_the_same_model_through_a_killed_worker(programs, m
     usual = programs.fedkeys("run", **TINY, rounds=30, out="usual")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(BARE_SYSTEM), *filter(None, [os.getenv("PYTHONPATH")])]))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    bare = programs.fedkeys("run", **TINY, rounds=30, out="bare")
-    wait_until(lambda: metrics("bare") or bare.poll() is not None)
-    bare.send_signal(signal.SIGSTOP)
+    bare = programs.frozen_after(1, "run", **TINY, rounds=30, out="bare")
     children = bare.children()
     [worker] = bare.children("device_sim.worker")
     buffer = Path(worker.cmdline()[-1])

@@ -123,6 +123,15 @@ class Programs:
     def fedkeys(self, *arguments, **settings):
         return self.start(FEDKEYS, *arguments, *flags(**settings))
 
+    def frozen_after(self, round, *arguments, **settings):
+        """Start fedkeys, and return once it has stopped itself after that round. SIGCONT lets it go on."""
+        script = Path(__file__).with_name("stop_at_round.py")
+        program = self.start(sys.executable, "-P", script, round, *arguments, *flags(**settings))
+        status = psutil.Process(program.pid).status
+        wait_until(lambda: program.poll() is not None or status() == psutil.STATUS_STOPPED, lambda: program.output)
+        assert program.poll() is None, program.output
+        return program
+
     def __enter__(self):
         return self
 
