@@ -51,9 +51,10 @@ class SharedBuffer:
 
     def _mapped(self, length: int) -> mmap.mmap:
         if self._memory is None or len(self._memory) < length:
-            if os.fstat(self._file.fileno()).st_size < length:
-                self._file.seek(2 * length)
-                self._file.write(b"\0")
+            if self._file.seek(0, os.SEEK_END) < length:
+                # Real bytes, not a hole: on a full disk, a write to a mapped hole kills the process.
+                while (missing := 2 * length - self._file.tell()) > 0:
+                    self._file.write(bytes(missing))
             self._memory = mmap.mmap(self._file.fileno(), 0)
         return self._memory
 
@@ -62,7 +63,8 @@ class Child(Protocol):
     async def exchange(self, notice: bytes) -> bytes:
         """Send a few bytes, and read as many. Raise EOFError if the process has died."""
 
-    async def stop(self) -> None: ...
+    async def stop(self) -> int | None:
+        """End the process, and give its exit status."""
 
 
 async def start_child(command: Sequence[str], **options: Any) -> Child:
@@ -81,12 +83,18 @@ class _OnTheLoop:
     async def exchange(self, notice: bytes) -> bytes:
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(notice)
-        return await self._process.stdout.readexactly(len(notice))
+        try:
+            return await self._process.stdout.readexactly(len(notice))
+        except EOFError:
+            with suppress(TimeoutError):  # a kill now could hide the status with which it is ending
+                await asyncio.wait_for(self._process.wait(), 5)
+            raise
 
-    async def stop(self) -> None:
+    async def stop(self) -> int | None:
         with suppress(ProcessLookupError):
             self._process.kill()
         await self._process.communicate(b"")
+        return self._process.returncode
 
 
 class _OnAThread:
@@ -97,10 +105,11 @@ class _OnAThread:
     async def exchange(self, notice: bytes) -> bytes:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._exchange, notice)
 
-    async def stop(self) -> None:
+    async def stop(self) -> int | None:
         with self._process:
             self._process.kill()
             self._thread.shutdown()
+        return self._process.returncode
 
     def _exchange(self, notice: bytes) -> bytes:
         assert self._process.stdin and self._process.stdout

@@ -46,13 +46,34 @@ class QueuedPool:
         self._worker_name, self._numbers = worker_name, count()
         self._queue: asyncio.PriorityQueue[_Queued] = asyncio.PriorityQueue()
         self._tasks: list[asyncio.Task[None]] = []
+        self._waiting: set[asyncio.Future[Answer]] = set()
+        self._failure = ""
 
     def submit(self, job: Job, model_data: bytes) -> asyncio.Future[Answer]:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        if any(task.done() and (task.cancelled() or task.exception()) for task in self._tasks):
+        if self._failure:
+            fail(answer, self._failure)
+        elif any(task.cancelled() for task in self._tasks):
             answer.cancel()  # the loop is shutting down, and nobody would ever answer
-        self._queue.put_nowait(_Queued(next(self._numbers), job, model_data, answer))
+        else:
+            self._waiting.add(answer)
+            answer.add_done_callback(self._waiting.discard)
+            self._queue.put_nowait(_Queued(next(self._numbers), job, model_data, answer))
         return answer
+
+    def _start_serving(self, keep_a_worker: Callable[[], Awaitable[None]]) -> None:
+        """Run a worker's loop. Any error in it fails every job, now and later, so that nobody waits for ever."""
+
+        async def watched() -> None:
+            try:
+                await keep_a_worker()
+            except Exception as error:
+                cause = f"The loop of a {self._worker_name} failed: {error!r}"
+                self._failure = str(error) if isinstance(error, RunError) else cause
+                for answer in self._waiting:
+                    fail(answer, self._failure)
+
+        self._tasks.append(asyncio.create_task(watched()))
 
     async def _serve(self, ask: Callable[[Job, bytes | None], Awaitable[bytes | memoryview]]) -> None:
         """Feed one worker, sending it each model once. When it dies, put its job back in front, and return."""

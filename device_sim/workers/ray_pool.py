@@ -127,7 +127,8 @@ class RayPool(QueuedPool):
         except BaseException:
             await self.__aexit__()
             raise
-        self._tasks = [asyncio.create_task(self._keep_an_actor()) for _ in range(self._actors)]
+        for _ in range(self._actors):
+            self._start_serving(self._keep_an_actor)
         return self
 
     async def __aexit__(self, *_: object) -> None:

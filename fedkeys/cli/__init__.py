@@ -1,9 +1,11 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import errno
 import io
 import os
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -37,21 +39,43 @@ def _before_any_command(
 
 
 def main() -> None:
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # Windows would give pipes and files its code page, which lacks most languages' letters.
-            as_it_is = stream.isatty() or "PYTHONIOENCODING" in os.environ
-            stream.reconfigure(encoding=None if as_it_is else "utf-8", errors="replace")
+    """Run a command, and turn each failure that isn't a bug into one line and an exit status."""
+    _prepare_streams()
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False))
+        status = app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False)
+        sys.stdout.flush()
     except (InputError, BrokerError) as error:
         _fail(str(error), 2)
     except RunError as error:
         _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        _fail("", 1)
+    except OSError as error:
+        # Files and sockets are explained where they are used, so one without a name is likely to be the output.
+        cause = error.strerror or str(error)
+        is_output = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EIO, errno.EBADF)
+        subject = f"{error.filename}: " if error.filename else "Can't write the output: " if is_output else ""
+        _fail(f"{subject}{cause}.", 1)
+    sys.exit(status)
 
 
-def _fail(message: str, code: int) -> None:
-    print(f"Error: {printable(message)}", file=sys.stderr)
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, and the first file to be opened would take its place
+            setattr(sys, name, Path(os.devnull).open(mode, encoding="utf-8"))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            # Windows would give pipes and files its code page, which lacks most languages' letters.
+            as_it_is = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if as_it_is else "utf-8", errors="replace")
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message and f"Error: {printable(message)}\n")):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:  # Python would try again as it exits, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(code)

@@ -1,13 +1,16 @@
 """Settings as TOML: flat keys, named as the flags are."""
 
+import os
 import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 import tomli_w
 
-from fedkeys.config.options import SETTINGS, Config
+from fedkeys.config.options import SETTINGS, Config, flag
 from fedkeys.errors import InputError
 from fedkeys.files import read_text
 from fedkeys.models.files import refuse_newer
@@ -17,6 +20,8 @@ FOLDER_FORMAT = 1
 _HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
 _NOT_STORED = ("out", "resume")
+# TOML holds only Unicode, so a path that isn't valid UTF-8 is stored as a URL.
+_FILE_URL = "file://"
 
 
 def check_heading(path: Path, text: str) -> None:
@@ -31,7 +36,7 @@ def read_config(path: Path) -> Config:
         table = tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r")))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} isn't valid TOML: {error}.") from error
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if isinstance(value, dict):
@@ -41,7 +46,8 @@ def read_config(path: Path) -> Config:
             raise InputError(f"{path}: there is no setting {key!r}.{hint}")
         if name in values:
             raise InputError(f"{path}: {name!r} is set twice.")
-        values[name] = value
+        is_a_url = isinstance(value, str) and value.startswith(_FILE_URL + "/")
+        values[name] = os.fsdecode(unquote_to_bytes(value.removeprefix(_FILE_URL))) if is_a_url else value
     try:
         return Config(**values)
     except InputError as error:
@@ -49,6 +55,14 @@ def read_config(path: Path) -> Config:
 
 
 def config_toml(config: Config) -> bytes:
-    stored = {name: value for name, value in config.given().items() if name not in _NOT_STORED}
-    plain = {name: str(value.absolute()) if isinstance(value, Path) else value for name, value in stored.items()}
+    plain = {name: _storable(name, value) for name, value in config.given().items() if name not in _NOT_STORED}
     return f"{_HEADING}{FOLDER_FORMAT}\n{tomli_w.dumps(plain)}".encode()
+
+
+def _storable(name: str, value: Any) -> Any:
+    value = str(value.absolute()) if isinstance(value, Path) else value
+    if not (isinstance(value, str) and re.search("[\ud800-\udfff]", value)):
+        return value
+    if not value.startswith("/"):
+        raise InputError(f"{flag(name)} isn't valid UTF-8.")
+    return _FILE_URL + quote(os.fsencode(value))

@@ -48,6 +48,8 @@ def check_fleet(fleet: Fleet, devices: int, wanted: int, broker: str, note: Note
             f"About {online:,} phones would be online at once, and the embedded broker carries "
             f"{EMBEDDED_CONNECTIONS:,}. Use --broker mosquitto or --broker memory."
         )
+    if isinstance(fleet.availability, Traces) and fleet.availability.note:
+        note(fleet.availability.note)
     if devices > people:
         note(f"The corpus has {people} people for {devices} phones, so several phones hold copies of one text.")
     if wanted > online:

@@ -67,7 +67,9 @@ def _line(*parts: str | tuple[str, str]) -> Text:
 
 
 def _headline(progress: Progress) -> Text:
-    number = progress.model.version + (progress.open_round is not None)
+    # While a closed round is being scored, the model's version is already ahead of the newest record.
+    shown = progress.recent[-1].round if progress.recent else 0
+    number = progress.model.version + 1 if progress.open_round else shown
     facts = [printable(progress.algorithm), f"round {number} of {progress.rounds}"]
     if progress.clock is not None:
         facts.append(f"{time_of_day(progress.clock)} simulated")

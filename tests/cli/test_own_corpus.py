@@ -61,6 +61,12 @@ def test_a_recorded_trace_decides_who_is_there_and_repeats(export):
     assert seconds[-1] > 86_400
 
 
+def test_a_run_says_which_intervals_of_its_trace_were_dropped(export):
+    Path("trace.csv").write_text("phone,start,end\na,3600,7200\nb,9000,8000\nc,n/a,100\n")
+    done = command("run", corpus=export, availability="trace.csv", hidden=8, rounds=1, broker="memory", workers=1)
+    assert "2 of 3 intervals" in done.stdout
+
+
 def test_an_init_that_does_not_fit_is_named(small_run):
     with pytest.raises(fedkeys.InputError, match=r"--hidden is 8, but the model in .* has 64"):
         fedkeys.simulate(fedkeys.Config(init=small_run, hidden=8))
