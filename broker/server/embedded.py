@@ -79,7 +79,7 @@ class _QuickBroker(Broker):  # type: ignore[misc]
             handler.writer.write(PubackPacket.build(packet.packet_id).to_bytes())
 
     async def add_subscription(self, subscription: tuple[str, int], session: Any) -> int:
-        """Grants QoS 0. A clean session gets nothing twice, so acknowledging deliveries would only cost time."""
+        """Grant QoS 0. A clean session gets nothing twice, so acknowledging deliveries would only cost time."""
         self._topics_of.setdefault(session.client_id, set()).add(subscription[0])
         return int(await super().add_subscription((subscription[0], 0), session))
 
