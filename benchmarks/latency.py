@@ -14,7 +14,7 @@ from fedkeys import Keyboard
 from fedkeys.device_sim.data.corpora import load_corpus
 from fedkeys.device_sim.data.text import Population
 from fedkeys.device_sim.keyboard.typist import Person
-from fedkeys.evaluation import latencies
+from fedkeys.evaluation.scores import latencies
 
 PROFILE_MESSAGES = 100_000
 KEYS = 10_000

@@ -1,4 +1,11 @@
-"""The languages that have a dictionary."""
+"""The languages that have a dictionary, and which of them a run is in."""
+
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from fedkeys.errors import InputError
+from fedkeys.files import read_text
 
 # Those of wordfreq's lists that hold words as they stand between spaces: not Chinese, Japanese or Korean.
 LANGUAGES = (
@@ -6,3 +13,11 @@ LANGUAGES = (
     *("is", "it", "lt", "lv", "mk", "ms", "nb", "nl", "pl", "pt", "ro", "ru", "sh", "sk", "sl", "sv", "ta", "tr"),
     *("uk", "ur", "vi"),
 )
+
+
+def language_of(run: Path) -> str:
+    """Give the language stored with a run. Where none is, the built-in chat is English, and other text is `none`."""
+    with suppress(InputError, tomllib.TOMLDecodeError):  # a model can be typed on without its settings
+        stored = tomllib.loads("\n".join(read_text(run / "config.toml").splitlines()))
+        return str(stored.get("language", "en" if stored.get("corpus") == "chat" else "none"))
+    return "none"

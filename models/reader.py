@@ -34,7 +34,7 @@ class Reader:
         return Position(state, softmax(logits[0, 0]), position.log_probability + surprise)
 
     def after(self, text: bytes) -> Position:
-        shared = _shared_length(text, self._text)
+        shared = shared_length(text, self._text)
         if shared < self._forgotten:
             self._text, self._forgotten, self._positions, shared = b"", 0, [self._start], 0
         if shared < len(text):
@@ -71,7 +71,8 @@ class Reader:
         return sorted(found.items(), key=lambda pair: -pair[1])[:count]
 
 
-def _shared_length(first: bytes, second: bytes) -> int:
+def shared_length(first: bytes, second: bytes) -> int:
+    """Count the bytes that two texts both begin with."""
     length = min(len(first), len(second))
     if first[:length] == second[:length]:
         return length

@@ -21,13 +21,16 @@ _LETTERS_TRIED = 3
 _A = ord("a")
 
 
-def _neighbours() -> np.ndarray[tuple[int, int], np.dtype[np.bool_]]:
-    rows = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
-    place = {key: (y, x + 0.5 * y) for y, row in enumerate(rows) for x, key in enumerate(row)}
-    return np.array([[0 < math.dist(place[a], place[b]) < 1.3 for b in ascii_lowercase] for a in ascii_lowercase])
-
-
-_WRONG_KEY = np.where(_neighbours(), _NEIGHBOUR, _ANY_OTHER_KEY) * (1 - np.eye(26))
+_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_PLACES = {key: (y, x + 0.5 * y) for y, row in enumerate(_ROWS) for x, key in enumerate(row)}
+NEIGHBOURS = {a: {b for b in _PLACES if 0 < math.dist(_PLACES[a], _PLACES[b]) < 1.3} for a in _PLACES}
+"""The keys around each letter, on a QWERTY keyboard."""
+_WRONG_KEY = np.array(
+    [
+        [_NEIGHBOUR if b in NEIGHBOURS[a] else _ANY_OTHER_KEY * (a != b) for b in ascii_lowercase]
+        for a in ascii_lowercase
+    ]
+)
 
 
 def finger_slips(typed: str) -> set[str]:
@@ -35,9 +38,7 @@ def finger_slips(typed: str) -> set[str]:
     variants = set()
     for place, key in enumerate(typed):
         before, after = typed[:place], typed[place + 1 :]
-        if key in ascii_lowercase:
-            near = np.flatnonzero(_WRONG_KEY[ord(key) - _A] == _NEIGHBOUR)
-            variants |= {before + ascii_lowercase[letter] + after for letter in near.tolist()}
+        variants |= {before + letter + after for letter in NEIGHBOURS.get(key, ())}
         if after:
             variants |= {before + after, before + after[0] + key + after[1:]}
     return variants

@@ -2,16 +2,17 @@
 
 import heapq
 import math
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fedkeys.models.inference import OnnxModel, softmax
-from fedkeys.models.reader import Position, Reader
+from fedkeys.models.reader import Position, Reader, shared_length
 from fedkeys.models.slips import LIKELIEST_SLIP, meant_instead
-from fedkeys.models.symbols import BOUNDARY, SYMBOLS
-from fedkeys.models.words import LONGEST_WORD, WORD
+from fedkeys.models.symbols import BOUNDARY, PADDING, SYMBOLS, padded
+from fedkeys.models.words import LONGEST_WORD, WORD, is_shouted
 
 _BEAM = 14
 _WORDS = 8
@@ -36,37 +37,68 @@ class Completions(NamedTuple):
     """That of all the words that fit what has been typed, found or not."""
 
 
+class WordModel(Protocol):
+    """Anything that knows how likely words are: the network, a table of counts, or either with a dictionary."""
+
+    def completions(self, context: str, typed: str, *, slips: bool = True) -> Completions:
+        """Find the likeliest words that begin with `typed`, or with `slips`, that it may be a mistyped start of."""
+
+    def probabilities(self, context: str, words: Sequence[str]) -> list[float]:
+        """Give the probability that each word, in just that form, comes next."""
+
+
 class WordSearch:
+    """The network as a `WordModel`."""
+
     def __init__(self, model: OnnxModel) -> None:
         self.reader = Reader(model)
-        self.completions = lru_cache(maxsize=512)(self._completions)
+        self._found = lru_cache(maxsize=512)(self._find)
 
     def next_chars(self, text: str, count: int) -> list[tuple[str, float]]:
+        """Give the likeliest next characters, with their probabilities."""
         return self.reader.next_chars(text.replace("’", "'").encode(), count)
 
-    def _completions(self, context: str, typed: str) -> Completions:
-        """The network has met few curly apostrophes and little shouting, so it is asked in plainer text."""
-        context, plain = context.replace("’", "'"), typed.replace("’", "'")
-        words, mass = self._as_typed(context, plain)
-        if len(plain) > 1 and plain.isupper():
-            quiet = self._as_typed(context, plain.lower(), correct=False)
-            for word, probability in quiet.words.items():
-                words[word.upper()] = words.get(word.upper(), 0) + _SHOUTING * probability
+    def completions(self, context: str, typed: str, *, slips: bool = True) -> Completions:
+        # The network has met few curly apostrophes and little shouting, so it is asked in plainer text.
+        before, plain = context.replace("’", "'").encode(), typed.replace("’", "'")
+        words, mass = self._as_typed(before, plain, slips)
+        if is_shouted(plain):
+            quiet = self._as_typed(before, plain.lower(), slips=False)
+            shouted = {word.upper(): _SHOUTING * probability for word, probability in quiet.words.items()}
+            words = words | {word: words.get(word, 0) + probability for word, probability in shouted.items()}
             mass += _SHOUTING * quiet.mass
         if plain != typed:
             words = {word.replace("'", "’"): probability for word, probability in words.items()}
         return Completions(words, mass)
 
-    def _as_typed(self, context: str, typed: str, *, correct: bool = True) -> Completions:
+    def probabilities(self, context: str, words: Sequence[str]) -> list[float]:
+        if not words:
+            return []
+        before, spelled = context.replace("’", "'").encode(), [word.replace("’", "'").encode() for word in words]
+        common = spelled[0][: min(shared_length(spelled[0], word[:-1]) for word in spelled)]  # likely read already
+        start, position = self.reader.after(before), self.reader.after(before + common)
+        tokens = padded([np.frombuffer(word[len(common) :], np.uint8).astype(np.int64) for word in spelled])
+        next_symbol = softmax(self.reader.model.run(tokens, position.state.repeat(len(words), axis=0))[0])
+        later = np.take_along_axis(next_symbol[:-1], tokens[1:, :, None], axis=2)[..., 0]
+        letters = position.next_symbol[tokens[0]] * np.where(tokens[1:] == PADDING, 1, later).prod(axis=0, dtype=float)
+        ends = next_symbol[(tokens != PADDING).sum(axis=0) - 1, np.arange(len(words))] @ _ENDS
+        probabilities: list[float] = (
+            math.exp(position.log_probability - start.log_probability) * letters * ends
+        ).tolist()
+        return probabilities
+
+    def _as_typed(self, before: bytes, typed: str, slips: bool) -> Completions:
         if len(typed) > LONGEST_WORD:
             return Completions({}, 0.0)
-        before = context.encode()
         start, position = self.reader.after(before), self.reader.after(before + typed.encode())
         mass = math.exp(position.log_probability - start.log_probability)
         if not typed:
             mass = float(position.next_symbol[_CONTINUES].sum())
-        roots = {typed.encode(): (mass if typed else 1.0, position)}
-        if correct and mass < UNLIKELY and (variants := meant_instead(self.reader, before, typed)):
+        return self._found(before, typed, mass, slips and mass < UNLIKELY)
+
+    def _find(self, before: bytes, typed: str, mass: float, slips: bool) -> Completions:
+        roots = {typed.encode(): (mass if typed else 1.0, self.reader.after(before + typed.encode()))}
+        if slips and (variants := meant_instead(self.reader, before, typed)):
             for variant in heapq.nlargest(2, variants, key=variants.__getitem__):
                 if variants[variant] > roots[typed.encode()][0]:
                     roots[variant.encode()] = (variants[variant], self._detour(before, typed, variant))

@@ -13,6 +13,9 @@ WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*")
 _TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
 _OPENERS = "\"'([{<“‘«¿¡-–—/@#*_"
 _UNFINISHED = re.compile(rf"{WORD.pattern}['’]?")
+_SENTENCE_OVER = re.compile(
+    r"""(^\s*|([!?]|(?<!\.)(?<!\.\w)(?<!\b(?:vs|mr|ms|dr))(?<!\b(?:etc|mrs))\.)["'”’)]*\s+)["“¿¡]*$""", re.IGNORECASE
+)
 
 
 def split_last_word(text: str) -> tuple[str, str]:
@@ -39,6 +42,21 @@ def words_in_context(message: str) -> Iterator[tuple[str, str, str]]:
 def folded(word: str) -> str:
     """The same for all forms that differ only in case, or in the shape of the apostrophe."""
     return word.casefold().replace("’", "'")
+
+
+def is_shouted(word: str) -> bool:
+    """Whether a word is all in capitals, beyond its first letter."""
+    return word.isupper() and sum(map(str.isupper, word)) > 1
+
+
+def capitalised(word: str) -> str:
+    """The word as it opens a sentence. One with capitals of its own, such as iPhone, keeps them."""
+    return word[0].title() + word[1:] if word.islower() else word
+
+
+def opens_sentence(context: str) -> bool:
+    """Whether the word after this text is a sentence's first. An ellipsis or an abbreviation ends no sentence."""
+    return _SENTENCE_OVER.search(context[-LONGEST_WORD:]) is not None
 
 
 def wants_a_space(text: str) -> bool:

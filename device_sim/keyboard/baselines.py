@@ -3,9 +3,11 @@
 import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip
+from fedkeys.models.word_search import Completions
 from fedkeys.models.words import last_tokens, words_in_context
 
 _DISCOUNT = 0.85
@@ -16,21 +18,22 @@ class _Counts:
     """What followed one context."""
 
     def __init__(self) -> None:
-        self.words: Counter[str] = Counter()
+        self.words: dict[str, int] = {}
         self.total = 0
         self._sorted: list[str] | None = None
         self._beginning: dict[str, tuple[list[str], float]] = {}
 
-    def add(self, word: str) -> bool:
-        """Whether the word is new here."""
-        self.words[word] += 1
-        self.total += 1
+    def add(self, word: str, times: int) -> bool:
+        """Count a word, and say whether it is new here."""
+        before = self.words.get(word, 0)
+        self.words[word] = before + times
+        self.total += times
         self._sorted = None
         self._beginning.clear()
-        return self.words[word] == 1
+        return not before
 
     def probability(self, word: str) -> float:
-        return max(self.words[word] - _DISCOUNT, 0) / self.total
+        return max(self.words.get(word, 0) - _DISCOUNT, 0) / self.total
 
     @property
     def left_over(self) -> float:
@@ -47,37 +50,46 @@ class _Counts:
 
 
 class WordNgram:
-    """Interpolated Kneser–Ney, with punctuation as context. Order 1 is a word-frequency list."""
+    """Interpolated Kneser–Ney, with punctuation as context, as a `WordModel`. Order 1 is a word-frequency list."""
 
     def __init__(self, order: int, messages: Iterable[str]) -> None:
         self._order = order
         self._counts: dict[tuple[str, ...], _Counts] = defaultdict(_Counts)
-        self._strip = Strip(self._candidates)
-        for message in messages:
-            self.learn(message)
+        self._strip = Strip(lambda context, typed: Candidates(*self.completions(context, typed)))
+        self.learn(*messages)
 
-    def learn(self, message: str) -> None:
-        for before_last, last, word in words_in_context(message):
+    def learn(self, *messages: str) -> None:
+        """Count the words of more messages."""
+        for (before_last, last, word), times in Counter(chain.from_iterable(map(words_in_context, messages))).items():
             # A shorter context counts the different longer ones that a word followed.
             for context in self._contexts(before_last, last):
-                if not self._counts[context].add(word):
+                if not self._counts[context].add(word, times):
                     break
+                times = 1
         self._strip.source_changed()
 
     def suggest(self, text: str) -> list[str]:
+        """Give the three words that these counts alone would show."""
         return [suggestion.word for suggestion in self._strip.show(text)]
+
+    def completions(self, context: str, typed: str, *, slips: bool = True) -> Completions:
+        levels = list(self._levels(context))
+        words = list(dict.fromkeys(word for counts, _ in levels for word in counts.beginning_with(typed)[0]))
+        mass = sum(share * counts.beginning_with(typed)[1] for counts, share in levels)
+        return Completions(dict(zip(words, self.probabilities(context, words), strict=True)), mass)
+
+    def probabilities(self, context: str, words: Sequence[str]) -> list[float]:
+        levels = list(self._levels(context))
+        return [sum(share * counts.probability(word) for counts, share in levels) for word in words]
 
     def _contexts(self, before_last: str, last: str) -> list[tuple[str, ...]]:
         contexts: list[tuple[str, ...]] = [(before_last.lower(), last.lower()), (last.lower(),), ()]
         return contexts[-self._order :]
 
-    def _candidates(self, context: str, typed: str) -> Candidates:
-        levels = [self._counts[each] for each in self._contexts(*last_tokens(context)) if each in self._counts]
-        words = {word: 0.0 for counts in levels for word in counts.beginning_with(typed)[0]}
-        mass, share = 0.0, 1.0
-        for counts in levels:
-            mass += share * counts.beginning_with(typed)[1]
-            for word in words:
-                words[word] += share * counts.probability(word)
-            share *= counts.left_over
-        return Candidates(words, mass)
+    def _levels(self, context: str) -> Iterator[tuple[_Counts, float]]:
+        """The counts after each context that was seen, longest first, with the share that the longer ones left."""
+        share = 1.0
+        for each in self._contexts(*last_tokens(context)):
+            if counts := self._counts.get(each):
+                yield counts, share
+                share *= counts.left_over

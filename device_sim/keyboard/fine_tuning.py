@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.device_sim.data.text import PhoneText
-from fedkeys.device_sim.keyboard.predictor import Predictor
+from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.training.batches import plan_batches
 from fedkeys.device_sim.training.engine import Engine, gradient_for
 from fedkeys.device_sim.training.gradient import train_locally
@@ -28,7 +28,7 @@ class FineTuning(NamedTuple):
         return self.after.bits < self.before.bits
 
 
-def fine_tune(keyboard: Predictor, shared: Weights) -> FineTuning:
+def fine_tune(keyboard: NetworkPredictor, shared: Weights) -> FineTuning:
     """Always from the shared weights, so that no copy has trained on the lines that judge it."""
     messages = keyboard.profile.messages()[-_NEWEST_MESSAGES:]
     if len(messages) < _LEAST_MESSAGES:

@@ -1,59 +1,93 @@
-"""Mix the shared model's words with the owner's."""
+"""Mix the shared words with the owner's."""
 
 from collections import Counter, defaultdict
 
-from fedkeys.device_sim.keyboard.personal import PersonalModel
+from fedkeys.device_sim.keyboard.dictionary import Dictionary
+from fedkeys.device_sim.keyboard.personal import ANY_FORM, TIMES_TO_LEARN, PersonalModel
 from fedkeys.device_sim.keyboard.strip import Candidates
+from fedkeys.device_sim.keyboard.with_dictionary import cased_like
 from fedkeys.models.slips import LIKELIEST_SLIP, finger_slips
 from fedkeys.models.word_search import UNLIKELY, Completions
-from fedkeys.models.words import folded
+from fedkeys.models.words import capitalised, folded, opens_sentence
 
-TIMES_TO_LEARN = 2
 _TELLING_LETTERS = 3
-# Chosen on a slice of the training text. For contexts of no, one and two words: the most of the probability that each
-# may take, and how often it must have been seen to get half of that.
-_SHARES = (0.06, 0.15, 0.3)
+# Chosen on the tuning slice. For contexts of no, one and two words: the most of the probability that each may take,
+# and how often it must have been seen to get half of that.
+_SHARES = (0.03, 0.08, 0.15)
 _DOUBTS = (100.0, 4.0, 2.0)
+_RECENT_SHARE = 0.03
 # The factor for an unknown word that was typed only once, and may be a slip. A name must come twice.
 _ONCE = 0.2
+# An unknown word is taken for a typo if a listed word comes out like it this often.
+_USUAL_TYPO = 2e-8
 
 
-def mix(shared: Completions, personal: PersonalModel, context: str, typed: str) -> Candidates:
-    own: dict[str, float] = defaultdict(float)
-    for followers, share, doubt in zip(personal.followers(context, typed), _SHARES, _DOUBTS, strict=True):
-        for form, weight in followers.words.items():
-            own[folded(form)] += share * weight / (followers.total + doubt)
-    if not own and shared.mass < UNLIKELY and len(typed) >= _TELLING_LETTERS:
-        for key, share in personal.starting_with_any(finger_slips(folded(typed))).items():
-            own[key] = _SHARES[0] * share * LIKELIEST_SLIP
+def mix(
+    shared: Completions, personal: PersonalModel, dictionary: Dictionary | None, context: str, typed: str
+) -> Candidates:
+    """Add the owner's words to the shared ones, and write each in the form that the owner would."""
+    own = _owners_words(personal, context, typed, may_be_slip=shared.mass < UNLIKELY)
     if not any(own.values()):
         return Candidates(*shared)
     forms: dict[str, dict[str, float]] = defaultdict(dict)
     for word, probability in shared.words.items():
         forms[folded(word)][word] = probability
     spellings = personal.spellings({*forms, *own})
+    opening = not typed and opens_sentence(context)
     words, owners, mass = {}, set(), shared.mass
     for key in {**forms, **own}:
         from_shared, from_owner = sum(forms[key].values()), own[key]
-        if not from_shared and spellings[key].total() < TIMES_TO_LEARN:
-            plain_word = all(map(str.islower, spellings[key]))
-            from_owner *= _ONCE if plain_word and len(typed) >= _TELLING_LETTERS else 0
+        listed = dictionary.forms(key)[0] if dictionary and dictionary.frequency(key) else None
+        if not (from_shared or listed) and spellings[key].total() < TIMES_TO_LEARN:
+            from_owner *= _ONCE if _may_be_new_word(key, +spellings[key], dictionary, typed) else 0
         if from_shared + from_owner > 0:
-            words[_fitting_form(forms[key], spellings[key], typed)] = from_shared + from_owner
+            known = forms[key] or ({cased_like(typed, listed): 1.0} if listed else {})
+            word = _fitting_form(key, known, +spellings[key], typed)
+            if opening:
+                word = (
+                    capitalised(word)
+                    if personal.recent().capitalises
+                    else _in_mid_sentence(word, spellings[key], listed)
+                )
+            words[word] = from_shared + from_owner
             mass += from_owner
         if from_owner > from_shared:
             owners.add(key)
     return Candidates(words, mass, frozenset(owners))
 
 
-def _fitting_form(shared: dict[str, float], own: Counter[str], typed: str) -> str:
+def _owners_words(personal: PersonalModel, context: str, typed: str, *, may_be_slip: bool) -> dict[str, float]:
+    own, begun = defaultdict[str, float](float), folded(typed)
+    for followers, share, doubt in zip(personal.followers(context, typed), _SHARES, _DOUBTS, strict=True):
+        for form, weight in followers.words.items():
+            own[folded(form)] += share * weight / (followers.total + doubt)
+    if typed:  # what the talk is about says which word is meant, but not whether one fits here
+        for key, share in personal.recent().words.items():
+            if key.startswith(begun):
+                own[key] += _RECENT_SHARE * share
+    if not own and may_be_slip and len(typed) >= _TELLING_LETTERS:
+        for key, share in personal.starting_with_any(finger_slips(begun)).items():
+            own[key] = _SHARES[0] * share * LIKELIEST_SLIP
+    return own
+
+
+def _may_be_new_word(key: str, spellings: Counter[str], dictionary: Dictionary | None, typed: str) -> bool:
+    """Whether to offer an unknown word that was typed once: not if it looks like a name, or like a typo."""
+    if len(typed) < _TELLING_LETTERS or key == folded(typed) or any(form != form.lower() for form in spellings):
+        return False
+    return not dictionary or all(dictionary.frequency(w) * p < _USUAL_TYPO for w, p in dictionary.near(key).items())
+
+
+def _fitting_form(key: str, shared: dict[str, float], own: Counter[str], typed: str) -> str:
     """The shared model knows where capitals go, and the owner's habits outvote it: i or I, lol or LOL."""
     scores = {form: 2 * probability / sum(shared.values()) for form, probability in shared.items()}
-    for form, count in own.items():
-        may_have_begun_a_sentence = len(form) > 1 and form[0].isupper() and form[1:].islower()
-        if not (shared and may_have_begun_a_sentence):
-            scores[form] = scores.get(form, 0) + 3 * count / (own.total() + 1)
-    word = max(scores, key=lambda form: (form.startswith(typed), scores[form]))
-    if typed[:1].isupper() and not word.startswith(typed) and folded(word[: len(typed)]) == folded(typed):
-        return word.upper() if len(typed) > 1 and typed.isupper() else typed + word[len(typed) :]
-    return word
+    for form in own.keys() - {ANY_FORM}:
+        scores[form] = scores.get(form, 0) + 3 * own[form] / (own.total() - own[ANY_FORM] + 1)
+    word = max(sorted(scores), key=lambda form: (form.startswith(typed), scores[form]), default=key)
+    return word if word.startswith(typed) or typed.islower() else cased_like(typed, word)
+
+
+def _in_mid_sentence(word: str, own: Counter[str], listed: str | None) -> str:
+    """The word as an owner who opens sentences without a capital writes it."""
+    written = [form for form, count in own.most_common() if form != ANY_FORM and count]
+    return written[0] if written else listed or word.lower()

@@ -4,21 +4,34 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fedkeys.device_sim.keyboard.profile import Profile
-from fedkeys.models.words import LONGEST_WORD, WORD, folded, last_tokens, words_in_context
+from fedkeys.models.words import LONGEST_WORD, WORD, folded, last_tokens, opens_sentence, words_in_context
 
 HALF_LIFE_MESSAGES = 500
 _LARGEST_UNIT = 1e100
 _WORDS_A_CONTEXT = 8
+TIMES_TO_LEARN = 2
+ANY_FORM = ""
+# The words that the owner added stand under this context, which no text has.
+_ADDED = "+"
+_RECENT_MESSAGES, _RECENT_DECAY = 16, 0.8
 
 _HEAVIEST = "SELECT form, weight FROM words INDEXED BY heaviest WHERE context = ? ORDER BY weight DESC LIMIT ?"
 _BEGINNING_WITH = (
     "SELECT form, weight FROM words WHERE context = ? AND folded >= ? AND folded < ? ORDER BY +weight DESC LIMIT ?"
 )
+_SPELLINGS = """SELECT folded, form, count,
+                (SELECT coalesce(sum(count), 0) FROM words AS opening WHERE context IN (' ^ ', ' . ', ' ! ', ' ? ')
+                 AND opening.folded = words.folded AND opening.form = words.form)
+                FROM json_each(?) CROSS JOIN words ON context = '' AND folded = value"""
+_WORDS = """SELECT form, added FROM (
+            SELECT form, max(count), sum(count) AS times, sum(weight) AS weight,
+                   EXISTS (SELECT 1 FROM words AS added WHERE context = ? AND added.folded = words.folded) AS added
+            FROM words WHERE context = '' GROUP BY folded) WHERE times >= ? ORDER BY added DESC, weight DESC"""
 
 
 class Followers(NamedTuple):
@@ -28,12 +41,21 @@ class Followers(NamedTuple):
     total: float
 
 
+class Recent(NamedTuple):
+    words: dict[str, float]
+    """Folded, each with its share of the last few messages' words."""
+    capitalises: bool
+    """Whether the owner opens sentences with a capital."""
+
+
 class PersonalModel:
+    """Reads and writes the counts in a profile."""
+
     def __init__(self, profile: Profile) -> None:
         self._profile, self._database = profile, profile.database
 
     def followers(self, context: str, typed: str) -> list[Followers]:
-        """After any text, after the last word, and after the last two."""
+        """Find the words that begin with `typed`: after any text, after the last word, and after the last two."""
         [unit] = self._database.execute("SELECT unit FROM clock").fetchone()
         key, found = folded(typed), []
         for each in _contexts(*last_tokens(context)):
@@ -47,14 +69,30 @@ class PersonalModel:
         return found
 
     def spellings(self, keys: Iterable[str]) -> dict[str, Counter[str]]:
-        """How often each of these folded words was typed, by form."""
-        wanted, found = list(keys), defaultdict[str, Counter[str]](Counter)
-        query = (
-            f"SELECT folded, form, count FROM words WHERE context = '' AND folded IN ({','.join('?' * len(wanted))})"
-        )
-        for key, form, count in self._database.execute(query, wanted):
-            found[key][form] = count
+        """Count how often each of these folded words was typed, by form.
+
+        A capital that opened a sentence says nothing about the word, so such times count under `ANY_FORM`.
+        """
+        found = defaultdict[str, Counter[str]](Counter)
+        for key, form, count, opening in self._database.execute(_SPELLINGS, [json.dumps(list(keys))]):
+            opening *= form[1:] == form[1:].lower() and form[0].isupper()
+            found[key].update({form: count - opening, ANY_FORM: opening})
         return found
+
+    def is_added(self, word: str) -> bool:
+        """Whether the owner added the word, or took back its correction."""
+        query = "SELECT 1 FROM words WHERE context = ? AND folded = ?"
+        return bool(self._database.execute(query, [_ADDED, folded(word)]).fetchone())
+
+    def words(self) -> Iterator[tuple[str, bool]]:
+        """Give the owner's words in their usual forms, and whether each was added. The most used lately come first."""
+        for form, added in self._database.execute(_WORDS, [_ADDED, TIMES_TO_LEARN]).fetchall():
+            yield form, bool(added)
+
+    def recent(self) -> Recent:
+        """Give what the last few messages show of the topic, and of the owner's habits."""
+        rows = self._database.execute("SELECT text FROM messages ORDER BY id DESC LIMIT ?", [_RECENT_MESSAGES])
+        return _recent(tuple(text for (text,) in rows))
 
     def starting_with_any(self, beginnings: Iterable[str]) -> dict[str, float]:
         """Folded words that were typed more than once, with their share of all that was typed."""
@@ -64,16 +102,23 @@ class PersonalModel:
         return dict(self._database.execute(query, [json.dumps(list(beginnings))]))
 
     def is_forgotten(self, word: str) -> bool:
-        digests = [_digest(key) for key in (folded(word), _stem(word))]
-        return bool(self._database.execute("SELECT 1 FROM forgotten WHERE sha256 IN (?, ?)", digests).fetchone())
+        """Whether the owner asked never to see the word again."""
+        return bool(self._database.execute("SELECT 1 FROM forgotten WHERE sha256 IN (?, ?)", _digests(word)).fetchone())
 
     def learn(self, texts: Iterable[str]) -> list[str]:
-        """Returns them without their forgotten words."""
+        """Count and store texts, and give them back without their forgotten words."""
         with self._profile.changing() as database:
             kept = [piece for text in texts for piece in _without(text, self.is_forgotten)]
             for piece in kept:
                 _count(database, piece)
         return kept
+
+    def add(self, word: str) -> None:
+        """Make a word the owner's at once, even one that was forgotten."""
+        with self._profile.changing() as database:
+            database.execute("DELETE FROM forgotten WHERE sha256 IN (?, ?)", _digests(word))
+            [unit] = database.execute("SELECT unit FROM clock").fetchone()
+            _add_up(database, [(_ADDED, word), *[("", word)] * TIMES_TO_LEARN], unit)
 
     def catch_up(self, texts: Iterable[str]) -> tuple[int, int]:
         """Learn texts, except as often as each is already held. Returns how many were new, and how many held."""
@@ -89,13 +134,15 @@ class PersonalModel:
                 new, held = new + bool(missing), held + bool(pieces and not missing)
         return new, held
 
-    def forget(self, word: str) -> None:
-        """Only a hash stays behind, so that the word is never learned or offered again."""
-        key = folded(word)
+    def forget(self, word: str) -> list[str]:
+        """Erase a word, and give the forms that were known. A hash stays, so that it is never learned again."""
+        key, erased = folded(word), []
         with self._profile.changing() as database:
             database.execute("REPLACE INTO forgotten VALUES (?)", [_digest(key)])
             known = database.execute("SELECT DISTINCT folded FROM words WHERE context = '' AND instr(folded, ?)", [key])
             for form in [form for (form,) in known.fetchall() if self.is_forgotten(form)]:
+                rows = database.execute("SELECT form FROM words WHERE context = '' AND folded = ?", [form])
+                erased += [each for (each,) in rows]
                 database.execute("DELETE FROM words WHERE folded = ? OR instr(context, ?)", [form, f" {form} "])
                 database.execute("DELETE FROM contexts WHERE instr(context, ?)", [f" {form} "])
             for row, text in database.execute("SELECT id, text FROM messages").fetchall():
@@ -104,10 +151,27 @@ class PersonalModel:
                     database.execute("DELETE FROM networks")  # they may have learned it
             database.execute("DELETE FROM messages WHERE text = ''")
         self._profile.erase_traces()
+        return erased
 
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
+
+
+def _digests(word: str) -> list[bytes]:
+    return [_digest(folded(word)), _digest(_stem(word))]
+
+
+@lru_cache(maxsize=4)
+def _recent(newest_first: tuple[str, ...]) -> Recent:
+    words, capitals = defaultdict[str, float](float), 1
+    for age, message in enumerate(newest_first):
+        for word in WORD.finditer(message):
+            words[folded(word[0])] += _RECENT_DECAY**age
+            if folded(word[0]).partition("'")[0] != "i" and opens_sentence(message[: word.start()]):
+                capitals += 1 if word[0][0].isupper() else -1
+    total = sum(words.values())
+    return Recent({word: weight / total for word, weight in words.items()}, capitals >= 0)
 
 
 def _stem(word: str) -> str:
@@ -153,6 +217,10 @@ def _count(database: sqlite3.Connection, text: str) -> None:
     ]
     database.execute("UPDATE clock SET unit = ?", [unit])
     database.execute("INSERT INTO messages (text) VALUES (?)", [text])
+    _add_up(database, seen, unit)
+
+
+def _add_up(database: sqlite3.Connection, seen: list[tuple[str, str]], unit: float) -> None:
     database.executemany(
         "INSERT INTO words VALUES (?, ?, ?, 1, ?) "
         "ON CONFLICT DO UPDATE SET count = count + 1, weight = weight + excluded.weight",

@@ -23,13 +23,15 @@ _LONGEST_WORD = 24
 
 
 class SecretFilter:
-    """Has a memory of one line, because "the password is:" puts its secret on the next."""
+    """Cuts secrets out of messages. It remembers one line, because "the password is:" puts its secret on the next."""
 
     def __init__(self) -> None:
         self._secret_is_next = False
+        self.found = 0
+        """How many lines so far held one."""
 
     def without_secrets(self, message: str) -> list[str]:
-        """The pieces that are left."""
+        """Give the pieces of a message that are left."""
         return [piece for line in normalise(message).splitlines() for piece in self._safe_pieces(line)]
 
     def _safe_pieces(self, line: str) -> list[str]:
@@ -37,11 +39,11 @@ class SecretFilter:
             return []
         announced, mentioned = self._secret_is_next, _MENTIONED.search(line)
         self._secret_is_next = bool(mentioned and _STILL_TO_COME.search(line))
-        if announced or mentioned:
-            return []
+        line = "\0" if announced or mentioned else line
         line = re.sub(r"\S+", lambda chunk: "\0" if _looks_secret(chunk[0]) else chunk[0], line)
         if _LONG_NUMBER.search(line):
             line = re.sub(r"\d+", "\0", line)  # a card's date and code go with it
+        self.found += "\0" in line
         return [piece.strip() for piece in line.split("\0") if WORD.search(piece)]
 
 

@@ -10,6 +10,9 @@ from fedkeys.models.words import LONGEST_WORD, folded, split_last_word
 SLOTS = 3
 # What a word is worth by the letters that it still lacks: a nearly typed word saves few keys.
 _WORTH = (0.05, 0.75, 0.95, 1.1, 1.2, 1.3)
+# From so many letters on, a word with this share keeps its slot though it was typed past.
+_OVERLOOKED_LETTERS, _OVERLOOKED = 3, 0.2
+_NEGLIGIBLE = 0.002
 
 
 class Candidates(NamedTuple):
@@ -31,8 +34,13 @@ Source = Callable[[str, str], Candidates]
 
 
 class Strip:
-    def __init__(self, source: Source, allows: Callable[[str, str], bool] = lambda _word, _typed: True) -> None:
-        self._source, self._allows = source, allows
+    """Chooses from a source's words, by their probability and by the keys that they would save."""
+
+    def __init__(
+        self, source: Source, allows: Callable[[str, str], bool] = lambda _word, _typed: True, *, patient: bool = False
+    ) -> None:
+        """A patient strip is for people, who don't look at it after every key: see `_OVERLOOKED`."""
+        self._source, self._allows, self._patient = source, allows, patient
         self._shown = lru_cache(maxsize=256)(self._choose)
 
     def show(self, text: str) -> list[Suggestion]:
@@ -51,7 +59,10 @@ class Strip:
             word = max(forms, key=forms.__getitem__)
             # Typing past a word says that it isn't the one, unless it is still likelier than all others together.
             typed_past = word in passed and word.startswith(typed)  # a correction may not have been noticed
-            if share > 0.5 or (not typed_past and (word != typed or share > 0.25)):
+            overlooked = self._patient and len(typed) >= _OVERLOOKED_LETTERS and share > _OVERLOOKED
+            if typed and self._patient and share < _NEGLIGIBLE:
+                continue
+            if share > 0.5 or ((overlooked or not typed_past) and (word != typed or share > 0.25)):
                 suggestions.append(Suggestion(word, min(share, 1.0), key in candidates.personal))
 
         def worth(suggestion: Suggestion) -> float:

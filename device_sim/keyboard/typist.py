@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from fedkeys.device_sim.keyboard.predictor import Predictor
-from fedkeys.models.inference import OnnxModel
 from fedkeys.models.words import WORD
 
 Suggest = Callable[[str], list[str]]
@@ -30,7 +28,10 @@ class Person(msgspec.Struct, frozen=True):
 
 
 def type_message(message: str, suggest: Suggest | None) -> Effort:
-    """Taking a word costs one key, and types a following space too. None is a keyboard that is always right."""
+    """Count the keys that a message takes. None is a keyboard that is always right.
+
+    Taking a word costs one key, and types a following space too.
+    """
     keys = len(message)
     for word in WORD.finditer(message):
         for typed in range(word.start(), word.end()):
@@ -41,21 +42,10 @@ def type_message(message: str, suggest: Suggest | None) -> Effort:
 
 
 def type_all(messages: Iterable[str], suggest: Suggest | None, learn: Callable[[str], object] | None = None) -> Effort:
+    """Count the keys that messages take. Each is learned only after it was typed."""
     total = Effort()
     for message in messages:
         total += type_message(message, suggest)
         if learn:
             learn(message)
     return total
-
-
-def type_with_keyboard(model: OnnxModel, person: Person) -> tuple[Effort, Effort]:
-    """Without and with personal learning, which sees each message only after it was typed."""
-    shared, personal = Predictor(model), Predictor(model)
-    personal.search = shared.search  # the same searches, done once
-    personal.learn(*person.history)
-    without, with_learning = Effort(), Effort()
-    for message in person.messages:
-        without += type_message(message, shared.suggest)
-        with_learning += type_all([message], personal.suggest, personal.learn)
-    return without, with_learning

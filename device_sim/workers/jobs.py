@@ -6,7 +6,8 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, ModelRef, Report
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
-from fedkeys.device_sim.keyboard.typist import Effort, Person
+from fedkeys.device_sim.keyboard.trial import Trial
+from fedkeys.device_sim.keyboard.typist import Person
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.models.scores import Score
 
@@ -41,6 +42,8 @@ class TypeJob(msgspec.Struct, frozen=True, tag=True):
     model: str
     people: list[Person]
     typing: bool
+    language: str = "none"
+    seed: int = 0
 
 
 Job = TrainJob | ScoreJob | TypeJob
@@ -62,8 +65,7 @@ class Scored(msgspec.Struct, frozen=True, tag=True):
 
 
 class Typed(msgspec.Struct, frozen=True, tag=True):
-    efforts: list[tuple[Effort, Effort]]
-    """Without and with personal learning."""
+    trials: list[Trial]
 
 
 Answer = Trained | Declined | Scored | Typed

@@ -13,7 +13,7 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from fedkeys.broker.protocol.errors import ProtocolError
-from fedkeys.device_sim.keyboard.typist import type_with_keyboard
+from fedkeys.device_sim.keyboard.trial import try_keyboards
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.child import SharedBuffer
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Job, Scored, TrainJob, Typed, TypeJob
@@ -29,7 +29,7 @@ def answer(job: Job, model: ReceivedModel) -> Answer:
         if isinstance(job, TrainJob):
             return train(job, model)
         if isinstance(job, TypeJob) and job.typing:
-            return Typed([type_with_keyboard(model.onnx, person) for person in job.people])
+            return Typed([try_keyboards(model.onnx, job.language, person, job.seed) for person in job.people])
         if isinstance(job, TypeJob):
             return Scored([score_messages(model.onnx, [m.encode() for m in each.messages]) for each in job.people])
         onnx = model.onnx if job.int8 else OnnxModel(model.spec.export(model.weights, int8=False))

@@ -15,21 +15,21 @@ from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.options import CONNECTION_SETTINGS, checked, in_groups
 from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
-from fedkeys.recording.paths import CONFIG
 
 app = typer.Typer()
 _RUN_HELP = "A run's folder, or a keyboard.onnx."
 NewestRun = Annotated[Path | None, typer.Argument(metavar="RUN", help=f"{_RUN_HELP} Default: the newest run.")]
 NoFilter = Annotated[bool, switch("--no-filter", "Offer slurs and obscenities too.")]
+_LANGUAGE = {"language": ("CODE|none", "The dictionary, such as en or de. Default: the run's.")}
 # The sample shrinks as the model grows, to keep the time about the same.
-_SAMPLE_TIMES_FILE_BYTES = 50_000 * 420_000
+_SAMPLE_TIMES_FILE_BYTES = 20_000 * 420_000
 
 
 @app.command("type")
 @with_settings(
-    CONNECTION_SETTINGS,
+    ["language", *CONNECTION_SETTINGS],
     seldom=in_groups("Login"),
-    reworded={"broker": ("URL", "Be one of the phones of the run there, and take its models.")},
+    reworded={"broker": ("URL", "Be one of the phones of the run there, and take its models."), **_LANGUAGE},
 )
 def type_(
     config: Config,
@@ -57,7 +57,7 @@ def type_(
         raise InputError("--learn-from teaches a profile, and --shared-only uses none. Give one or the other.")
     if not learn_from and (person or person_column or text_column or encoding):
         raise InputError("--as, --encoding and the columns describe an export. Name it with --learn-from PATH.")
-    preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter)
+    preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter, config.language)
 
     def learn() -> None:
         if learn_from and preferences.profile:
@@ -67,7 +67,7 @@ def type_(
             corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column, encoding=encoding)
             print(learn_as(person, corpus, preferences.profile), file=sys.stderr)
 
-    if not (config.given() or contribute):
+    if not (config.given().keys() - {"language"} or contribute):
         onnx = keyboard_file(named_or_newest(run))
         learn()
         type_on(onnx, preferences)
@@ -102,8 +102,9 @@ def suggest(
 
 @app.command("eval")
 @with_settings(
-    ["corpus", "person_column", "text_column", "encoding", "seed", "tuning", "workers"],
+    ["corpus", "person_column", "text_column", "encoding", "language", "seed", "tuning", "workers"],
     reworded={
+        **_LANGUAGE,
         "corpus": ("NAME|PATH", "The text to score on. Default: the run's."),
         "seed": ("N", "Chooses the sample. Default: 0."),
         "workers": ("N", "Processes. Default: one a core, up to 8."),
@@ -118,12 +119,10 @@ def eval_(
     as_json: Annotated[bool, switch("--json", "The same figures, as JSON.")] = False,
 ) -> None:
     """Measure accuracy and keys saved, beside baselines."""
-    from fedkeys.config.defaults import with_defaults
-    from fedkeys.config.file import read_config
-    from fedkeys.config.resolve import population_for
-    from fedkeys.evaluation import Evaluation
+    from fedkeys.evaluation.scores import Evaluation, people_of
     from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
+    from fedkeys.models.languages import language_of
     from fedkeys.recording.folder import check_format
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.progress_bar import progress_bar
@@ -131,18 +130,11 @@ def eval_(
 
     onnx = keyboard_file(named_or_newest(run))
     check_format(onnx.parent)
-    model, stored = OnnxModel.load(onnx), onnx.with_name(CONFIG)
-    size = checked("sample", whole_or_all(), sample or min(80_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
-    trained_on = read_config(stored).given() if stored.exists() else {}
-    if "devices" in trained_on and not (config.corpus or trained_on.get("corpus")):
-        raise InputError("A script gave this run its texts, and they aren't stored. Name some with --corpus.")
-    inherited = ["tuning", *([] if config.corpus else ["corpus", "person_column", "text_column", "encoding"])]
-    config = with_defaults(config, **{name: trained_on[name] for name in inherited if name in trained_on})
-    population = population_for(config)
-    if trained_on.get("corpus") == config.corpus:
-        population = population.sampled(trained_on.get("devices"), trained_on.get("seed", 0))
+    model, language = OnnxModel.load(onnx), config.language or language_of(onnx.parent)
+    size = checked("sample", whole_or_all(), sample or min(30_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))
+    config, population = people_of(onnx.parent, config)
     workers = checked("workers", whole(1, 256), config.workers)  # eval stays on this machine
-    evaluation = Evaluation(model, population, None if size == "all" else size, config.seed or 0, workers)
+    evaluation = Evaluation(model, language, population, None if size == "all" else size, config.seed or 0, workers)
     with progress_bar("Typing") as on_progress:
         report = run_to_end(evaluation.run(on_progress)) | {"corpus": config.corpus, "tuning": config.tuning}
     if as_json:

@@ -2,95 +2,153 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
-from fedkeys.device_sim.keyboard.predictor import Predictor
+from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.errors import InputError, RunError
 from fedkeys.models.weights import Weights
+from fedkeys.models.words import WORD, folded
+from fedkeys.repl.editing import Editor
 
 if TYPE_CHECKING:
     from fedkeys.deployment.contributor import OwnPhone
 
-HELP = """\
-Tab, Ctrl-N, Ctrl-T  take the first, second or third word; backspace undoes it
-Enter                end the message, and learn from it; * marks your own words
-/train               fine-tune the network on your lines, if that makes it better
-/forget WORD         never offer or learn this word again
-/incognito           stop learning, or start again
-/filter              offer obscenities, or stop again
-/reset               wipe the profile
-/help                show this
-Ctrl-C               clear the line; on an empty one, leave
-/quit, Ctrl-D        leave"""
+
+class Command(NamedTuple):
+    does: str
+    takes_words: bool = False
+    needs_profile: bool = False
+
+
+COMMANDS = {
+    "help": Command("show this"),
+    "words": Command("list your own words", needs_profile=True),
+    "add": Command("make this word yours: it is offered, and never corrected", takes_words=True, needs_profile=True),
+    "forget": Command("never offer or learn this word again", takes_words=True, needs_profile=True),
+    "autocorrect": Command("stop correcting words and capitals, or start again"),
+    "incognito": Command("stop learning, or start again"),
+    "filter": Command("offer obscenities, or stop again"),
+    "train": Command("fine-tune the network on your lines, if that makes it better", needs_profile=True),
+    "reset": Command("wipe the profile, after asking", needs_profile=True),
+    "quit": Command("leave, as does Ctrl-C or Ctrl-D on an empty line"),
+}
+_KEYS = {
+    "Tab Ctrl-N Ctrl-T": "take the first, second or third word; Right takes the grey one",
+    "Backspace": "undo that, or a correction, which teaches it your word",
+    "Enter": "end the message and learn it; * marks your words; Up recalls it",
+}
+_LEARN_FROM = "To teach it your words from a chat export: fedkeys type --learn-from chat.zip"
+_WORDS_LISTED = 100
 
 
 class Session:
-    def __init__(self, keyboard: Predictor, weights: Callable[[], Weights], *, shared_only: bool) -> None:
+    """One person's time at the keyboard."""
+
+    def __init__(self, keyboard: NetworkPredictor, weights: Callable[[], Weights], *, shared_only: bool) -> None:
         """`weights` gives the shared model's, which only /train needs."""
         self.keyboard, self.weights, self.shared_only = keyboard, weights, shared_only
+        self.editor = Editor(keyboard.correct)
         self.incognito = False
+        self.asking = False
+        """Whether the next line answers the question that /reset asked."""
         self.phone: OwnPhone | None = None
         self.contributing = False
 
     async def enter(self, line: str) -> str:
-        """Returns what to tell the person."""
-        commands: dict[str, Callable[[list[str]], Awaitable[str]]] = {
-            "/help": self._help,
-            "/train": self._train,
-            "/forget": self._forget,
-            "/incognito": self._incognito,
-            "/filter": self._filter,
-            "/reset": self._reset,
-        }
+        """Learn or obey a line, and give what to tell the person."""
+        asked, self.asking = self.asking, False
+        answer = line.lower().rstrip(".!")
         try:
-            if not line.startswith("/"):
-                return self._learn(line)
-            name, *words = line.split()
-            if name not in commands:
-                return f"There is no command {name}. /help lists them."
-            if words and name != "/forget":  # "/reset WORD" mustn't wipe everything
-                return f"{name} takes nothing after it, so nothing was done."
-            if self.shared_only and name in ("/train", "/forget", "/reset"):
-                return f"With --shared-only there is no profile to {name[1:]}."
-            return await commands[name](words)
+            if asked and answer in ("y", "yes"):
+                return self._wipe()
+            if asked and answer in ("n", "no"):
+                return "Nothing was wiped."
+            reply = await self._obey(*line.split()) if line.startswith("/") else self._learn(line)
         except (InputError, RunError) as error:
-            return str(error)
+            reply = str(error)
+        return "Nothing was wiped.\n" * asked + reply
+
+    async def _obey(self, name: str, *words: str) -> str:
+        if not (command := COMMANDS.get(name[1:])):
+            return f"There is no command {name}. /help lists them."
+        if words and not command.takes_words:  # "/reset WORD" mustn't wipe everything
+            return f"{name} takes nothing after it, so nothing was done."
+        if command.takes_words and not words:
+            return f"Name the word: {name} WORD"
+        if command.needs_profile and self.shared_only:
+            return f"{name} needs a profile, and --shared-only uses none."
+        method: Callable[..., Awaitable[str]] = getattr(self, f"_{name[1:]}")
+        return await method(*words)
 
     def _learn(self, line: str) -> str:
         if self.incognito:
             return ""
-        kept = self.keyboard.without_secrets(line) if self.shared_only else self.keyboard.learn(line)
+        kept, had_secret = self.keyboard.without_secrets(line) if self.shared_only else self.keyboard.learn(line)
         if self.phone and self.contributing:
             self.phone.offer(kept)
-        return ""
+        if self.shared_only and not self.contributing:
+            return ""
+        replies = []
+        if had_secret:
+            replies.append(f"{'Part of that line' if kept else 'That line'} looks like a secret, and was not learned.")
+        # Only now is it known that a word was meant, and isn't a secret.
+        spared, words = self.editor.spared, dict.fromkeys(map(folded, WORD.findall(" ".join(kept))))
+        if not self.shared_only and (taught := [spared.pop(word) for word in words if word in spared]):
+            replies.append(self._add_words(taught))
+        return "\n".join(replies)
 
-    async def _help(self, _: list[str]) -> str:
-        return HELP
+    def _add_words(self, words: list[str]) -> str:
+        self.keyboard.add(*words)
+        return f"Added to your words: {', '.join(words)}."
 
-    async def _train(self, _: list[str]) -> str:
+    def _wipe(self) -> str:
+        self.keyboard.reset()
+        self.editor.spared.clear()
+        if self.phone:
+            self.phone.withdraw()
+        return "The profile is wiped."
+
+    # A method for each of the COMMANDS but /quit, which the terminal obeys at once.
+
+    async def _help(self) -> str:
+        commands = {f"/{name}" + " WORD" * each.takes_words: each.does for name, each in COMMANDS.items()}
+        return "\n".join([*(f"{name:<18}{does}" for name, does in (_KEYS | commands).items()), _LEARN_FROM])
+
+    async def _words(self) -> str:
+        words = self.keyboard.own_words()
+        if not words:
+            return f"You have no words of your own yet. Type one twice, or /add it.\n{_LEARN_FROM}"
+        more = f", and {len(words) - _WORDS_LISTED:,} more" * (len(words) > _WORDS_LISTED)
+        return f"Your words: {', '.join(words[:_WORDS_LISTED])}{more}."
+
+    async def _add(self, *words: str) -> str:
+        return self._add_words(list(words))
+
+    async def _forget(self, *words: str) -> str:
+        erased = self.keyboard.forget(*words)
+        if self.phone:
+            self.phone.withdraw()
+        never_typed = [word for word in words if folded(word) not in map(folded, erased)]
+        return f"Forgotten, for good: {', '.join(erased + never_typed)}. /add brings a word back."
+
+    async def _autocorrect(self) -> str:
+        self.editor.automatic = not self.editor.automatic
+        return f"Autocorrect and sentence capitals are {'on' if self.editor.automatic else 'off'}."
+
+    async def _incognito(self) -> str:
+        self.incognito = not self.incognito
+        return "Incognito: nothing is learned." if self.incognito else "Learning again."
+
+    async def _filter(self) -> str:
+        self.keyboard.filter_obscenities = not self.keyboard.filter_obscenities
+        return f"The filter is {'on' if self.keyboard.filter_obscenities else 'off'}."
+
+    async def _train(self) -> str:
         result = await asyncio.to_thread(fine_tune, self.keyboard, self.weights())
         scores = f"{result.before.bits_per_char:.3f} to {result.after.bits_per_char:.3f} bits a character"
         return f"Kept: your newest lines went from {scores}." if result.kept else f"Not kept: no better ({scores})."
 
-    async def _forget(self, words: list[str]) -> str:
-        if not words:
-            return "Name the word: /forget WORD"
-        self.keyboard.forget(*words)
-        if self.phone:
-            self.phone.withdraw()
-        return "Forgotten, for good."
-
-    async def _incognito(self, _: list[str]) -> str:
-        self.incognito = not self.incognito
-        return "Incognito: nothing is learned." if self.incognito else "Learning again."
-
-    async def _filter(self, _: list[str]) -> str:
-        self.keyboard.filter_obscenities = not self.keyboard.filter_obscenities
-        return f"The filter is {'on' if self.keyboard.filter_obscenities else 'off'}."
-
-    async def _reset(self, _: list[str]) -> str:
-        self.keyboard.reset()
-        if self.phone:
-            self.phone.withdraw()
-        return "The profile is wiped."
+    async def _reset(self) -> str:
+        lines, self.asking = len(self.keyboard.profile.messages()), True
+        return f"Wipe your {lines:,} line{'s' * (lines != 1)} and all your words? It can't be undone. Type yes or no."

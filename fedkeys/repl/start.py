@@ -5,10 +5,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedkeys.device_sim.keyboard.predictor import Predictor
+from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS, keyboard_file
 from fedkeys.models.inference import OnnxModel
+from fedkeys.models.languages import language_of
 from fedkeys.models.weights import load_weights
 from fedkeys.repl.session import Session
 from fedkeys.repl.terminal import Terminal
@@ -16,30 +17,42 @@ from fedkeys.repl.terminal import Terminal
 
 @dataclass(frozen=True)
 class Preferences:
+    """What the flags of `type` ask of its keyboard."""
+
     profile: Path | None
     """None: the shared model only."""
     filter_obscenities: bool
+    language: str | None
+    """None: the run's."""
 
-    def keyboard(self, model: OnnxModel) -> Predictor:
+    def keyboard(self, model: OnnxModel, runs_language: str = "none") -> NetworkPredictor:
+        """Make a keyboard on a model."""
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
         usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())
-        return Predictor(model, self.profile if usable else None, filter_obscenities=self.filter_obscenities)
+        language, profile = self.language or runs_language, self.profile if usable else None
+        return NetworkPredictor(model, language, profile, filter_obscenities=self.filter_obscenities)
 
 
 def is_interactive() -> bool:
+    """Say whether a person is at a terminal."""
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def answer_piped_lines(keyboard: Predictor) -> None:
+def answer_piped_lines(keyboard: NetworkPredictor) -> None:
+    """Print a line of suggestions for each line of standard input."""
     for line in sys.stdin:
         print(" ".join(keyboard.suggest(line.rstrip("\r\n").removeprefix("\ufeff"))), flush=True)
 
 
 def type_on(run: Path, preferences: Preferences) -> None:
+    """Type on a run's model until the person leaves."""
     onnx = keyboard_file(run)
-    keyboard = preferences.keyboard(OnnxModel.load(onnx))
+    keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent))
     if not is_interactive():
         answer_piped_lines(keyboard)
         return
     session = Session(keyboard, lambda: load_weights(onnx.with_name(WEIGHTS)), shared_only=preferences.profile is None)
-    asyncio.run(Terminal(session).run())
+    terminal = Terminal(session)
+    if not (keyboard.dictionary or preferences.language):
+        terminal.tell("This run names no language. For a dictionary, add --language en or another.")
+    asyncio.run(terminal.run())

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from functools import partial
+from itertools import accumulate
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
@@ -12,14 +13,14 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
-from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.layout.processors import AfterInput, BeforeInput
 from prompt_toolkit.styles import Style
 
 from fedkeys.device_sim.keyboard.strip import Suggestion
 from fedkeys.errors import InputError
-from fedkeys.repl.editing import HUGS_ITS_WORD, Line
-from fedkeys.repl.session import Session
+from fedkeys.repl.editing import Correction, Line
+from fedkeys.repl.session import COMMANDS, Session
 from fedkeys.setup.tasks import alongside
 from fedkeys.view.formats import printable
 
@@ -31,18 +32,21 @@ _STYLE = Style.from_dict(
 
 
 class Terminal:
+    """Passes keys to the editor and lines to the session, and draws what they give."""
+
     def __init__(self, session: Session) -> None:
         # The layout doesn't need the cursor's position, and some terminals never answer.
         os.environ.setdefault("PROMPT_TOOLKIT_NO_CPR", "1")
-        self._session = session
+        self._session, self._editor = session, session.editor
         self._buffer = Buffer(multiline=False, on_text_changed=self._count_key)
         self._transcript: list[tuple[str, str]] = []
         self._entered: asyncio.Queue[str] = asyncio.Queue()
         self._busy = False
-        self._taken: tuple[Line, Line, int] | None = None  # the line before and after, and the keys before
-        self._length = self._keys = 0  # of the line being typed
+        self._history, self._recalled = [""], 0  # the last is the line being typed
+        self._corrections: list[Correction] = []
+        self._length = self._keys = self._keys_before_word = 0  # of the line being typed
         self._chars_entered = self._keys_saved = 0
-        self._answered: tuple[str, list[Suggestion], list[tuple[str, float]]] | None = None
+        self._answered: tuple[Line, list[Suggestion], list[tuple[str, float]]] | None = None
         self._latency = 0.0
         line = BufferControl(self._buffer, [BeforeInput("> ", "class:dim"), AfterInput(self._ghost, "class:dim")])
         text = partial(FormattedTextControl, show_cursor=False)
@@ -51,6 +55,7 @@ class Terminal:
             Window(line, wrap_lines=True, dont_extend_height=True),
             Window(text(self._strip), wrap_lines=True, dont_extend_height=True),
             Window(text(self._next_chars), height=1),
+            ConditionalContainer(Window(text(self._corrected), height=1), Condition(lambda: bool(self._corrections))),
             Window(text(self._status), style="class:status", wrap_lines=True, dont_extend_height=True),
         ]
         self._app: Application[None] = Application(Layout(HSplit(windows), line), _STYLE, key_bindings=self._bindings())
@@ -63,11 +68,12 @@ class Terminal:
         await self._entered.join()  # lines typed just before leaving are still learned
 
     def tell(self, text: str, style: str = "class:reply") -> None:
+        """Add lines to the transcript."""
         self._transcript += [(style, printable(line)) for line in text.splitlines()]
         self.refresh()
 
     def refresh(self) -> None:
-        """For when the keyboard has changed, and not the line."""
+        """Draw the screen again, for when the keyboard has changed and the line has not."""
         self._answered = None
         self._app.invalidate()
 
@@ -75,13 +81,13 @@ class Terminal:
 
     def _bindings(self) -> KeyBindings:
         keys = KeyBindings()
-        just_taken = Condition(lambda: self._taken is not None and self._taken[1] == self._line)
         for slot, key in enumerate(_SLOT_KEYS):
             keys.add(key)(partial(self._take, slot))
-        keys.add("backspace", filter=just_taken)(self._undo)
-        for mark in HUGS_ITS_WORD:
-            keys.add(mark, filter=just_taken)(self._punctuate)
-        keys.add(" ", filter=just_taken)(self._keep_one_space)
+        keys.add("right", filter=Condition(lambda: not self._line.after))(partial(self._take, 0))
+        keys.add(Keys.Any)(self._type)
+        keys.add("backspace")(self._backspace)
+        keys.add("up")(partial(self._recall, -1))
+        keys.add("down")(partial(self._recall, 1))
         keys.add(Keys.BracketedPaste)(self._paste)
         keys.add("enter")(self._enter)
         keys.add("c-c")(lambda _: self._show(Line("")) if self._buffer.text else self._app.exit())
@@ -93,34 +99,44 @@ class Terminal:
         return Line(self._buffer.document.text_before_cursor, self._buffer.document.text_after_cursor)
 
     def _show(self, line: Line, keys: int | None = None) -> None:
-        """As one key, however much it changes."""
+        """Put a line in the buffer. That counts as one key, however much it changes."""
         keys = self._keys + 1 if keys is None else keys
         self._buffer.document = Document(line.before + line.after, len(line.before))
         self._keys = keys if self._buffer.text else 0
 
     def _count_key(self, buffer: Buffer) -> None:
         self._keys += max(1, len(buffer.text) - self._length)  # pasting saves nothing
-        self._length, self._taken = len(buffer.text), None
+        self._length = len(buffer.text)
+        self._corrections = [each for each in self._corrections if each.meant in buffer.text]
+
+    def _type(self, event: KeyPressEvent) -> None:
+        if self._busy:  # /train has the keyboard to itself
+            self._buffer.insert_text(event.data)
+            return
+        try:
+            self._show(self._editor.type(self._line, event.data))
+        except InputError as error:
+            self._fail(error)
+        if correction := self._editor.last(self._line).correction:
+            self._corrections.append(correction)
 
     def _take(self, slot: int, _: KeyPressEvent) -> None:
-        before, keys, words = self._line, self._keys, self._answer()[0]
-        if slot < len(words):
-            self._show(before.taking(words[slot].word))
-            self._taken = (before, self._line, keys)
+        if slot < len(words := self._answer()[0]):
+            self._keys_before_word = self._keys
+            self._show(self._editor.take(self._line, words[slot].word))
 
-    def _undo(self, _: KeyPressEvent) -> None:
-        if self._taken:
-            self._show(self._taken[0], self._taken[2])
+    def _backspace(self, _: KeyPressEvent) -> None:
+        last = self._editor.last(self._line)
+        if last.correction:
+            del self._corrections[-1:]
+        self._show(self._editor.backspace(self._line), self._keys_before_word if last.took_word else None)
 
-    def _punctuate(self, event: KeyPressEvent) -> None:
-        before, after = self._line
-        self._show(
-            Line(before.removesuffix(" ") + event.data, f" {after}" if after and before.endswith(" ") else after)
-        )
-
-    def _keep_one_space(self, _: KeyPressEvent) -> None:
-        self._show(Line(self._line.before.removesuffix(" ") + " ", self._line.after))
-        self._taken = None
+    def _recall(self, step: int, _: KeyPressEvent) -> None:
+        if 0 <= self._recalled + step < len(self._history):
+            if self._recalled == len(self._history) - 1:
+                self._history[-1] = self._buffer.text
+            self._recalled += step
+            self._show(Line(self._history[self._recalled]), len(self._history[self._recalled]))
 
     def _paste(self, event: KeyPressEvent) -> None:
         self._buffer.insert_text(" ".join(event.data.replace("\t", " ").splitlines()))
@@ -131,16 +147,23 @@ class Terminal:
             self._app.exit()
         elif line:
             self._entered.put_nowait(line)
+            self._history[-1:] = [line, ""]
             if not line.startswith("/"):
                 self._chars_entered += len(self._buffer.text)
                 self._keys_saved += self._saved_on_this_line
+        self._recalled = len(self._history) - 1
         self._show(Line(""))
+
+    def _fail(self, error: InputError) -> None:
+        if not self._busy:
+            self._busy = True
+            self._app.exit(exception=error)
 
     async def _obey_lines(self) -> None:
         while True:
             line = await self._entered.get()
             self.tell(f"> {line}", "")
-            self._busy = True  # /train has the keyboard to itself
+            self._busy = True
             try:
                 self.tell(await self._session.enter(line))
             finally:
@@ -151,25 +174,34 @@ class Terminal:
 
     def _answer(self) -> tuple[list[Suggestion], list[tuple[str, float]]]:
         line, keyboard = self._line, self._session.keyboard
-        if self._busy or self._buffer.text.startswith("/"):
+        if line.before.startswith("/"):
+            return [Suggestion(name, 1.0, False) for name in self._commands()], []
+        if self._busy or self._session.asking:
             return [], []
-        if self._answered is None or self._answered[0] != line.before:
+        if self._answered is None or self._answered[0] != line:
             started = time.perf_counter()
             try:
-                self._answered = (line.before, keyboard.suggestions(line.before), keyboard.next_chars(line.before))
+                words = keyboard.suggestions(line.to_end_of_word)
+                words = [each._replace(word=self._editor.offered(line, each.word)) for each in words]
+                self._answered = (line, words, keyboard.next_chars(line.before))
             except InputError as error:
-                self._busy = True
-                self._app.exit(exception=error)
+                self._fail(error)
                 return [], []
             self._latency = time.perf_counter() - started
         return self._answered[1:]
+
+    def _commands(self) -> list[str]:
+        text = self._line.to_end_of_word
+        return [name for name in COMMANDS if text.startswith("/") and name.startswith(text[1:])]
 
     @property
     def _saved_on_this_line(self) -> int:
         return max(0, self._length - self._keys)
 
     def _transcript_text(self) -> StyleAndTextTuples:
-        shown = self._transcript[-max(1, self._app.output.get_size().rows - 8) :]
+        rows, columns = self._app.output.get_size()
+        heights = accumulate(1 + max(0, len(text) - 1) // columns for _, text in reversed(self._transcript))
+        shown = self._transcript[-max(1, sum(height <= rows - 8 for height in heights)) :]
         return [(style, text + "\n" * (index < len(shown) - 1)) for index, (style, text) in enumerate(shown)]
 
     def _ghost(self) -> str:
@@ -186,14 +218,25 @@ class Terminal:
         return strip
 
     def _next_chars(self) -> StyleAndTextTuples:
+        if commands := self._commands():
+            return [("class:dim", "  " + (" ".join(commands) if commands[1:] else COMMANDS[commands[0]].does))]
         chars = "   ".join(f"{_CHAR_NAMES.get(char, char)} {chance:.0%}" for char, chance in self._answer()[1])
         return [("class:dim", f"  next: {chars}" if chars else "")]
+
+    def _corrected(self) -> StyleAndTextTuples:
+        changes = ", ".join(f"{typed} → {meant}" for typed, meant in self._corrections[-2:])
+        undo = " (Backspace undoes it)" if self._editor.last(self._line).correction else ""
+        return [("class:dim", "  corrected: "), ("class:reply", changes), ("class:dim", undo)]
 
     def _status(self) -> str:
         session, phone = self._session, self._session.phone
         saved, chars = self._keys_saved + self._saved_on_this_line, self._chars_entered + self._length
         mode = "incognito" if session.incognito else "shared only" if session.shared_only else "learning"
-        facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode, "/help"]
+        facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode]
+        facts += ["no dictionary"] * (not session.keyboard.dictionary) + ["no autocorrect"] * (
+            not self._editor.automatic
+        )
+        facts.append("/help")
         federation = []
         if phone and phone.model:
             federation.append(f"model of round {phone.model.version}")

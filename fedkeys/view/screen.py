@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -13,6 +14,7 @@ from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.options import flag
+from fedkeys.errors import InputError
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.summary import Summary
 from fedkeys.view.dashboard import dashboard, fleet_panel
@@ -80,7 +82,8 @@ class Screen(Observer):
             self._last_fleet_line = time.monotonic()
             self.say(line)
 
-    def summary(self, summary: Summary, resume_with: str) -> None:
+    def summary(self, summary: Summary, resume_with: str, *, simulated: bool = False) -> None:
+        """Say how a run went. The phones' text is at hand only in a simulated one, to compare keyboards on."""
         self.__exit__()
         verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
         self.say()
@@ -89,10 +92,27 @@ class Screen(Observer):
             self.say(f"  {label:<11}{value}")
         for index, (prompt, words) in enumerate(self._completions.items()):
             self.say(f"  {'' if index else 'completes':<11}{prompt + '…':<18}{', '.join(words)}")
+        if simulated and self._live and summary.stopped != "interrupted":
+            self._compare_keyboards(Path(summary.folder))
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
             self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder)}")
         self.say(f"Try it: {command('type', summary.folder)}")
+
+    def _compare_keyboards(self, run: Path) -> None:
+        from fedkeys.evaluation.comparison import compare
+
+        try:
+            with self._console.status("Typing a few held-out messages…"):
+                comparison = compare(run)
+        except (InputError, KeyboardInterrupt):  # the run is safe, even if its corpus has gone
+            return
+        if comparison:
+            alone, federated, pooled = (f"{effort.savings or 0:.0%}" for effort in comparison)
+            self.say(f"  {'keys saved':<11}{alone} by a phone that learns alone, from its owner's text")
+            self.say(f"  {'':<11}{federated} by the federation, which shares no text")
+            self.say(f"  {'':<11}{pooled} by pooling everyone's text on a server")
+            self.say(f"  {'':<11}(on {comparison.alone.chars:,} characters, with no dictionary; fedkeys eval has more)")
 
     def _draw(self, renderable: RenderableType) -> None:
         if self._live:
@@ -136,6 +156,7 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
     findings = [
         ("accuracy", accuracy),
         ("trained", f"{amount(summary.chars_trained)} characters, on {summary.phones_averaged} phones"),
+        ("text", "stayed on the phones, which sent only scores and changes to the model"),
         ("invited", f"{summary.invited}: {', '.join(shares)}"),
         ("rounds", f"{summary.short_rounds} averaged short of their cohort, {summary.empty_rounds} empty"),
         ("moved", f"{amount(summary.bytes_down, 'B')} down, {amount(summary.bytes_up, 'B')} up"),

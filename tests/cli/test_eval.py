@@ -4,11 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.processes import fedkeys
+from support.screen import Screen
 
 from fedkeys.device_sim.keyboard.baselines import WordNgram
-from fedkeys.device_sim.keyboard.typist import Effort, Person, type_message, type_with_keyboard
+from fedkeys.device_sim.keyboard.trial import correct_typos, try_keyboards
+from fedkeys.device_sim.keyboard.typist import Effort, Person, type_message
 from fedkeys.models.inference import OnnxModel
 from fedkeys.view.scores import show_scores
 
@@ -47,10 +50,44 @@ def test_the_trigram_uses_two_words_of_context_and_the_frequency_list_none():
 
 def test_personal_learning_sees_a_message_only_after_it_was_typed(small_run):
     model = OnnxModel.load(small_run / "keyboard.onnx")
-    without, with_learning = type_with_keyboard(model, Person([], ["Zorblax Zorblax Zorblax"]))
-    assert with_learning == without
-    without, with_learning = type_with_keyboard(model, Person([], ["Zorblax Zorblax", "Zorblax"]))
-    assert with_learning.keys <= without.keys - 5
+    efforts = try_keyboards(model, "none", Person([], ["Zorblax Zorblax Zorblax"]), 0).efforts
+    assert efforts["personal"] == efforts["shared"]
+    efforts = try_keyboards(model, "none", Person([], ["ask Zorblax or Zorblax", "Zorblax"]), 0).efforts
+    assert efforts["personal"].keys <= efforts["shared"].keys - 5
+
+
+def test_every_outcome_of_a_typo_is_counted():
+    def outcomes(correct):
+        return correct_typos(correct, ["umbrella"] * 200, np.random.default_rng(0))
+
+    typos = outcomes(lambda text: text)["missed"]
+    assert 10 < typos < 35
+    assert outcomes(lambda _: "Umbrella") == {"mended": typos, "kept": 200 - typos}
+    assert outcomes(lambda _: "parasol") == {"mangled": typos, "changed": 200 - typos}
+
+
+def test_eval_keeps_the_dictionarys_gain_apart_from_the_networks(small_run, capsys):
+    rows = [f"{name},please download the calendar before Thursday" for name in ("Ann", "Bo") for _ in range(25)]
+    Path("own.csv").write_text("\n".join(["person,text", *rows]))
+    report, without = (
+        json.loads(fedkeys("eval", small_run, "--json", corpus="own.csv", language=language, workers=1).stdout)
+        for language in ("en", "none")
+    )
+    savings = report["fleet"]["keystroke_savings"]
+    assert savings["network"] == without["fleet"]["keystroke_savings"]["shared"] < 0.2
+    assert 0.3 < savings["dictionary"] < savings["dictionary_own_words"]
+    assert savings["network"] + 0.2 < savings["shared"] < savings["trigram_dictionary"]
+    assert report["fleet"]["correction"]["recall"] > 0.5 > without["fleet"]["correction"]["recall"]
+    assert report["fleet"]["invented_words"] < 0.1
+    show_scores(report)
+    assert "the dictionary alone" in capsys.readouterr().out
+
+
+def test_in_a_terminal_a_run_compares_federation_with_learning_alone_and_with_pooling():
+    rows = [f"{name},{text}" for name in ("Ann", "Bo") for text in (f"hello from {name}", "see you soon") * 20]
+    Path("own.csv").write_text("\n".join(["person,text", *rows]))
+    with Screen("run", corpus="own.csv", rounds=1, hidden=16, workers=1, broker="memory") as screen:
+        screen.shows("stayed on the phones", "learns alone", "by the federation", "by pooling", "Try it")
 
 
 def test_eval_measures_both_groups_and_says_that_a_baseline_wins(small_run, capsys):

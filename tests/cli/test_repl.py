@@ -3,14 +3,13 @@
 import shutil
 from pathlib import Path
 
-import pytest
 from support.processes import fedkeys
 from support.screen import Screen
 
 from fedkeys import Keyboard
-from fedkeys.repl.editing import Line
 
 TAB, SECOND, THIRD, BACKSPACE, LEFT, CLEAR = "\t", "\x0e", "\x14", "\x7f", "\x1b[D", "\x01\x0b"
+RIGHT, UP = "\x1b[C", "\x1b[A"
 
 
 def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
@@ -19,6 +18,7 @@ def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
     second, third = twin.suggest("how are ")[1:]
     with Screen("type", small_run) as screen:
         screen.shows("Tab", "Ctrl-N", "Ctrl-T", " ms")
+        screen.type("/autocorrect\r").shows("are off")
         screen.type("thank ").shows("> thank you\n", "Tab you", "next: y")
         screen.type(TAB).shows("> thank you so\n", " 3 keys saved")
         screen.type(BACKSPACE).shows("> thank you\n", " 0 keys saved")
@@ -27,27 +27,49 @@ def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
         screen.type(f"how are {SECOND}\r/incognito\r").shows(f"> how are {second}\n", "Learning again")
         screen.type("ask Zorblax\rask Quimby\rZorblax and Quimby\r").shows("> Zorblax and Quimby\n")
         screen.type("Zo").shows("Tab Zorblax*")
-        screen.type(CLEAR + "/forget quimby\r").shows("Forgotten")
+        screen.type(CLEAR + "/forget quimby\r").shows("Forgotten, for good: Quimby")
         screen.type("/incognito\rXanadu Xanadu\r").shows("· incognito", "> Xanadu Xanadu")
         screen.leave()
     with Screen("type", small_run) as screen:
         screen.shows("Tab")
         screen.type("Zo").shows("Tab Zorblax*")
-        screen.type(CLEAR + "/help\r").shows("/train", "/forget", "/incognito", "/reset")
+        screen.type(CLEAR + "/help\r").shows("/train", "/forget", "/incognito", "/reset", "--learn-from")
         screen.type("/reset Quimby\r").shows("nothing was done")
         screen.type("/train\r").shows("Training takes 10 lines")
         zorblax, quimby, xanadu, _ = fedkeys("type", small_run, stdin="Zo\nQui\nXan\n").stdout.split("\n")
         assert ("Zorblax" in zorblax, "Quimby" in quimby, "Xanadu" in xanadu) == (True, False, False)
         assert "Zorblax" not in fedkeys("type", small_run, "--shared-only", stdin="Zo\n").stdout
-        screen.type("/reset\r").shows("wiped")
+        screen.type("/reset\r").shows("yes or no")
+        screen.type("no\r").shows("Nothing was wiped")
+        assert "Zorblax" in fedkeys("type", small_run, stdin="Zo\n").stdout
+        screen.type("/reset\ryes\r").shows("The profile is wiped")
         screen.leave()
     assert "Zorblax" not in fedkeys("type", small_run, stdin="Zo\n").stdout
+
+
+def test_autocorrect_shows_its_change_and_learns_a_word_only_when_it_is_undone(small_run):
+    with Screen("type", small_run, language="en", profile="me") as screen:
+        screen.shows("Tab")
+        screen.type("i saw teh ").shows("> I saw the ", "teh → the (Backspace undoes it)")
+        screen.type("wierd ").shows("wierd → weird")
+        screen.type(BACKSPACE + " cat\r")
+        screen.shows("> I saw the wierd cat\n", "Added to your words: wierd.")
+        screen.type("so wierd of teh dog\r").shows("> So wierd of the dog\n")
+        screen.type("/ad").shows("make this word yours")
+        screen.type(TAB + "Zorblax\r/words\r")
+        screen.shows("Your words: wierd, Zorblax.")
+        screen.type("my password is adn " + BACKSPACE + "\r").shows("That line looks like a secret")
+        screen.type(UP * 4).shows("secret, and was not learned.\n> So wierd of the dog")
+        screen.type(CLEAR + "an umbrel").shows("Tab umbrella")
+        screen.type(RIGHT + "!\r").shows("> An umbrella!\n")
+        screen.leave()
+    assert not [typo for typo in (b"teh", b"adn") if typo in Path("me/profile.sqlite").read_bytes()]
 
 
 def test_pasting_wide_characters_and_editing_in_mid_line_with_no_profile(small_run):
     with Screen("type", small_run, "--shared-only") as screen:
         screen.shows("shared only")
-        screen.type(f"\x1b[200~thank yXX\n日本 é 😀\x1b[201~{LEFT * 9}{TAB}\r").shows("> thank you 日本 é 😀\n")
+        screen.type(f"\x1b[200~thank yp\n日本 é 😀\x1b[201~{LEFT * 8}{TAB}\r").shows("> thank you 日本 é 😀\n")
         screen.leave()
     assert not Path("data").exists()
 
@@ -62,18 +84,3 @@ def test_the_newest_run_is_the_default_and_none_is_explained(small_run):
     assert [line.split()[0] for line in piped.stdout.splitlines()] == ["you", "you"]
     assert fedkeys("suggest", "thank ").stdout.split()[0] == "you"
     assert "Give the TEXT too" in fedkeys("suggest", "runs/only").stderr
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        (Line("a rhank"), Line("a thank ")),
-        (Line("a th", "xx b"), Line("a thank ", "b")),
-        (Line("a th", ", b"), Line("a thank", ", b")),
-        (Line("a ", "b"), Line("a thank ", "b")),
-        (Line("a,"), Line("a, thank ")),
-        (Line("😀the\u0301"), Line("😀thank ")),
-    ],
-)
-def test_taking_a_word(line, expected):
-    assert line.taking("thank") == expected

@@ -11,7 +11,7 @@ from support.processes import fedkeys, wait_until
 from fedkeys import InputError, Keyboard, RunError
 from fedkeys.device_sim.keyboard import personal
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
-from fedkeys.device_sim.keyboard.predictor import Predictor
+from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.keyboard.profile import Profile
 from fedkeys.device_sim.keyboard.secrets import SecretFilter
 from fedkeys.device_sim.keyboard.strip import Candidates, Strip
@@ -125,7 +125,7 @@ def test_obscenities_wait_until_they_are_typed_or_asked_for(small_run, keyboard)
 
 
 def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(small_run, tmp_path):
-    keyboard = Predictor(OnnxModel.load(small_run / "keyboard.onnx"))
+    keyboard = NetworkPredictor(OnnxModel.load(small_run / "keyboard.onnx"), "none")
     keyboard.learn("I met Zorblax")
     assert "Zorblax" not in keyboard.suggest("thank Zo")
     keyboard.learn("ask Zorblax about it")
@@ -224,7 +224,7 @@ for _ in range(100_000):
 
 def test_fine_tuning_is_kept_only_if_the_newest_lines_score_better(small_run):
     weights = load_weights(small_run / "model.safetensors")
-    keyboard = Predictor(OnnxModel.load(small_run / "keyboard.onnx"), Path("profile"))
+    keyboard = NetworkPredictor(OnnxModel.load(small_run / "keyboard.onnx"), "none", Path("profile"))
     before = keyboard.next_chars("gr")
     keyboard.learn(*["green frogs jump"] * 40, *["thank you so much"] * 10)
     assert not fine_tune(keyboard, weights).kept
