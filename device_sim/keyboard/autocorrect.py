@@ -27,7 +27,7 @@ _COUNTED_WORD = 0.3
 _USUAL_SLIP = 20
 _OWN_WORD = 1e-4
 _COMMON_WORD = 1e-4
-_LOST_APOSTROPHE = 0.2
+_LOST_APOSTROPHE = 0.3
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,7 @@ class Autocorrect:
     def _likeliest(self, context: str, typed: str) -> str:
         key, dictionary = folded(typed), self.dictionary
         if dictionary and dictionary.is_checked(key):
-            # The fleet leaves out apostrophes too, so only the dictionary's tidy text can tell its from it's.
-            entries = dictionary.entries(
-                context, [key, *filter(dictionary.is_checked, dictionary.with_apostrophe(key))]
-            )
-            scores = {word: dictionary.frequency(word) * entry.lift for word, entry in entries.items()}
-            best = max(scores, key=lambda word: scores[word] * (1 if word == key else _LOST_APOSTROPHE))
-            return typed if best == key else cased_like(typed, dictionary.forms(best)[0])
+            return _with_lost_apostrophe(dictionary, context, typed)
         if dictionary and not dictionary.frequency(key):
             for word in filter(dictionary.is_checked, dictionary.with_apostrophe(key)):
                 if not word.endswith("'s"):  # itd is it'd, however much commoner its may be
@@ -152,6 +146,15 @@ class Autocorrect:
             (as_typed[typed], as_typed[meant]) if as_typed is as_meant else (as_typed.total(), as_meant.total())
         )
         return times >= TIMES_TO_LEARN and rival < _USUAL_SLIP * times
+
+
+def _with_lost_apostrophe(dictionary: Dictionary, context: str, typed: str) -> str:
+    """Choose between its and it's. The fleet leaves out apostrophes too, so only the dictionary can tell."""
+    key, clause = folded(typed), context.rpartition(", ")[2]
+    entries = dictionary.entries(clause, [key, *filter(dictionary.is_checked, dictionary.with_apostrophe(key))])
+    scores = {word: dictionary.frequency(word) * entry.lift for word, entry in entries.items()}
+    best = max(scores, key=lambda word: scores[word] * (1 if word == key else _LOST_APOSTROPHE))
+    return typed if best == key else cased_like(typed, dictionary.forms(best)[0])
 
 
 def _is_prose(context: str, typed: str) -> bool:

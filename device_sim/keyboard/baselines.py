@@ -52,20 +52,26 @@ class _Counts:
 class WordNgram:
     """Interpolated Kneser–Ney, with punctuation as context, as a `WordModel`. Order 1 is a word-frequency list."""
 
-    def __init__(self, order: int, messages: Iterable[str]) -> None:
+    def __init__(self, order: int, messages: Iterable[str], only_for: Iterable[str] | None = None) -> None:
+        """With `only_for`, it is made far sooner, and knows only the contexts that occur in those messages."""
         self._order = order
         self._counts: dict[tuple[str, ...], _Counts] = defaultdict(_Counts)
         self._strip = Strip(lambda context, typed: Candidates(*self.completions(context, typed)))
-        self.learn(*messages)
-
-    def learn(self, *messages: str) -> None:
-        """Count the words of more messages."""
-        for (before_last, last, word), times in Counter(chain.from_iterable(map(words_in_context, messages))).items():
+        wanted = only_for and {gram[start:-1] for gram in self._grams(only_for) for start in range(order)}
+        grams = Counter(self._grams(messages))
+        for _ in range(order):
+            for gram, times in grams.items():
+                if not wanted or gram[:-1] in wanted:
+                    self._counts[gram[:-1]].add(gram[-1], times)
             # A shorter context counts the different longer ones that a word followed.
-            for context in self._contexts(before_last, last):
-                if not self._counts[context].add(word, times):
+            grams = Counter(gram[1:] for gram in grams)
+
+    def learn(self, message: str) -> None:
+        """Count the words of one more message."""
+        for gram in self._grams([message]):
+            for start in range(self._order):
+                if not self._counts[gram[start:-1]].add(gram[-1], 1):
                     break
-                times = 1
         self._strip.source_changed()
 
     def suggest(self, text: str) -> list[str]:
@@ -82,14 +88,14 @@ class WordNgram:
         levels = list(self._levels(context))
         return [sum(share * counts.probability(word) for counts, share in levels) for word in words]
 
-    def _contexts(self, before_last: str, last: str) -> list[tuple[str, ...]]:
-        contexts: list[tuple[str, ...]] = [(before_last.lower(), last.lower()), (last.lower(),), ()]
-        return contexts[-self._order :]
+    def _grams(self, messages: Iterable[str]) -> Iterator[tuple[str, ...]]:
+        triples = chain.from_iterable(map(words_in_context, messages))
+        return ((before_last.lower(), last.lower(), word)[-self._order :] for before_last, last, word in triples)
 
     def _levels(self, context: str) -> Iterator[tuple[_Counts, float]]:
         """The counts after each context that was seen, longest first, with the share that the longer ones left."""
-        share = 1.0
-        for each in self._contexts(*last_tokens(context)):
-            if counts := self._counts.get(each):
+        share, tokens = 1.0, tuple(map(str.lower, last_tokens(context)))
+        for start in range(3 - self._order, 3):
+            if counts := self._counts.get(tokens[start:]):
                 yield counts, share
                 share *= counts.left_over

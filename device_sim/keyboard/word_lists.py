@@ -34,8 +34,8 @@ _MISSPELLED_RATIO = 25
 _SHORT, _SHORT_MISSPELLED_RATIO = 3, 10_000
 # Short words of chat that lie one slip from a far commoner word, so that counts can't tell them from typos.
 _CHAT = (
-    "af ahh aw bc bro btw cos cuz eh fyi gg hah heh hm hmm idc idk ig ik ikr imo jk lil lmk mhm mm msg nah np nvm ofc "
-    "ohh omw ooh oof pls plz ppl rly rn smh sry tbh tho thx tis tmr ty uhh uhm umm ur wth ya yah yeh yo"
+    "af ahh appt aw bc bro btw cos cuz eh fyi gg hah heh hm hmm idc idk ig ik ikr imo jk lil lmk mhm mm msg nah np nvm "
+    "ofc ohh omw ooh oof pls plz ppl rly rn smh sry tbh tho thx tis tmr ty uhh uhm umm ur wth ya yah yeh yo"
 )
 _HUNSPELL = "hunspell/data/en/en_US"
 # Hunspell's flags for the commonest endings: job/S gives jobs, which is therefore no name, though Jobs is listed too.

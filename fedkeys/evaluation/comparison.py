@@ -16,7 +16,7 @@ from fedkeys.models.files import keyboard_file
 from fedkeys.models.seeds import generator
 
 # Both keep it to a few seconds. The sample shrinks as the model grows.
-_SAMPLE_TIMES_FILE_BYTES = 2_500 * 420_000
+_SAMPLE_TIMES_FILE_BYTES = 2_000 * 420_000
 _MOST_POOLED_CHARS = 6_000_000
 _LONGEST_MESSAGE = 200
 
@@ -41,9 +41,9 @@ def compare(run: Path) -> Comparison | None:
     size = min(3_000, _SAMPLE_TIMES_FILE_BYTES // keyboard_file(run).stat().st_size)
     messages = messages[: 1 + sum(total < size for total in accumulate(map(len, messages)))]
     alone = (
-        type_all([message], WordNgram(3, person.history).suggest)
+        type_all([message], WordNgram(3, person.history, only_for=[message]).suggest)
         for person, message in zip(typists, messages, strict=False)
     )
-    pooled = WordNgram(3, (message for person in fleet for message in person.history))
+    pooled = WordNgram(3, (message for person in fleet for message in person.history), only_for=messages)
     federated = Keyboard.load(run, language="none")
     return Comparison(sum(alone, Effort()), type_all(messages, federated.suggest), type_all(messages, pooled.suggest))

@@ -34,11 +34,13 @@ COMMANDS = {
     "quit": Command("leave, as does Ctrl-C or Ctrl-D on an empty line"),
 }
 _KEYS = {
-    "Tab Ctrl-N Ctrl-T": "take the first, second or third word; Right takes the grey one",
+    "Tab Ctrl-N Ctrl-T": "take the first, second or third word; Right takes the first",
     "Backspace": "undo that, or a correction, which teaches it your word",
-    "Enter": "end the message and learn it; * marks your words; Up recalls it",
+    "Enter": "end the message and learn it; * marks your own words",
+    "Up Down": "recall an earlier line",
 }
 _LEARN_FROM = "To teach it your words from a chat export: fedkeys type --learn-from chat.zip"
+_PARTLY_SECRET = "Part of that line may be a secret or an address. The rest was learned."
 _WORDS_LISTED = 100
 
 
@@ -91,7 +93,7 @@ class Session:
             return ""
         replies = []
         if had_secret:
-            replies.append(f"{'Part of that line' if kept else 'That line'} looks like a secret, and was not learned.")
+            replies.append(_PARTLY_SECRET if kept else "That line looks like a secret, and was not learned.")
         # Only now is it known that a word was meant, and isn't a secret.
         spared, words = self.editor.spared, dict.fromkeys(map(folded, WORD.findall(" ".join(kept))))
         if not self.shared_only and (taught := [spared.pop(word) for word in words if word in spared]):

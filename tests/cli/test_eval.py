@@ -48,6 +48,16 @@ def test_the_trigram_uses_two_words_of_context_and_the_frequency_list_none():
     assert WordNgram(1, messages).suggest("will be ")[0] == "the"
 
 
+def test_the_trigram_is_the_same_however_it_was_counted():
+    messages = ["to be happy", "To be late", "will be late, to be sure", "be happy to"]
+    whole, stepwise = WordNgram(3, messages), WordNgram(3, [])
+    for message in messages:
+        stepwise.learn(message)
+    narrow = WordNgram(3, messages, only_for=["to be sure"])
+    for context in ("", "to ", "to be "):
+        assert whole.completions(context, "") == stepwise.completions(context, "") == narrow.completions(context, "")
+
+
 def test_personal_learning_sees_a_message_only_after_it_was_typed(small_run):
     model = OnnxModel.load(small_run / "keyboard.onnx")
     efforts = try_keyboards(model, "none", Person([], ["Zorblax Zorblax Zorblax"]), 0).efforts

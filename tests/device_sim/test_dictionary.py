@@ -45,6 +45,7 @@ def test_nothing_is_offered_inside_a_number(keyboard):
         ("Recieve", "Receive"),
         ("dont", "don't"),
         ("itd", "it'd"),
+        ("its", "it's"),
         ("i", "I"),
         ("im", "I'm"),
         ("thursday", "Thursday"),
