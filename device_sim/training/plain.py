@@ -1,6 +1,7 @@
 """The gradient, from torch. This is the one to read, and the one that the native kernel is tested against."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -16,10 +17,23 @@ def make_repeatable() -> None:
     torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
 
 
+@cache
+def _onednn_takes_bf16() -> bool:
+    """Tell whether torch's library for CPUs has an LSTM in bf16 for this one. It has none for AVX2."""
+    try:
+        with torch.random.fork_rng([]), torch.autocast("cpu", torch.bfloat16):
+            torch.nn.LSTM(1, 1)(torch.zeros(1, 1, 1))[0].sum().backward()
+    except RuntimeError:
+        return False
+    return True
+
+
 class TorchGradient:
     def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu") -> None:
         self._network = network.to(device)
         self._bf16, self._device = bf16, device
+        if device == "cpu":  # torch's plain code takes bf16 on any CPU
+            torch.backends.mkldnn.enabled = not bf16 or _onednn_takes_bf16()  # type: ignore[assignment]
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
         for name, parameter in self._network.named_parameters():

@@ -1,4 +1,4 @@
-"""Commands on a machine that is short of something: room for files, an output, or names in UTF-8."""
+"""Commands on a machine that is short of something: room for files, an output, names in UTF-8, or bf16."""
 
 import asyncio
 import os
@@ -93,3 +93,12 @@ def test_names_that_are_not_utf_8_train_resume_and_type():
     for done in (fedkeys("run", "--resume", out=out, rounds=3), fedkeys("suggest", out, "hel")):
         assert (done.returncode, done.stderr) == (0, "")
     assert "--text-column isn't valid UTF-8" in fedkeys("run", **SMALL, text_column=corpus).stderr
+
+
+def test_torch_trains_in_bf16_on_a_cpu_with_only_avx2(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    done = fedkeys("run", **SMALL, **NETWORK, kernel="torch", train_precision="bf16", out="run")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "torch in bf16" in done.stdout
+    first, second = (each["train_loss"] for each in metrics("run"))
+    assert second < first
