@@ -83,6 +83,8 @@ class Coordinator:
 
     def receive(self, topic: str, payload: bytes, now: float) -> list[Effect]:
         """Act on one message from a phone."""
+        if self.round:
+            self.round.now = now
         if self.round and now >= self.round.deadline:
             self._rounds.advance(now)
             if self.state.in_flight:  # the driver must see the state between rounds, and the phone will ask again
@@ -101,7 +103,9 @@ class Coordinator:
 
     def tick(self, now: float) -> list[Effect]:
         """Act on the passing of time. It is due at `wake_at`."""
-        if self.round is None and now >= self.wake_at:
+        if self.round:
+            self.round.now = now
+        elif now >= self.wake_at:
             self._rounds.open(now)
         self._rounds.advance(now)
         return self._outbox.take()
@@ -192,6 +196,8 @@ class Coordinator:
             for chunk in cut(model_data, fetch.version, fetch.chunks):
                 self._resent += 1
                 self._outbox.send(phone, chunk)
+                if assignment := self._unsettled(phone):
+                    assignment.history.bytes_down += len(chunk.data)
 
     def _report(self, phone: str, report: messages.Report) -> None:
         round, assignment = self.round, self._unsettled(phone, report.assignment)
@@ -229,6 +235,7 @@ class Coordinator:
         round, assignment = self.round, self._unsettled(phone, chunk.of)
         if round is None or assignment is None:
             return  # it was on its way when its assignment ended
+        assignment.history.bytes_up += len(chunk.data)
         try:
             if complete := round.uploads.add(phone, chunk, now):
                 self._rounds.accept(phone, assignment, *complete)

@@ -9,6 +9,7 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Chunk, Message
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.protocol.topics import Topics
+from fedkeys.coordinator.rounds.round import Assignment
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.scores import Score
 
@@ -28,6 +29,10 @@ class ClosedRound:
     number: int
     cohort_accuracy: float | None
     counts: Mapping[str, Any]
+    at: float
+    """When it closed, by the coordinator's clock."""
+    assignments: Mapping[str, Assignment]
+    """Those that ended in it, by phone."""
 
     def record(
         self, wall_seconds: float, score: Score | None = None, totals: SimulatedTotals | None = None

@@ -50,8 +50,8 @@ class Reports:
     def train_loss(self) -> float | None:
         return self.nats / self.chars if self.chars else None
 
-    def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> None:
-        """Add a report, or raise ProtocolError. A stale change is damped as in FedBuff (Nguyen et al. 2022)."""
+    def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> float | None:
+        """Add a report and give its norm, or raise ProtocolError. A stale change is damped as in FedBuff."""
         change = decode_vector(data, self.length, invite.encoding)
         length = norm(change)
         if length > limits.REPORT_NORM:
@@ -68,6 +68,7 @@ class Reports:
         self.nats += report.loss * report.chars
         self.phones.add(phone)
         self._max_weight = invite.max_weight
+        return length
 
     def aggregate(self) -> Array | None:
         return self._aggregator.result()

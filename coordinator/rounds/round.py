@@ -9,6 +9,8 @@ import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Outcome
+from fedkeys.coordinator.rounds import history
+from fedkeys.coordinator.rounds.history import History
 from fedkeys.coordinator.rounds.uploads import Uploads
 
 
@@ -40,6 +42,7 @@ class Assignment(msgspec.Struct):
     expires: float
     stage: Stage = Stage.INVITED
     refusal: Refusal | None = None
+    history: History = msgspec.field(default_factory=History)
 
     @property
     def outcome(self) -> Outcome:
@@ -59,6 +62,8 @@ class Round:
     def __init__(self, in_flight: InFlight, wanted: int, now: float, deadline: float) -> None:
         self.assignments, self.uploads, self.wanted = in_flight.assignments, in_flight.uploads, wanted
         self.opened, self.deadline = now, now + deadline
+        self.now = now
+        """The time of the message or the tick that is being dealt with."""
         self.stages = Counter(assignment.stage for assignment in self.assignments.values())
         self.broadcast = False
         self.broadcast_at = self.remind_at = self.check_ins_due = math.inf
@@ -84,6 +89,7 @@ class Round:
     def add(self, phone: str, assignment: Assignment) -> None:
         self.assignments[phone] = assignment
         self.stages[assignment.stage] += 1
+        assignment.history.invited_at = self.now
 
     def move(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
         """Move a phone's assignment to another stage, if `TRANSITIONS` allows it."""
@@ -93,8 +99,26 @@ class Round:
         self.stages[assignment.stage] -= 1
         self.stages[stage] += 1
         assignment.stage, assignment.refusal = stage, refusal
+        if stage is Stage.UPLOADING:
+            assignment.history.reported_at = self.now
         if stage not in UNSETTLED:
             self.uploads.forget(phone)
+            assignment.history.ended_at, assignment.history.reason = self.now, self._reason(assignment)
+
+    def _reason(self, assignment: Assignment) -> str:
+        """Say why the report of an assignment that has just ended isn't used."""
+        if assignment.stage is Stage.DROPPED:
+            return history.WENT_OFFLINE
+        if assignment.stage is not Stage.LATE:
+            return (assignment.refusal or "").replace("_", " ")
+        if self.now >= assignment.expires:
+            return history.MISSED_DEADLINE
+        if self.stages[Stage.ACCEPTED] >= self.wanted:
+            return history.COHORT_FULL
+        return history.MISSED_KEYS if assignment.invite.scale else history.RUN_ENDED
+
+    def settled(self) -> dict[str, Assignment]:
+        return {name: each for name, each in self.assignments.items() if each.stage not in UNSETTLED}
 
     def unfinished(self) -> InFlight:
         return InFlight(

@@ -20,7 +20,7 @@ from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage
 from fedkeys.coordinator.rounds.invitations import invite
 from fedkeys.coordinator.rounds.reports import Reports
-from fedkeys.coordinator.rounds.round import UNSETTLED, Assignment, InFlight, Round, Stage
+from fedkeys.coordinator.rounds.round import Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.uploads import Uploads
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.weights import shapes_of, size_of
@@ -76,7 +76,8 @@ class SynchronousRounds:
             self._continue(self.round, now)
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
-        self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
+        norm = self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
+        assignment.history.steps, assignment.history.update_norm = report.steps, norm
         self._state.roster.count_report(phone, assignment.invite.work, report)
         self.settle(phone, Stage.ACCEPTED)
 
@@ -118,10 +119,11 @@ class SynchronousRounds:
 
     def _broadcast(self, round: Round) -> None:
         round.broadcast, round.broadcast_at = True, math.inf
-        ready = (each.invite.model for each in round.assignments.values() if each.stage is Stage.WORKING)
-        self._outbox.broadcast(
-            cut(self.offer.data, self.offer.ref.version), sum(ref == self.offer.ref for ref in ready)
-        )
+        working = (each for each in round.assignments.values() if each.stage is Stage.WORKING)
+        listeners = [each for each in working if each.invite.model == self.offer.ref]
+        self._outbox.broadcast(cut(self.offer.data, self.offer.ref.version), len(listeners))
+        for each in listeners:
+            each.history.bytes_down += len(self.offer.data)
 
     def _invite_replacements(self, round: Round, now: float) -> None:
         """Invite phones to replace those that have finished. Synchronous rounds invite none."""
@@ -150,7 +152,7 @@ class SynchronousRounds:
         # Rounds that can invite nobody mustn't use the run up before other phones have come.
         pause = plan.timing.pause if round.assignments else max(plan.timing.pause, _EMPTY_PAUSE)
         state.refusals, state.opens_at = {}, now + pause
-        state.outcomes = {name: each.outcome for name, each in round.assignments.items() if each.stage not in UNSETTLED}
+        state.outcomes = {name: each.outcome for name, each in round.settled().items()}
         self.offer = EncodedModel.of(state.weights, state.rounds, plan.encoding)
         self.round, self.reports = None, Reports(self.reports.length, plan.strategy)
 
@@ -171,7 +173,7 @@ class SynchronousRounds:
             "epsilon": self._private.guarantee.spent(state.rounds) if self._private else None,
             "fleet": "".join(map(roster.standing, islice(roster.members, PHONES_RECORDED))),
         }
-        return ClosedRound(state.rounds, self.reports.score.accuracy, counts)
+        return ClosedRound(state.rounds, self.reports.score.accuracy, counts, round.now, round.settled())
 
     def _step(self) -> None:
         state, reports, strategy = self._state, self.reports, self._plan.strategy

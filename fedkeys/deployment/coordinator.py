@@ -124,7 +124,7 @@ class _Host:
                 self._link.publish(effect.topic, payload)
                 self._sent_since_flush += len(payload)
             else:
-                self._recorder.add(effect.record(self._recorder.wall_seconds))
+                self._recorder.add(effect, effect.record(self._recorder.wall_seconds))
                 self._recorder.save()
                 self._status.post(self._link)
 

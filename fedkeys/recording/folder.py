@@ -1,7 +1,5 @@
 """The files of a run's folder, and their one writer."""
 
-import csv
-import io
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -21,9 +19,12 @@ from fedkeys.errors import InputError, RunError
 from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
-from fedkeys.recording.paths import CHECKPOINTS, CONFIG, METRICS, PHONES, RUNS, SUMMARY
+from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
+from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, GIVEN, METRICS, PHONES, RUNS, SUMMARY
+from fedkeys.recording.tables import csv_lines, csv_table
 
 _NOISE_KEY = "noise.key"
+_OF_A_RUN = (CONFIG, GIVEN, METRICS, ASSIGNMENTS, SUMMARY, WEIGHTS, KEYBOARD)
 
 
 class RunFolder:
@@ -39,7 +40,7 @@ class RunFolder:
         existed = path is not None and path.exists()
         folder = cls(_make_folder(path))
         with locked(folder.path):
-            taken = [name for name in (CONFIG, METRICS, SUMMARY, WEIGHTS, KEYBOARD) if (folder.path / name).exists()]
+            taken = [name for name in _OF_A_RUN if (folder.path / name).exists()]
             if taken or (folder.path / CHECKPOINTS).exists():
                 raise InputError(f"{path} already holds a run. Choose another --out, or continue it with --resume.")
             try:
@@ -61,6 +62,11 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         self._replace(CONFIG, config_toml(config))
 
+    def keep_given(self) -> None:
+        """Keep a copy of the settings as they were given, before the resolved ones take their place."""
+        if not (self.path / GIVEN).exists():
+            self._replace(GIVEN, read_text(self.path / CONFIG).encode())
+
     def write_model(self, weights: Weights, keyboard: bytes) -> None:
         self._replace(WEIGHTS, weights_file(weights))
         self._replace(KEYBOARD, keyboard)
@@ -69,11 +75,7 @@ class RunFolder:
         self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
     def write_phones(self, rows: list[dict[str, Any]]) -> None:
-        table = io.StringIO()
-        writer = csv.DictWriter(table, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(row | {"phone": as_text_cell(row["phone"])} for row in rows)
-        self._replace(PHONES, table.getvalue().encode())
+        self._replace(PHONES, csv_table(rows, rows[0]))
 
     def noise_key(self, *, new: bool) -> bytes:
         """Read the key to a private run's noise, after making it if `new`."""
@@ -87,20 +89,17 @@ class RunFolder:
         (self.path / _NOISE_KEY).unlink(missing_ok=True)
 
     def append_record(self, record: RoundRecord) -> None:
-        with self._writing(METRICS), (self.path / METRICS).open("ab", buffering=0) as file:
-            line, size = msgspec.json.encode(record) + b"\n", file.tell()
-            try:
-                while line:
-                    line = line[file.write(line) :]
-            except OSError:
-                file.truncate(size)
-                raise
+        self._append(METRICS, msgspec.json.encode(record) + b"\n")
+
+    def append_assignments(self, rows: list[list[object]]) -> None:
+        self._append(ASSIGNMENTS, csv_lines(rows), HEADER)
 
     def write_checkpoint(self, checkpoint: Checkpoint, *, owner_only: bool = False, kept: int = 2) -> None:
-        # The metrics reach the disk first, so a checkpoint never knows of a round that they lack.
-        with self._writing(METRICS), (self.path / METRICS).open("ab") as file:
-            os.fsync(file.fileno())
-            (self.path / CHECKPOINTS).mkdir(exist_ok=True)
+        # These reach the disk first, so a checkpoint never knows of a round that they lack.
+        for name in (METRICS, ASSIGNMENTS):
+            with self._writing(name), (self.path / name).open("ab") as file:
+                os.fsync(file.fileno())
+                (self.path / CHECKPOINTS).mkdir(exist_ok=True)
         self._replace(
             f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}",
             encode_checkpoint(checkpoint),
@@ -144,10 +143,25 @@ class RunFolder:
             raise InputError(f"{path} has {len(records)} rounds, but the checkpoint has {rounds}.")
         return records
 
-    def rewind(self, rounds: int) -> None:
-        """Forget the rounds after a checkpoint, which are about to be run again."""
+    def rewind(self, rounds: int) -> OutcomeCounts:
+        """Forget the rounds after a checkpoint, which are about to be run again, and count the others' outcomes."""
+        with self._writing(ASSIGNMENTS):
+            outcomes = rewind_assignments(self.path / ASSIGNMENTS, rounds)
         if lines := self._metrics_lines():
             os.truncate(self.path / METRICS, sum(map(len, lines[:rounds])))
+        return outcomes
+
+    def _append(self, name: str, lines: bytes, header: bytes = b"") -> None:
+        """Add all the lines to a file, or none."""
+        with self._writing(name), (self.path / name).open("ab", buffering=0) as file:
+            size = file.tell()
+            lines = lines if size else header + lines
+            try:
+                while lines:
+                    lines = lines[file.write(lines) :]
+            except OSError:
+                file.truncate(size)
+                raise
 
     def _metrics_lines(self) -> list[bytes]:
         path = self.path / METRICS
@@ -172,7 +186,7 @@ class RunFolder:
 
     def _clear_away(self, keep_folder: bool) -> None:
         with suppress(OSError):
-            for name in (CONFIG, _NOISE_KEY, LOCK):  # Windows won't delete a lock that is held
+            for name in (CONFIG, GIVEN, _NOISE_KEY, LOCK):  # Windows won't delete a lock that is held
                 (self.path / name).unlink(missing_ok=True)
             if not keep_folder:
                 self.path.rmdir()
@@ -180,11 +194,6 @@ class RunFolder:
 
 def _is_whole(line: bytes) -> bool:
     return line.endswith((b"\n", b"\r")) or line.count(b"{") == line.count(b"}")
-
-
-def as_text_cell(name: str) -> str:
-    """Quote a phone's name such as -A1, which a spreadsheet would take for a formula."""
-    return f"'{name}" if name.startswith("-") else name
 
 
 def _make_folder(path: Path | None) -> Path:

@@ -7,9 +7,11 @@ from fedkeys.models.files import KEYBOARD
 
 RUNS = Path("runs")
 CONFIG = "config.toml"
+GIVEN = "given.toml"
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 PHONES = "phones.csv"
+ASSIGNMENTS = "assignments.csv"
 CHECKPOINTS = "checkpoints"
 
 

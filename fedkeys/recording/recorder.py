@@ -8,9 +8,11 @@ from msgspec.structs import replace
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
+from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.coordinator.state import Best, Checkpoint
 from fedkeys.errors import Diverged, RunError
 from fedkeys.models.weights import Weights
+from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.divergence import divergence_warning
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.observer import Observer
@@ -24,13 +26,15 @@ class Recorder:
         self, folder: RunFolder, settings: Settings, coordinator: Coordinator, observer: Observer, best: Best | None
     ) -> None:
         self.folder, self.settings, self.coordinator, self.observer = folder, settings, coordinator, observer
-        self.best, self._warned = best, False
+        self.best, self._warned, self.outcomes = best, False, OutcomeCounts()
         self.records = [replace(record, fleet="") for record in folder.read_records(coordinator.state.rounds)]
         self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
 
     def begin(self) -> None:
         """Store the settings, and drop the rounds that will be run again. Call it once the broker has agreed."""
-        self.folder.rewind(len(self.records))
+        self.outcomes = self.folder.rewind(len(self.records))
+        if not self.records:
+            self.folder.keep_given()
         self.folder.write_config(self.settings.stored)
 
     @property
@@ -51,9 +55,14 @@ class Recorder:
         scores = [score for score in recent if score is not None]
         return fmean(scores) if scores else None
 
-    def add(self, record: RoundRecord) -> None:
-        """Append a round to the metrics, and tell the observer."""
+    def add(self, closed: ClosedRound, record: RoundRecord) -> None:
+        """Append a round to the metrics and the assignments, and tell the observer."""
         self.folder.append_record(record)
+        seconds = record.simulated_seconds if self.settings.run.simulated else record.wall_seconds
+        rows = list(assignment_rows(closed, seconds, noised=bool(self.settings.plan.noise)))
+        self.folder.append_assignments(rows)
+        for row in rows:
+            self.outcomes.add(*row[1:4])
         self.records.append(replace(record, fleet=""))  # only the file needs that
         bits, best = record.bits_per_char, self.best
         if self.settings.run.keep == "best" and bits is not None and (best is None or bits < best.bits_per_char):

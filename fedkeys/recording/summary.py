@@ -1,7 +1,7 @@
 """Sum a run up, in `summary.json` and `phones.csv`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import weights_sha256
 from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
@@ -31,12 +32,23 @@ class Summary(dict[str, Any]):
 
 
 def summarise(
-    recorder: Recorder, stopped: str, names: Sequence[str] = (), scores: Sequence[Score] = (), fp32: Score | None = None
+    recorder: Recorder,
+    stopped: str,
+    names: Sequence[str] = (),
+    scores: Sequence[Score] = (),
+    fp32: Score | None = None,
+    hardware: Callable[[int], Hardware] | None = None,
 ) -> Summary:
     """Write the summary of a run that `stopped`: rounds, target or interrupted. Only a simulation has the rest."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
     last, total = records[-1], sum(scores, Score())
     phones = phone_rows(state.roster, names or sorted(state.roster.members), scores)
+    # A run that began in an earlier release has no assignments for its first rounds.
+    counted = recorder.outcomes.rows == sum(record.invited for record in records)
+    for number, row in enumerate(phones):
+        outcomes = recorder.outcomes.of(row["phone"])
+        row.update(outcomes if counted else dict.fromkeys(outcomes))
+        row.update(hardware(number)._asdict() if hardware else dict.fromkeys(Hardware._fields))
     summary = Summary(
         format=FOLDER_FORMAT,
         algorithm=settings.run.algorithm,

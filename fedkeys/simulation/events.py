@@ -74,6 +74,8 @@ class World(msgspec.Struct):
     training_seconds: float = 0.0
     probe_error: float = 0.0
     """How far the quick estimate of accuracy was below the last full score."""
+    had_model: dict[str, tuple[int, float]] = {}
+    """By phone: for which assignment it got the model, and when. No message tells the coordinator this."""
 
     @property
     def next_event_at(self) -> float:

@@ -99,6 +99,9 @@ class Simulation:
             for effect in effects:
                 if isinstance(effect, ClosedRound):
                     self._prefetcher.keep_only(coordinator.carried_over)
+                    for name, ended in effect.assignments.items():
+                        number, time = world.had_model.pop(name, (None, None))
+                        ended.history.had_model_at = time if number == ended.invite.assignment else None
                     return effect
 
     def totals(self) -> SimulatedTotals:
@@ -202,6 +205,7 @@ class Simulation:
         world, name, connection = self.world, phone.machine.name, phone.machine.connection
         seconds = self._fleet.training_seconds(phone_number(name), work.invite)
         phone.model_data, phone.training_since = work.model_data, world.now
+        world.had_model[name] = (work.invite.assignment, world.now)
         if dropout := self._fleet.dropout(phone_number(name), work.invite):
             leaves = world.now + dropout.share_done * seconds
             world.schedule(leaves, name, GoesOffline(name, connection, leaves + dropout.seconds_away))

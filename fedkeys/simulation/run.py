@@ -80,6 +80,7 @@ class _Run:
         self._stop_when, self._told_to_stop = stop_when, False
         self._transport, self._scorer = transport, Scorer(pool, fleet.texts)
         self._simulation = Simulation(self._coordinator, fleet, transport, pool)
+        self._hardware = fleet.hardware
         self._names = [phone_name(number) for number in range(settings.fleet.devices)]
         self._status = StatusPublisher(recorder, lambda: self._simulation.world.now, self._names)
 
@@ -109,7 +110,7 @@ class _Run:
             raise
         scores, whole = await self._scorer.each_text(recorder.model), stopped != "interrupted"
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None
-        summary = summarise(recorder, stopped, self._names, scores, fp32)
+        summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware)
         status.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
         self._transport.said_goodbye = await link.flushed(2)
         return summary
@@ -138,7 +139,7 @@ class _Run:
                 score = await self._score(closed)
                 record = closed.record(recorder.wall_seconds, score, totals)
         finally:
-            recorder.add(record or closed.record(recorder.wall_seconds, None, totals))
+            recorder.add(closed, record or closed.record(recorder.wall_seconds, None, totals))
 
     def _done(self) -> bool:
         return self._coordinator.finished or self._target_reached()
