@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fedkeys.algorithms.interface import Candidate as Candidate
     from fedkeys.algorithms.interface import Contribution as Contribution
+    from fedkeys.api import load_texts as load_texts
     from fedkeys.api import simulate as simulate
+    from fedkeys.api import sweep as sweep
     from fedkeys.broker.protocol.progress import RoundRecord as RoundRecord
     from fedkeys.broker.protocol.work import LocalWork as LocalWork
     from fedkeys.config import Config as Config
+    from fedkeys.config.parts import Messages as Messages
     from fedkeys.device_sim.fleet.hardware import Hardware as Hardware
     from fedkeys.device_sim.keyboard import Keyboard as Keyboard
     from fedkeys.errors import InputError as InputError
     from fedkeys.errors import RunError as RunError
     from fedkeys.models.symbols import SYMBOLS as SYMBOLS
+    from fedkeys.recording.measures import Snapshot as Snapshot
     from fedkeys.recording.summary import Summary as Summary
 
     __version__: str
@@ -31,10 +35,14 @@ _HOMES = {
     "InputError": "errors",
     "Keyboard": "device_sim.keyboard",
     "LocalWork": "broker.protocol.work",
+    "Messages": "config.parts",
     "RoundRecord": "broker.protocol.progress",
     "RunError": "errors",
+    "Snapshot": "recording.measures",
     "Summary": "recording.summary",
+    "load_texts": "api",
     "simulate": "api",
+    "sweep": "api",
 }
 __all__ = list(_HOMES)
 

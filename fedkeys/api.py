@@ -1,25 +1,39 @@
-"""`fedkeys.simulate`: a federation from a script or a notebook, with any of its parts replaced."""
+"""The functions for scripts and notebooks: one federation with any of its parts replaced, a sweep, and the texts."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 from fedkeys.algorithms.interface import Selection, ServerStep, Weighting
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.checks import refuse_unused
-from fedkeys.config.parts import NextSession, Parts, Texts, VaryWork, checked_part
+from fedkeys.config.options import naming_keywords, with_keywords
+from fedkeys.config.parts import Messages, NextSession, Parts, Texts, VaryWork, checked_part
+from fedkeys.config.resolve import texts_for
+from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.errors import InputError
-from fedkeys.recording.observer import Observer
+from fedkeys.recording.measures import Measure
+from fedkeys.recording.observer import Callbacks
 from fedkeys.recording.summary import Summary
 from fedkeys.setup.tasks import run_to_end
 from fedkeys.simulation.run import run_federation
+from fedkeys.sweeps.grid import variations
+from fedkeys.sweeps.lanes import PlannedRun
+from fedkeys.sweeps.sweep import run_sweep
+from fedkeys.view.formats import printable
+from fedkeys.view.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     from torch import nn
 
 
+@naming_keywords()
 def simulate(
     config: Config | None = None,
     *,
@@ -34,6 +48,8 @@ def simulate(
     hardware: Callable[[int], Hardware] | None = None,
     on_round: Callable[[RoundRecord], object] | None = None,
     stop_when: Callable[[RoundRecord], bool] | None = None,
+    measure: Measure | None = None,
+    progress: bool = False,
 ) -> Summary:
     """Run a federation, write its folder, and return its summary.
 
@@ -47,24 +63,83 @@ def simulate(
     availability(phone, after) gives the (start, end) of the first session that ends after that second, or None.
     hardware(phone) gives its Hardware.
     on_round(record) is told of every round, and stop_when(record) may end the run there.
+    measure(model) gets each round's Snapshot, and gives a dictionary of numbers for its record, or None.
+    progress shows a bar.
     """
-    if not isinstance(config, Config | None):
-        raise InputError(f"simulate takes a fedkeys.Config, not a {type(config).__name__}.")
-
-    class Watcher(Observer):
-        def round_closed(self, record: RoundRecord) -> None:
-            if on_round:
-                on_round(record)
-
     phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network}
     server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
-    given = {**server, "local_work": local_work, **phones}
-    parts, config = Parts(**{name: checked_part(name, part) for name, part in given.items()}), config or Config()
-    refuse_unused(config, parts.names)
-    try:
-        summary = run_to_end(run_federation(config, Watcher(), parts, stop_when=stop_when))
-    except BrokerError as error:
-        raise InputError(str(error)) from error
+    watching = {"on_round": on_round, "stop_when": stop_when, "measure": measure}
+    run = _planned("simulate", config, {**server, "local_work": local_work, **phones, **watching})
+    with _bar("Rounds", progress) as show:
+        try:
+            observer = replace(run.callbacks, on_progress=show)
+            summary = run_to_end(run_federation(run.config, observer, run.parts, stop_when=run.stop_when))
+        except BrokerError as error:
+            raise InputError(str(error)) from error
     if summary["stopped"] == "interrupted":
         raise KeyboardInterrupt
     return summary
+
+
+@naming_keywords()
+def sweep(
+    config: Config | None = None,
+    *,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int = 1,
+    progress: bool = False,
+    **parts: Any,
+) -> list[dict[str, Any]]:
+    """Run every combination of the values in `vary` with so many seeds, and return a row for each run.
+
+    The runs and sweep.csv go into `config.out`. Called again, it does only what is missing.
+    Any other keyword is one of simulate's, and holds for every run.
+    """
+    if not isinstance(vary, Mapping | None):
+        raise InputError(f"vary takes a dictionary such as {{'cohort': [5, 10]}}, not a {type(vary).__name__}.")
+    common = _planned("sweep", config, parts)
+    wanted = variations(common.config, vary or {}, seeds)
+
+    def note(text: str) -> None:
+        if progress:
+            print(f"{printable(with_keywords(text)):<72}", file=sys.stderr)  # wide enough to cover a notebook's bar
+
+    with _bar(f"{len(wanted)} runs", progress) as show:
+        result = run_to_end(run_sweep(common, wanted, show, note))
+    if result.errors:
+        first = with_keywords(result.errors[0].with_flags)
+        warnings.warn(f"{len(result.errors)} of the {len(wanted)} runs failed. The first: {first}", stacklevel=3)
+    return [row | {"error": row["error"] and with_keywords(row["error"])} for row in result.rows]
+
+
+@naming_keywords()
+def load_texts(config: Config | None = None) -> dict[str, Messages]:
+    """Read the messages that each phone has in a run with these settings, by the phone's name."""
+    config = _checked_config("load_texts", config)
+    texts = [
+        Messages([each.decode() for each in text.training], [each.decode() for each in text.held_out])
+        for text in texts_for(config)
+    ]
+    return {phone_name(number): texts[number % len(texts)] for number in range(config.devices or len(texts))}
+
+
+def _planned(function: str, config: Config | None, keywords: Mapping[str, Any]) -> PlannedRun:
+    """Check a script's parts, and sort them into what replaces and what only watches."""
+    config, watching = _checked_config(function, config), ("on_round", "stop_when", "measure")
+    if unknown := sorted(keywords.keys() - {each.name for each in fields(Parts)} - set(watching)):
+        raise InputError(f"{function} has no keyword {unknown[0]}. Settings go in the Config.")
+    given = {name: checked_part(name, part) for name, part in keywords.items()}
+    on_round, stop_when, measure = (given.pop(name, None) for name in watching)
+    parts = Parts(**given)
+    refuse_unused(config, parts.names)
+    return PlannedRun(config, parts, Callbacks(on_round=on_round, measure=measure), stop_when)
+
+
+def _checked_config(function: str, config: object) -> Config:
+    if not isinstance(config, Config | None):
+        raise InputError(f"{function} takes a fedkeys.Config, not a {type(config).__name__}.")
+    return config or Config()
+
+
+def _bar(label: str, wanted: bool) -> AbstractContextManager[Callable[[float], None]]:
+    return progress_bar(label) if wanted else nullcontext(lambda _: None)

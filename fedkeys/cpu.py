@@ -5,9 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def usable_cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_workers() -> int:
-    """Count the cores that this process may use, up to 8."""
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 8)
+    """Give one worker a core, up to 8."""
+    return min(usable_cores(), 8)
 
 
 def cpu_has_bf16() -> bool:

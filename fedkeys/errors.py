@@ -1,11 +1,28 @@
 """Failures that deserve one plain message instead of a traceback."""
 
+from collections.abc import Callable
 
-class InputError(ValueError):
+
+class Explained(Exception):
+    """A failure whose message names settings by their flags, or in Python by their keywords."""
+
+    _with_flags: str | None = None
+
+    @property
+    def with_flags(self) -> str:
+        """The message for the command line."""
+        return self._with_flags or str(self)
+
+    def reword(self, for_python: Callable[[str], str]) -> None:
+        self._with_flags = self.with_flags
+        self.args = (for_python(self._with_flags),)
+
+
+class InputError(Explained, ValueError):
     """Something the user gave is wrong. Commands exit with 2."""
 
 
-class RunError(RuntimeError):
+class RunError(Explained, RuntimeError):
     """The input was fine, but the work could not go on. Commands exit with 1."""
 
 

@@ -1,7 +1,7 @@
 """How a run is going, as `metrics.jsonl` stores it and as watchers receive it."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -54,6 +54,13 @@ class RoundRecord(msgspec.Struct, kw_only=True):
     epsilon: float | None = None
     fleet: Standings = ""
     """A `Standing` at the round's close for each of the first phones heard of, in that order."""
+    measures: dict[str, float | None] = {}
+    """What a script's `measure` gave. None stands for a number that isn't finite."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the fields as one row for a table, with a column for each measure."""
+        row: dict[str, Any] = msgspec.to_builtins(self)
+        return {name: value for name, value in row.items() if name != "measures"} | self.measures
 
     def describe(self) -> str:
         losses = f"{self.dropped} dropped, {self.late} late"

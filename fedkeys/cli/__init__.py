@@ -44,10 +44,12 @@ def main() -> None:
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False)
         sys.stdout.flush()
-    except (InputError, BrokerError) as error:
+    except InputError as error:
+        _fail(error.with_flags, 2)
+    except BrokerError as error:
         _fail(str(error), 2)
     except RunError as error:
-        _fail(str(error), 1)
+        _fail(error.with_flags, 1)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants

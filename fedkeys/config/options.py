@@ -3,13 +3,16 @@
 Their defaults are in `defaults.py`.
 """
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fedkeys.config import kinds
 from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all
-from fedkeys.errors import InputError
+from fedkeys.errors import Explained, InputError
 
 
 class Setting(NamedTuple):
@@ -24,6 +27,36 @@ def _setting(group: str, kind: Kind, help: str) -> Any:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+# A command in backticks and a quoted value stay as they are, and so does a path with dashes in it.
+_QUOTED = r"`[^`]*`|(?<!\w)'[^']*'|" + r'"[^"]*"'
+_FLAG_AND_WORD = r"(?<![^\s(])--(?P<flag>[a-z]+(?:-[a-z]+)*)(?![\w/-])(?P<rest> (?P<word>\w+)(?![\w:/-]|\.\d))?"
+
+
+def with_keywords(message: str) -> str:
+    """Respell a message's flags as Python's keywords: `--close all` becomes `close="all"`."""
+
+    def keyword(found: re.Match[str]) -> str:
+        name, rest, word = (found["flag"] or "").replace("-", "_"), found["rest"] or "", found["word"] or ""
+        if name not in SETTINGS:
+            return name + rest if name in ("vary", "seeds") else found[0]
+        kind = SETTINGS[name].kind
+        if word.isdigit() or word in kind.words or (name == "broker" and word in ("embedded", "mosquitto", "memory")):
+            return f"{name}={word}" if word.isdigit() else f'{name}="{word}"'
+        return name + ("" if kind.metavar else "=True") + rest
+
+    return re.sub(f"{_QUOTED}|{_FLAG_AND_WORD}", keyword, message)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    """Make the errors raised inside name keywords. The command line still shows their flags."""
+    try:
+        yield
+    except Explained as error:
+        error.reword(with_keywords)
+        raise
 
 
 NAME = text("NAME", r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, dashes and underscores")
@@ -151,6 +184,7 @@ class Config:
     cert_file: Path | str | None = _setting("Login", path("FILE"), "A client certificate.")
     key_file: Path | str | None = _setting("Login", path("FILE"), "Its private key.")
 
+    @naming_keywords()
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             object.__setattr__(self, name, checked(name, SETTINGS[name].kind, value))

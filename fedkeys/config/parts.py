@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,7 +23,15 @@ from fedkeys.models.weights import Weights, size_of
 # Reports are summed in fixed point, where a lighter one would be mostly rounding.
 _LIGHTEST = 0.01
 
-Texts = Iterable[Iterable[str]] | Mapping[Any, Iterable[str]]
+
+class Messages(NamedTuple):
+    """One phone's text, oldest first."""
+
+    training: list[str]
+    held_out: list[str]
+
+
+Texts = Iterable[Iterable[str] | Messages] | Mapping[Any, Iterable[str] | Messages]
 VaryWork = Callable[[int, LocalWork], LocalWork]
 NextSession = Callable[[int, float], tuple[float, float] | None]
 
@@ -121,6 +129,11 @@ def _checked_network(network: Any) -> ModelSpec:
 def _checked_texts(texts: Texts) -> list[PhoneText]:
     phones = []
     for number, text in enumerate(texts.values() if isinstance(texts, Mapping) else texts):
+        if isinstance(text, Messages):
+            if not all(isinstance(part, list | tuple) and all(isinstance(m, str) for m in part) for part in text):
+                raise InputError(f"Messages holds two lists of strings, and phone {number}'s doesn't.")
+            phones.append(PhoneText(list(map(to_bytes, text.training)), list(map(to_bytes, text.held_out))))
+            continue
         messages = [] if isinstance(text, str) else list(text)
         if len(messages) < 2 or not all(isinstance(message, str) for message in messages):
             raise InputError(

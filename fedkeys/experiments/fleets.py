@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 
-from fedkeys.device_sim.data.corpora import load_corpus
-from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
+from fedkeys.device_sim.data.corpora import BUILT_IN, load_corpus
+from fedkeys.device_sim.data.text import PhoneText, Population, dealt_evenly, phone_texts
 from fedkeys.device_sim.fleet.availability import DAY, HOUR, Session
+from fedkeys.errors import InputError
 from fedkeys.experiments.study import Trial
 from fedkeys.models.seeds import generator
 
@@ -32,13 +33,36 @@ def _first(messages: list[bytes], chars: int) -> list[bytes]:
     return [message[: chars - start - 1] for message, start in zip(messages, starts, strict=False) if start < chars]
 
 
-def people(count: int, trial: Trial, corpus: str = "chat", split: str = "person") -> list[PhoneText]:
-    return phone_texts(_owners(corpus, trial.tuning), count, split, trial.seed)
+def people(count: int, trial: Trial, corpus: str | None = None, split: str | None = None) -> list[PhoneText]:
+    """Give so many phones the text of as many people, from the trial's corpus and split unless others are named."""
+    owners = _owners(corpus or trial.corpus, trial.tuning)
+    if len(owners.owners) < count and (corpus or trial.corpus) not in BUILT_IN:
+        raise InputError(
+            f"This experiment needs {count} people with {TRAINING_CHARS:,} characters to train on, "
+            f"and the corpus has {len(owners.owners)}."
+        )
+    return phone_texts(owners, count, split or trial.split, trial.seed)
+
+
+def shuffled_words(texts: list[PhoneText], seed: int) -> list[PhoneText]:
+    """Deal everyone's training words out evenly, in messages of the usual length. Held-out messages stay whole."""
+    messages = [message for text in texts for message in text.training]
+    words = [word for message in messages for word in message.split()]
+    length, hands = max(1, round(len(words) / len(messages))), dealt_evenly(words, len(texts), seed, "deal words")
+    return [
+        PhoneText([b" ".join(hand[start : start + length]) for start in range(0, len(hand), length)], text.held_out)
+        for hand, text in zip(hands, texts, strict=True)
+    ]
+
+
+def first_chars(text: PhoneText, chars: int) -> PhoneText:
+    """Cut a phone's training text down to so many characters."""
+    return PhoneText(_first(text.training, chars), text.held_out)
 
 
 def two_kinds(count: int, trial: Trial) -> list[PhoneText]:
     """Give the first half of the phones chat, and the second half Shakespeare."""
-    return people(count // 2, trial) + people(count // 2, trial, "shakespeare")
+    return people(count // 2, trial, "chat") + people(count // 2, trial, "shakespeare")
 
 
 def pooled(texts: list[PhoneText], judged_on: list[PhoneText]) -> list[PhoneText]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from fedkeys.experiments.study import Results, Run
 
@@ -20,7 +21,7 @@ _HATCHES = ("", "///", "...", "xxx")
 def new_figure(question: str, setting: str) -> Figure:
     figure = Figure((11, 4.6), layout="constrained")
     figure.suptitle(question, fontweight="bold", fontsize=13)
-    figure.supxlabel(setting, fontsize=9, color="#444444")
+    figure.supxlabel(setting, fontsize=9, color="#444444", parse_math=False)
     return figure
 
 
@@ -46,11 +47,16 @@ def style(index: int, points: int) -> dict[str, Any]:
     }
 
 
+def aligned(seeds: Sequence[Points]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Read each seed's curve at the points of the shortest one. Give those points, and a row of values a seed."""
+    across = np.array(min((x for x, _ in seeds), key=lambda x: x[-1] if len(x) else 0), float)
+    return across, np.array([np.interp(across, x, np.array(y, float)) if len(across) else [] for x, y in seeds])
+
+
 def lines(axes: Axes, series: Mapping[str, Sequence[Points]], *, legend: bool = True) -> None:
     """Draw each series as the mean of its seeds in a band of their range, as far as all of them go."""
     for index, (label, seeds) in enumerate(series.items()):
-        across = np.array(min((x for x, _ in seeds), key=lambda x: x[-1] if len(x) else 0))
-        values = np.array([np.interp(across, x, np.array(y, float)) if len(across) else [] for x, y in seeds])
+        across, values = aligned(seeds)
         axes.plot(across, values.mean(axis=0), label=label, **style(index, len(across)))
         axes.fill_between(
             across, values.min(axis=0), values.max(axis=0), color=style(index, 0)["color"], alpha=0.15, lw=0

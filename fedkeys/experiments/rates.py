@@ -8,10 +8,11 @@ from typing import Annotated
 import msgspec
 
 from fedkeys.errors import InputError, RunError
-from fedkeys.experiments.arms import ArmRunner, rate_setting
+from fedkeys.experiments.arms import rate_setting, run_arm
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
 from fedkeys.files import read_text, replacing
+from fedkeys.sweeps.runner import Runner
 
 RATES = "rates.json"
 _FIRST_GUESS = {"client_lr": 8.0, "server_lr": 0.05}
@@ -48,12 +49,13 @@ def _read(path: Path) -> _Rates:
     return rates
 
 
-async def search_rate(runner: ArmRunner, arm: Arm, target: float | None) -> float:
+async def search_rate(runner: Runner, arm: Arm, trial: Trial, target: float | None, folder: Path) -> float:
     """Climb in factors of two, until a rate is better than both of its neighbours."""
     tried: dict[float, tuple[float, float]] = {}
     best = float(arm.settings.get(rate_setting(arm), _FIRST_GUESS[rate_setting(arm)]))
     while len(tried) < _MOST_TRIES and (untried := [r for r in (best, best / 2, best * 2) if r not in tried]):
-        tried[untried[0]] = _badness(await runner.run(arm, Trial(0, tuning=True), untried[0], "search"), target)
+        run = await run_arm(runner, arm, trial._replace(tuning=True), untried[0], folder)
+        tried[untried[0]] = _badness(run, target)
         best = min(tried, key=lambda rate: (tried[rate], rate))
     return best
 

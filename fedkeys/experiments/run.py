@@ -1,24 +1,26 @@
 """One experiment, from its name to its table, its plot and its finding."""
 
-import asyncio
 import csv
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fedkeys.errors import RunError
-from fedkeys.experiments.arms import NETWORK, ArmRunner
+from fedkeys.experiments.arms import NETWORK, rate_setting, run_arm
+from fedkeys.experiments.changes import changed_study, changed_trial
 from fedkeys.experiments.plots import new_figure
 from fedkeys.experiments.rates import search_rate, store_rates, stored_rates
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import QUICK, Results, Size, Study, Table, Trial, mean
 from fedkeys.files import locked
+from fedkeys.sweeps.grid import folder_name, label
+from fedkeys.sweeps.runner import Runner, all_of
 
-T = TypeVar("T")
 ProgressBar = Callable[[str], AbstractContextManager[Callable[[float], None]]]
 _TRIES_EXPECTED = 3.5
+_NOT_TUNED = "The learning rates were chosen for the usual settings; --search chooses them for these."
 
 
 class Finding(NamedTuple):
@@ -27,56 +29,65 @@ class Finding(NamedTuple):
     files: list[Path]
 
 
-async def run_experiment(name: str, size: Size, folder: Path, cores: int, bar: ProgressBar, *, search: bool) -> Finding:
-    study: Study = import_module(f"fedkeys.experiments.studies.{name}").STUDY
-    for arm in study.arms(size):
-        arm.phones(Trial(0, tuning=False))  # a missing corpus is named before any work is done
+async def run_experiment(
+    name: str, size: Size, folder: Path, cores: int, bar: ProgressBar, *, search: bool, changes: Mapping[str, Any] = {}
+) -> Finding:
+    """Run what is missing of an experiment, and write it up. With `changes`, all goes into a folder named for them."""
+    usual: Study = import_module(f"fedkeys.experiments.studies.{name}").STUDY
+    study, trial = changed_study(usual, changes), changed_trial(changes)
+    arms = study.arms(size)
+    for arm in arms:
+        arm.phones(trial)  # a missing corpus is named before any work is done
+    folder = folder / folder_name(changes) if changes else folder
     with locked(folder):
         rates = stored_rates(name, folder)
-        if search or any((arm.rate_of or arm.name) not in rates for arm in study.arms(size)):
-            rates = await _search(study, folder / name, cores, bar)
-        store_rates(name, folder, rates)
-        results = await _run_arms(study, size, rates, folder / name, cores, bar)
-        return _write_up(name, study, size, results, folder)
+        # A rate for the phones is no rate for the server.
+        search |= list(map(rate_setting, arms)) != list(map(rate_setting, usual.arms(size)))
+        search |= any((arm.rate_of or arm.name) not in rates for arm in arms if not arm.rate)
+        if search:
+            rates |= await _search(study, trial, folder / name, cores, bar)
+        if to_tune := any(not arm.rate for arm in arms):
+            store_rates(name, folder, rates)
+        results = await _run_arms(study, size, trial, rates, folder / name, cores, bar)
+        finding = _write_up(name, study, size, results, folder, changes)
+    if changes and to_tune and not (folder / name / "search").exists():
+        return finding._replace(conclusion=f"{finding.conclusion} {_NOT_TUNED}")
+    return finding
 
 
-async def _search(study: Study, folder: Path, cores: int, bar: ProgressBar) -> dict[str, float]:
-    arms = [arm for arm in study.arms(QUICK) if not arm.rate_of]
+async def _search(study: Study, trial: Trial, folder: Path, cores: int, bar: ProgressBar) -> dict[str, float]:
+    arms = [arm for arm in study.arms(QUICK) if not (arm.rate_of or arm.rate)]
     with bar("Searching for rates") as show:
-        async with ArmRunner(folder, cores, lambda runs: show(min(runs / len(arms) / _TRIES_EXPECTED, 0.99))) as runner:
-            rates = await _all(search_rate(runner, arm, study.target) for arm in arms)
+        runner = Runner.in_this_process(cores, lambda runs: show(min(runs / len(arms) / _TRIES_EXPECTED, 0.99)))
+        async with runner:
+            rates = await all_of(search_rate(runner, arm, trial, study.target, folder / "search") for arm in arms)
     return {arm.name: rate for arm, rate in zip(arms, rates, strict=True)}
 
 
 async def _run_arms(
-    study: Study, size: Size, rates: dict[str, float], folder: Path, cores: int, bar: ProgressBar
+    study: Study, size: Size, trial: Trial, rates: dict[str, float], folder: Path, cores: int, bar: ProgressBar
 ) -> Results:
     arms = study.arms(size)
-    wanted = [(arm, Trial(seed, tuning=False)) for seed in size.seeds for arm in arms]
+    wanted = [(arm, trial._replace(seed=seed)) for seed in size.seeds for arm in arms]
     with bar(f"{len(wanted)} runs") as show:
-        async with ArmRunner(folder, cores, lambda runs: show(runs / len(wanted))) as runner:
-            runs = await _all(
-                runner.run(arm, trial, rates[arm.rate_of or arm.name], size.name) for arm, trial in wanted
+        async with Runner.in_this_process(cores, lambda runs: show(runs / len(wanted))) as runner:
+            runs = await all_of(
+                run_arm(runner, arm, each, arm.rate or rates[arm.rate_of or arm.name], folder / size.name)
+                for arm, each in wanted
             )
     return {arm.name: runs[index :: len(arms)] for index, arm in enumerate(arms)}
 
 
-async def _all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [task.result() for task in tasks]
-
-
-def _write_up(name: str, study: Study, size: Size, results: Results, folder: Path) -> Finding:
+def _write_up(
+    name: str, study: Study, size: Size, results: Results, folder: Path, changes: Mapping[str, Any] = {}
+) -> Finding:
     table = study.table(results)
     rows = [
         {"arm": arm, "seed": seed, **row} for arm in table for seed, row in zip(size.seeds, table[arm], strict=True)
     ]
     seeds = "one seed" if len(size.seeds) == 1 else f"mean and range of {len(size.seeds)} seeds"
-    figure = new_figure(QUESTIONS[name], f"{study.setting}; {NETWORK}; {seeds}")
+    changed = f"\nChanged from that: {label(changes)}" if changes else ""
+    figure = new_figure(QUESTIONS[name], f"{study.setting}; {NETWORK}; {seeds}{changed}")
     study.draw(figure, results, table)
     files = [folder / f"{name}.csv", folder / f"{name}.png"]
     try:

@@ -16,6 +16,9 @@ class Trial(NamedTuple):
     seed: int
     tuning: bool
     """A search for rates sees only a slice of the training text."""
+    corpus: str = "chat"
+    split: str = "person"
+    """These two hold wherever an arm names none of its own."""
 
 
 class Size(NamedTuple):
@@ -40,6 +43,8 @@ class Arm:
     seed_offset: int = 0
     rate_of: str | None = None
     """The arm whose learning rate it takes, where another rate would spoil the comparison."""
+    rate: float | None = None
+    """A learning rate that is part of the experiment's design, so that none is searched for."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import msgspec
 
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml
+from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml, read_config
 from fedkeys.coordinator.privacy.noise import new_key
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError
@@ -20,7 +20,7 @@ from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
 from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
-from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, GIVEN, METRICS, PHONES, RUNS, SUMMARY
+from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, RUNS, SUMMARY
 from fedkeys.recording.tables import csv_lines, csv_table
 
 _NOISE_KEY = "noise.key"
@@ -66,6 +66,28 @@ class RunFolder:
         """Keep a copy of the settings as they were given, before the resolved ones take their place."""
         if not (self.path / GIVEN).exists():
             self._replace(GIVEN, read_text(self.path / CONFIG).encode())
+
+    def read_given(self) -> Config | None:
+        """Read the settings as they were given, if the folder holds a run. An earlier release kept only the rest."""
+        return next((read_config(self.path / name) for name in (GIVEN, CONFIG) if (self.path / name).exists()), None)
+
+    def write_divergence(self, given: Config, message: str) -> None:
+        """Mark a run as diverged. If that was in its first round, its folder has been cleared away."""
+        with locked(self.path):
+            if not (self.path / GIVEN).exists():
+                self._replace(GIVEN, config_toml(given))
+            self._replace(DIVERGED, f"{message}\n".encode())
+
+    def read_divergence(self) -> str | None:
+        return read_text(self.path / DIVERGED).strip() if (self.path / DIVERGED).exists() else None
+
+    def has_rounds(self) -> bool:
+        return (self.path / METRICS).is_file() and (self.path / METRICS).stat().st_size > 0
+
+    def has_ended(self) -> bool:
+        """Tell whether the run has finished or diverged, so that there is nothing to resume."""
+        summary = stored_summary(self.path)
+        return (self.path / DIVERGED).exists() or summary.get("stopped", "interrupted") != "interrupted"
 
     def write_model(self, weights: Weights, keyboard: bytes) -> None:
         self._replace(WEIGHTS, weights_file(weights))
@@ -217,14 +239,17 @@ class _AnySummary(msgspec.Struct):
     format: int
 
 
-class _Replacements(msgspec.Struct):
-    replaced: list[str]
+def stored_summary(folder: Path) -> dict[str, Any]:
+    """Read `summary.json`, or give nothing if it isn't there or isn't whole."""
+    with suppress(InputError, msgspec.DecodeError):
+        return msgspec.json.decode(read_text(folder / SUMMARY), type=dict[str, Any])
+    return {}
 
 
 def replaced_parts(folder: Path) -> list[str]:
     """Name the parts that a script replaced, which are known once the run has ended."""
-    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode((folder / SUMMARY).read_bytes(), type=_Replacements).replaced
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(stored_summary(folder).get("replaced"), list[str])
     return []
 
 

@@ -6,13 +6,21 @@ from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
 
 RUNS = Path("runs")
+SWEEPS = Path("sweeps")
+SWEEP = "sweep.csv"
 CONFIG = "config.toml"
 GIVEN = "given.toml"
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 PHONES = "phones.csv"
 ASSIGNMENTS = "assignments.csv"
+DIVERGED = "diverged.txt"
 CHECKPOINTS = "checkpoints"
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """List the runs that lie directly in a folder, such as a sweep's."""
+    return sorted({file.parent for name in (CONFIG, GIVEN) for file in folder.glob(f"*/{name}")})
 
 
 def newest_run(holding: str = KEYBOARD) -> Path:

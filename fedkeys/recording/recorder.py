@@ -15,6 +15,7 @@ from fedkeys.models.weights import Weights
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.divergence import divergence_warning
 from fedkeys.recording.folder import RunFolder
+from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.paths import SUMMARY
 
@@ -54,6 +55,10 @@ class Recorder:
         recent = [*(record.cohort_accuracy for record in self.records[-5:]), *newer][-5:]
         scores = [score for score in recent if score is not None]
         return fmean(scores) if scores else None
+
+    def measures(self, round: int) -> dict[str, float | None]:
+        """Ask the observer for its own measures of the newest model."""
+        return self.observer.measures(Snapshot(round, self.coordinator.state.model, self.settings.network))
 
     def add(self, closed: ClosedRound, record: RoundRecord) -> None:
         """Append a round to the metrics and the assignments, and tell the observer."""

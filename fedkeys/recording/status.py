@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -80,7 +81,7 @@ class StatusPublisher:
             open_round=self._open_round(),
             fleet="".join(map(roster.standing, names[:_PHONES_SHOWN])),
             counts=dict(counts),
-            recent=records[-_RECENT_ROUNDS:],
+            recent=[replace(record, measures={}) for record in records[-_RECENT_ROUNDS:]],
             accuracy=next((record.accuracy for record in reversed(records) if record.accuracy is not None), None),
             curves=Curves(
                 _thinned([record.cohort_accuracy for record in records if record.cohort_accuracy is not None]),

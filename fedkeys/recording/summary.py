@@ -16,6 +16,7 @@ from fedkeys.recording.fairness import accuracy_spread, participation, phone_row
 from fedkeys.recording.recorder import Recorder
 
 _SUMMED = ("invited", "reported", "dropped", "late", "rejected")
+_NESTED = ("accuracy_spread", "privacy")
 _RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
 
 
@@ -29,6 +30,16 @@ class Summary(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give one flat row for a table, where `privacy["epsilon"]` is `privacy_epsilon`. Measures keep their names."""
+        row: dict[str, Any] = {}
+        for key, value in self.items():
+            if isinstance(value, dict):
+                row |= {name if key == "measures" else f"{key}_{name}": each for name, each in value.items()}
+            elif value is not None or key not in _NESTED:
+                row[key] = ", ".join(value) if isinstance(value, list) else value
+        return row
 
 
 def summarise(
@@ -70,6 +81,7 @@ def summarise(
         participation=participation(phones),
         secure=settings.plan.secure,
         privacy=_privacy(settings, state),
+        measures={name: value for record in records for name, value in record.measures.items()},
         kept_round=recorder.best.round if recorder.best else state.rounds,
         wall_seconds=recorder.wall_seconds,
         weights_sha256=weights_sha256(recorder.model),

@@ -2,16 +2,24 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
 from html import escape
+from statistics import fmean
+from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from fedkeys.config.options import SETTINGS, flag
-from fedkeys.recording.paths import PHONES
-from fedkeys.report import figures
+from fedkeys.errors import InputError
+from fedkeys.recording.paths import ASSIGNMENTS, PHONES
+from fedkeys.report import figures, timelines
+from fedkeys.report.groups import Group, grouped
 from fedkeys.report.runs import StoredRun
-from fedkeys.view.formats import amount, duration, percent, printable
+from fedkeys.sweeps.grid import spelled
+from fedkeys.view.formats import amount, duration, mean_and_deviation, printable
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -23,84 +31,150 @@ _HEAD = """<!doctype html>
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; background: white; }
 h2 { margin: 2.2rem 0 .4rem; line-height: 1.2; } p { color: #444; } li { overflow-wrap: anywhere; }
 .table { overflow-x: auto; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem 0 .2rem min(2rem, 3vw); border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap; }
+th, td { padding: .2rem 0 .2rem min(1.3rem, 3vw); border-bottom: 1px solid #ddd; text-align: right; }
+td { white-space: nowrap; } th { vertical-align: bottom; line-height: 1.2; }
 tr > :first-child { padding-left: 0; text-align: left; }
-.plots { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(100%, 20rem), 1fr)); }
-.wide { grid-template-columns: repeat(auto-fill, minmax(min(100%, 28rem), 1fr)); } img { width: 100%; }
+.plots { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(100%, 28rem), 1fr)); }
+figure { margin: 0; } img { width: 100%; } figcaption { font-size: 13px; text-align: right; }
 @media (max-width: 30rem) { table { font-size: 13px; } }
 </style>
 """
 _NOT_SET = "not set"
+_LEARNING = (
+    "Each line is the mean of its seeds, as far as all of them go, in a band of one standard deviation either way. "
+    "Where a run has few scores, a thin line shows how each round's cohort scored the model on its own text."
+)
+_GROUPS_WITH_TIMELINES = 6
+# Names are text and not formulas, and journals refuse the Type 3 fonts that a PDF would otherwise have.
+_DRAWING: Any = {"text.parse_math": False, "pdf.fonttype": 42}
 
 
-def report_page(runs: list[StoredRun]) -> str:
-    totals = [_totals(run) for run in runs]
-    parts = [
-        "<h1>fedkeys report</h1>",
-        "<ol>" + "".join(f"<li>{_text(run.name)}</li>" for run in runs) + "</ol>",
-        _table({label: [each[label] for each in totals] for label in totals[0]}),
-        "<h2>Learning</h2><p>Marks are on everyone's held-out text. Thin lines are each round's cohort on its own.</p>",
-        _plots(figures.learning_curves(runs)),
-        "<h2>The spread across phones</h2>",
-        *(
-            f"<p>Run {n} has no {PHONES}, which comes at its end.</p>"
-            for n, run in enumerate(runs, 1)
-            if not run.phones
-        ),
-        _plots(figures.spread(runs)),
-        "<h2>Who was online, invited and heard</h2><p>At each round's close, for the first phones heard of.</p>",
-        _plots(figures.timelines(runs), "wide"),
-        "<h2>Settings that differ</h2>" if len(runs) > 1 else "<h2>Settings</h2>",
-        _table(_settings(runs)),
-    ]
+def report_page(runs: list[StoredRun], round: int | None = None) -> str:
+    """Write the page. `round` is the one to draw as a timeline."""
+    groups = grouped(runs)
+    with rc_context(_DRAWING), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell such a name out
+        parts = [
+            "<h1>fedkeys report</h1>",
+            _results(groups),
+            f"<h2>Learning</h2><p>{_LEARNING}</p>",
+            _plots(figures.learning_curves(groups), pdf=True),
+            "<h2>The spread across phones</h2>",
+            *(
+                f"<p>{_text(run.folder)} has no {PHONES}, which comes at its end.</p>"
+                for group in groups
+                for run in group.sound
+                if not run.phones
+            ),
+            _plots(figures.spread(groups), pdf=True),
+            *_phones(groups, round),
+            "<h2>Settings that differ</h2>" if len(groups) > 1 else "<h2>Settings</h2>",
+            _settings(groups),
+            "<h2>Runs</h2><ol>",
+            *(f"<li>{'<br>'.join(map(_folder, group.runs))}</li>" for group in groups),
+            "</ol>",
+        ]
     return _HEAD + "\n".join(parts) + "\n</html>\n"
 
 
-def _totals(run: StoredRun) -> dict[str, object]:
-    last, kept = run.records[-1], run.kept
-    return {
-        "Rounds": last.round,
-        "Accuracy": percent(kept.accuracy),
-        "Bits a character": "n/a" if kept.bits_per_char is None else f"{kept.bits_per_char:.2f}",
-        "Characters trained": amount(last.chars_trained),
-        "Invitations": f"{sum(record.invited for record in run.records):,}",
-        "Reports averaged": f"{sum(record.reported for record in run.records):,}",
-        "Bytes moved": amount(last.bytes_up + last.bytes_down, "B"),
-        "Took": duration(last.wall_seconds),
+def _results(groups: list[Group]) -> str:
+    """Make the table of results, with a row for each group."""
+
+    def spread(value: Callable[[StoredRun], float | None], decimals: int) -> Callable[[list[StoredRun]], str]:
+        return lambda runs: mean_and_deviation([each for run in runs if (each := value(run)) is not None], decimals)
+
+    def mean(value: Callable[[StoredRun], float], shown: Callable[[float], str]) -> Callable[[list[StoredRun]], str]:
+        return lambda runs: shown(fmean(map(value, runs))) if runs else "n/a"
+
+    whole = "{:,.0f}".format
+    columns = {
+        "Accuracy (%)": spread(lambda run: run.kept.accuracy and 100 * run.kept.accuracy, 1),
+        "Bits a character": spread(lambda run: run.kept.bits_per_char, 3),
+        "Rounds": mean(lambda run: run.records[-1].round, whole),
+        "Invited": mean(lambda run: sum(record.invited for record in run.records), whole),
+        "Reports averaged": mean(lambda run: sum(record.reported for record in run.records), whole),
+        "Characters trained": mean(lambda run: run.records[-1].chars_trained, amount),
+        "Bytes moved": mean(
+            lambda run: run.records[-1].bytes_up + run.records[-1].bytes_down, lambda n: amount(n, "B")
+        ),
+        "Took": mean(lambda run: run.records[-1].wall_seconds, duration),
     }
+    rows = [
+        [f"{number}. {group.name}", _count(group), *(cell(group.sound) for cell in columns.values())]
+        for number, group in enumerate(groups, 1)
+    ]
+    note = "<p>Figures are means over the seeds that didn't diverge, and ± gives their standard deviation.</p>"
+    return _table(["", "Seeds", *columns], rows) + note * any(len(group.runs) > 1 for group in groups)
 
 
-def _settings(runs: list[StoredRun]) -> dict[str, list[object]]:
-    """Those that differ, or all of a lone run's."""
-    rows: dict[str, list[object]] = {"Replaced by a script": [", ".join(run.replaced) or _NOT_SET for run in runs]}
-    rows |= {flag(name): [run.settings.get(name, _NOT_SET) for run in runs] for name in SETTINGS}
-    return {name: row for name, row in rows.items() if len(set(row)) > 1 or (len(row) == 1 and row != [_NOT_SET])}
+def _count(group: Group) -> str:
+    states = Counter(run.state for run in group.runs if run.state != "finished")
+    details = ", ".join(f"{count} {state}" for state, count in states.items())
+    return f"{len(group.runs)} ({details})" if details else str(len(group.runs))
 
 
-def _table(rows: dict[str, list[object]]) -> str:
-    """A column for each run."""
+def _phones(groups: list[Group], round: int | None) -> list[str]:
+    """Make the sections on single phones, from the first seed of each of the first groups."""
+    firsts = {group.name: group.sound[0] for group in groups[:_GROUPS_WITH_TIMELINES] if group.sound}
+    rounds = {f"One round of {name}": timelines.one_round(run, round, name) for name, run in firsts.items()}
+    presence = {f"The phones of {name}, by round": timelines.presence(run, name) for name, run in firsts.items()}
+    if round and not any(rounds.values()):
+        raise InputError(f"No run has invitations of round {round} in its {ASSIGNMENTS}.")
+    which = "It is each group's first seed." if any(len(group.runs) > 1 for group in groups) else ""
+    which += f" Only the first {_GROUPS_WITH_TIMELINES} groups are drawn." * (len(groups) > _GROUPS_WITH_TIMELINES)
+    sections = {
+        f"<h2>One round, phone by phone</h2><p>Choose the round with --round. {which}</p>": rounds,
+        "<h2>Who was online, invited and heard</h2><p>This is at each round's close.</p>": presence,
+    }
+    drawn = {heading: {text: plot for text, plot in plots.items() if plot} for heading, plots in sections.items()}
+    return [heading + _plots(plots) for heading, plots in drawn.items() if plots]
 
-    def line(tag: str, cells: Sequence[object]) -> str:
+
+def _settings(groups: list[Group]) -> str:
+    """Make the table of the settings that differ between groups, or of all that a lone group has."""
+
+    def cell(values: list[object]) -> str:
+        return ", ".join(dict.fromkeys(_NOT_SET if value is None else spelled(value) for value in values))
+
+    known = [[run for run in group.runs if run.records] or group.runs for group in groups]
+    rows = {"Replaced by a script": [", ".join(runs[0].replaced) or _NOT_SET for runs in known]}
+    rows |= {flag(name): [cell([run.settings.get(name) for run in runs]) for runs in known] for name in SETTINGS}
+    shown = [[name, *row] for name, row in rows.items() if len(set(row)) > 1 or (len(row) == 1 and row != [_NOT_SET])]
+    header = ["", *(f"{number}. {group.name}" for number, group in enumerate(groups, 1))]
+    return _table(header, shown) if shown else "<p>None.</p>"
+
+
+def _folder(run: StoredRun) -> str:
+    return _text(run.folder) + ("" if run.state == "finished" else f" ({run.state})")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
-    if not rows:
-        return "<p>None.</p>"
-    header = ["", *(f"Run {number}" for number, _ in enumerate(next(iter(rows.values())), 1))]
-    body = "".join(line("td", [label, *row]) for label, row in rows.items())
+    body = "".join(line("td", row) for row in rows)
     return f'<div class="table"><table>\n{line("th", header)}{body}</table></div>'
 
 
-def _plots(plots: figures.Figures, kind: str = "") -> str:
-    return f'<div class="plots {kind}">' + "\n".join(_image(plot, text) for text, plot in plots.items()) + "</div>"
+def _plots(plots: figures.Figures, *, pdf: bool = False) -> str:
+    return '<div class="plots">' + "\n".join(_figure(plot, text, pdf) for text, plot in plots.items()) + "</div>"
+
+
+def _figure(figure: Figure, description: str, pdf: bool) -> str:
+    image = f'<img alt="{_text(description)}" src="data:image/png;base64,{_encoded(figure, "png", "Software")}">'
+    if not pdf:
+        return f"<figure>{image}</figure>"
+    file = "-".join("".join(each if each.isalnum() else " " for each in description.lower()).split())
+    data = _encoded(figure, "pdf", "CreationDate")
+    link = f'<a download="{file}.pdf" href="data:application/pdf;base64,{data}">Save as PDF</a>'
+    return f"<figure>{image}<figcaption>{link}</figcaption></figure>"
+
+
+def _encoded(figure: Figure, format: str, left_out: str) -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format=format, dpi=200, metadata={left_out: None})
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def _text(value: object) -> str:
     return escape(printable(str(value)))
-
-
-def _image(figure: Figure, description: str) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=200, metadata={"Software": None})
-    return (
-        f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
-    )

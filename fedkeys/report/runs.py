@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from fedkeys.broker.protocol.progress import Count, RoundRecord, Share
+from fedkeys.broker.protocol.progress import Count, RoundRecord, Seconds, Share
+from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
+from fedkeys.config.options import Config
 from fedkeys.errors import InputError
 from fedkeys.recording.folder import RunFolder, replaced_parts
-from fedkeys.recording.paths import CONFIG, METRICS, PHONES
+from fedkeys.recording.paths import ASSIGNMENTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, SWEEP, runs_in
 from fedkeys.recording.tables import read_table
 
 
@@ -22,24 +24,44 @@ class PhoneRow(msgspec.Struct):
     accuracy: Share | None
 
 
+class AssignmentRow(msgspec.Struct):
+    round: Count
+    phone: str
+    outcome: Literal["reported", "dropped", "late", "rejected"]
+    reason: str
+    invited_at: Seconds | None
+    had_model_at: Seconds | None
+    reported_at: Seconds | None
+    ended_at: Seconds
+
+
 @dataclass(frozen=True)
 class StoredRun:
-    name: str
+    folder: Path
     settings: dict[str, Any]
+    given: set[str]
+    """The settings that a person chose. The others followed from these."""
     records: list[RoundRecord]
+    """Empty only if the run diverged at once."""
     phones: list[PhoneRow]
     """Empty until the run has ended."""
     replaced: Sequence[str] = ()
+    state: Literal["finished", "unfinished", "diverged"] = "finished"
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
-        if not (folder / METRICS).is_file():
+        stored = RunFolder(folder)
+        diverged = stored.read_divergence() is not None
+        if not (diverged or (folder / METRICS).is_file()):
             raise InputError(f"{folder} holds no {METRICS}. Is it the folder of a run that has done a round?")
-        records = RunFolder(folder).read_records()
-        if not records:
+        records = stored.read_records()
+        if not (records or diverged):
             raise InputError(f"{folder / METRICS} holds no rounds.")
-        settings = read_config(folder / CONFIG).given()
-        return cls(str(folder), settings, records, _phones(folder / PHONES), replaced_parts(folder))
+        config = read_config(folder / (GIVEN if diverged and not (folder / CONFIG).exists() else CONFIG))
+        given = set(read_config(folder / GIVEN).given()) if (folder / GIVEN).exists() else _not_by_default(config)
+        phones = read_table(folder / PHONES, PhoneRow) if (folder / PHONES).exists() else []
+        state = "diverged" if diverged else "finished" if stored.has_ended() else "unfinished"
+        return cls(folder, config.given(), given, records, phones, replaced_parts(folder), state)  # type: ignore[arg-type]
 
     @property
     def kept(self) -> RoundRecord:
@@ -48,6 +70,33 @@ class StoredRun:
             return min(self.records, key=lambda record: record.bits_per_char or math.inf)
         return next((record for record in reversed(self.records) if record.accuracy is not None), self.records[-1])
 
+    def assignments(self) -> list[AssignmentRow]:
+        """Read its invitations. A run of an earlier release has none."""
+        path = self.folder / ASSIGNMENTS
+        return read_table(path, AssignmentRow, growing=True) if path.exists() and path.stat().st_size else []
 
-def _phones(path: Path) -> list[PhoneRow]:
-    return read_table(path, PhoneRow) if path.exists() else []
+
+def read_runs(paths: Sequence[Path]) -> list[StoredRun]:
+    """Read each run that is named, and all that have begun in each folder of runs, such as a sweep's."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        if path.name == SWEEP and len(paths) > 1:  # as a shell gives it, for DIR/*
+            continue
+        path = path.parent if path.name == SWEEP else path
+        inside = [] if (path / METRICS).exists() else _begun_in(path)
+        for folder in inside or [path]:
+            folders.setdefault(folder.resolve(), folder)
+    return [StoredRun.read(folder) for folder in folders.values()]
+
+
+def _begun_in(folder: Path) -> list[Path]:
+    """List the runs with something to show, in the order of the sweep's table if there is one."""
+    table = (folder / SWEEP).read_bytes().decode(errors="replace") if (folder / SWEEP).is_file() else ""
+    begun = [run for run in runs_in(folder) if (run / DIVERGED).exists() or RunFolder(run).has_rounds()]
+    return sorted(begun, key=lambda run: table.find(run.name) % (len(table) + 1))
+
+
+def _not_by_default(config: Config) -> set[str]:
+    """Guess what was given, for a run of an earlier release, which didn't keep that."""
+    usual = with_defaults(Config(preset=config.preset, algorithm=config.algorithm)).given()
+    return {"preset", "algorithm"} | {name for name, value in config.given().items() if usual.get(name, value) != value}

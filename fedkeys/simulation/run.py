@@ -134,10 +134,12 @@ class _Run:
         try:
             score = await self._score_if_due(closed)
             record = closed.record(recorder.wall_seconds, score, totals)
+            measures = record.measures = recorder.measures(closed.number)
             self._told_to_stop = bool(self._stop_when and self._stop_when(record))
             if self._told_to_stop and record.accuracy is None:  # a run's last round is always scored
                 score = await self._score(closed)
                 record = closed.record(recorder.wall_seconds, score, totals)
+                record.measures = measures
         finally:
             recorder.add(closed, record or closed.record(recorder.wall_seconds, None, totals))
 

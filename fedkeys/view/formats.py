@@ -6,13 +6,22 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.1f}%"
+
+
+def mean_and_deviation(values: Sequence[float], decimals: int) -> str:
+    """Give the mean and, of several values, their sample standard deviation."""
+    if not values:
+        return "n/a"
+    return f"{fmean(values):,.{decimals}f}" + (f" ± {stdev(values):,.{decimals}f}" if len(values) > 1 else "")
 
 
 def amount(count: float, unit: str = "") -> str:

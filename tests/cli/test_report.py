@@ -1,5 +1,6 @@
 """`fedkeys report`."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -10,7 +11,9 @@ from support.processes import fedkeys as command
 
 import fedkeys
 from fedkeys.recording.folder import RunFolder
-from fedkeys.report.runs import PhoneRow, StoredRun
+from fedkeys.report import figures, timelines
+from fedkeys.report.groups import grouped
+from fedkeys.report.runs import PhoneRow, StoredRun, read_runs
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,7 @@ def test_a_report_compares_runs_needs_no_network_and_keeps_names_and_settings_as
     assert "&lt;script&gt;$x^$" in page
     assert set(re.findall(r'<img [^>]*src="?(.{5})', page)) == {"data:"}
     assert re.findall(r"<td>(--[\w-]+)", page) == ["--corpus"]
-    assert "Run 2 has no phones.csv" in page
+    assert "$\\x$ has no phones.csv" in page
     assert "holds no metrics.jsonl" in command("report", "nowhere").stderr
 
 
@@ -73,3 +76,62 @@ def test_a_line_that_is_still_being_written_is_left_out_wherever_it_ends():
     for end in range(len(second) - 1):
         Path("metrics.jsonl").write_bytes(first + second[:end])
         assert len(RunFolder(Path()).read_records()) == 1
+
+
+def variant(run, name, accuracy=None, **settings):
+    """A copy of the run, as if it had been given these settings and had ended with this accuracy."""
+    copy = shutil.copytree(run, Path("sweep", name))
+    for file in ("config.toml", "given.toml"):
+        kept = [line for line in (run / file).read_text().splitlines() if line.split(" =")[0] not in settings]
+        (copy / file).write_text("\n".join([*kept, *(f"{key} = {value!r}" for key, value in settings.items())]))
+    *earlier, last = (run / "metrics.jsonl").read_text().splitlines()
+    (copy / "metrics.jsonl").write_text("\n".join([*earlier, json.dumps(json.loads(last) | {"accuracy": accuracy})]))
+    return copy
+
+
+def test_seeds_are_grouped_named_by_what_differs_and_drawn_as_a_mean_and_a_band(run):
+    for seed, accuracy in enumerate((0.1, 0.2, 0.3)):
+        variant(run, f"a{seed}", accuracy, algorithm="fedavg", client_lr=0.5, seed=seed)
+        variant(run, f"b{seed}", 2 * accuracy, algorithm="fedsgd", client_lr=1.0, seed=seed)
+    Path("sweep/b2/diverged.txt").write_text("It did.")
+    config = Path("sweep/a1/config.toml")
+    config.write_text(re.sub("deadline = .*", "deadline = 7.0", config.read_text()))  # as a seed's texts may make it
+    groups = grouped(read_runs([Path("sweep")]))
+    [axes] = figures.learning_curves(groups)["Held-out accuracy (%) against rounds"].axes
+    means = {label.strip(): line.get_ydata()[-1] for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    assert means == pytest.approx({"fedavg, client-lr=0.5": 20, "fedsgd, client-lr=1 (1 of 3 diverged)": 30})
+    band = axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((10, 30))
+    assert command("report", "sweep").returncode == 0
+    assert "<td>1. fedavg, client-lr=0.5</td><td>3</td><td>20.0 ± 10.0</td>" in Path("report.html").read_text()
+
+
+def test_two_runs_with_one_seed_are_not_taken_for_two_tries(run):
+    runs = read_runs([variant(run, "one", workers=1), variant(run, "two", workers=2), Path("sweep/one")])
+    assert [group.name for group in grouped(runs)] == ["one", "two"]
+
+
+def test_a_round_is_drawn_with_a_mark_where_each_phones_work_ended(run):
+    stored = StoredRun.read(run)
+    rows = [row for row in stored.assignments() if row.round == 2]
+    [axes] = timelines.one_round(stored, 2, "").axes
+    phones = [label.get_text() for label in axes.get_yticklabels()]
+    ends = {phones[line.get_ydata()[0]]: line.get_xdata()[0] for line in axes.lines}
+    assert ends == pytest.approx({row.phone: row.ended_at - row.invited_at for row in rows})
+    assert len(ends) == stored.records[1].invited
+    assert "round 9" in command("report", run, "--round", 9).stderr
+
+
+def test_assignments_read_the_same_after_a_spreadsheet_saved_them_or_while_a_row_is_being_written(run):
+    file, rows = run / "assignments.csv", StoredRun.read(run).assignments()
+    text = file.read_text()
+    for changed in (text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), text + "4,phone-0001,rep"):
+        file.write_bytes(changed.encode("utf-8-sig"))
+        assert StoredRun.read(run).assignments() == rows
+
+
+def test_the_releases_runs_are_reported_and_named():
+    released = Path(__file__).parents[1] / "released/1"
+    assert command("report", released).returncode == 0
+    names = [group.name for group in grouped(read_runs([released / "plain", released / "buffered"]))]
+    assert "close=buffered" in names[1]

@@ -3,8 +3,10 @@
 import asyncio
 import csv
 import random
+from collections import Counter
 from contextlib import nullcontext
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +15,10 @@ from support.processes import fedkeys as command
 
 import fedkeys
 from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.config.file import read_config
 from fedkeys.experiments import canaries
 from fedkeys.experiments import run as experiments
+from fedkeys.experiments.changes import changed_study
 from fedkeys.experiments.rates import search_rate, stored_rates
 from fedkeys.experiments.run import Finding, _write_up
 from fedkeys.experiments.studies import QUESTIONS
@@ -63,16 +67,17 @@ def test_an_experiment_ends_in_a_table_and_a_plot_and_repeats_only_what_is_missi
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_every_arm_has_a_stored_rate(name):
     arms = study_of(name).arms(FULL)
-    assert {arm.rate_of or arm.name for arm in arms} == stored_rates(name, Path()).keys()
+    assert {arm.rate_of or arm.name for arm in arms if not arm.rate} == stored_rates(name, Path()).keys()
 
 
-def test_the_search_climbs_to_the_best_rate_on_the_tuning_slice():
-    async def run(_arm, trial, rate, _group):
+def test_the_search_climbs_to_the_best_rate_on_the_tuning_slice(monkeypatch):
+    async def run(_runner, _arm, trial, rate, _folder):
         assert trial.tuning
         scored = SimpleNamespace(accuracy=0.1, bits_per_char=abs(rate - 0.6))
         return Run(trial, rate, Path(), [scored], diverged=rate > 2)
 
-    assert asyncio.run(search_rate(SimpleNamespace(run=run), Arm("arm", None, {}), None)) == 0.5
+    monkeypatch.setattr("fedkeys.experiments.rates.run_arm", run)
+    assert asyncio.run(search_rate(None, Arm("arm", None, {}), Trial(0, tuning=False), None, Path())) == 0.5
 
 
 def test_rounds_to_a_target_are_interpolated():
@@ -183,3 +188,45 @@ def test_a_table_that_cannot_be_written_gets_a_plain_message():
     Path("iid.csv").mkdir()
     with pytest.raises(fedkeys.RunError, match=r"Can't write iid\.csv"):
         _write_up("iid", study_of("iid"), FULL, invented_results("iid", diverged=False), Path())
+
+
+def test_changed_settings_and_seeds_reach_every_arm_in_a_folder_of_their_own():
+    done = command("experiment", "interpolate", seeds=2, seed=3, rounds=1, hidden=8, client_lr=0.25, workers=1)
+    assert done.returncode == 0, done.stderr
+    [table] = Path("experiments/interpolate").glob("*/interpolate.csv")
+    assert table.parent.name == "rounds=1,client-lr=0.25,hidden=8"
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [(row["seed"], row["learning_rate"]) for row in rows] == [("3", "0.25"), ("4", "0.25")] * 3
+    assert [read_config(file).hidden for file in table.parent.rglob("config.toml")] == [8] * 6
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("epochs", {"epochs": 3}, "arms differ in --epochs"),
+        ("cohort", {"cohort": 3}, "arms differ in --cohort"),
+        ("dropout", {"availability": "diurnal"}, "would have no effect"),
+        ("stragglers", {"corpus": "shakespeare"}, "would have no effect"),
+    ],
+)
+def test_a_change_that_would_spoil_an_experiment_or_do_nothing_is_refused(name, changes, cause):
+    with pytest.raises(fedkeys.InputError, match=cause):
+        changed_study(study_of(name), changes)
+
+
+def test_the_control_has_the_skewed_splits_words_but_deals_them_evenly():
+    arms = {arm.name: arm.phones(Trial(0, tuning=False)).texts for arm in study_of("iid").arms(FULL)}
+    skewed, control = ([b" ".join(text.training).split() for text in arms[arm]] for arm in list(arms)[2:])
+    assert Counter(chain(*skewed)) == Counter(chain(*control))
+    assert sum(b"the" in words for words in skewed) < 10 < 45 < sum(b"the" in words for words in control)
+    assert [text.held_out for text in arms["shuffled words, IID"]] == [text.held_out for text in arms["skewed"]]
+
+
+def test_from_a_shared_start_the_average_beats_both_models_and_from_different_ones_neither():
+    size = Size("short", (0,), 1)
+    finding = asyncio.run(
+        experiments.run_experiment("interpolate", size, Path(), 0, lambda _: nullcontext(lambda _: None), search=False)
+    )
+    first, shared, apart = (rows[0] for rows in finding.table.values())
+    assert shared["average_bits"] < min(first["bits_per_char"], shared["bits_per_char"]) - 0.05
+    assert apart["average_bits"] > max(first["bits_per_char"], apart["bits_per_char"]) + 0.05

@@ -60,3 +60,13 @@ def test_the_other_network_learns_and_types():
 def test_onnxruntime_alone_finishes_a_word(small_run):
     command = [sys.executable, EXAMPLES / "onnx_alone.py", small_run / "keyboard.onnx", "thank yo"]
     assert subprocess.check_output(command, text=True, timeout=PATIENCE) == "thank you\n"
+
+
+def test_tensorboard_gets_the_curves_and_the_scripts_own_measure():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    summary = example("tensorboard_curves")["main"](replace(SMALL, **NETWORK))
+    board = EventAccumulator("runs/tensorboard").Reload()
+    losses = [each["train_loss"] for each in metrics(summary.folder)]
+    assert [point.value for point in board.Scalars("train_loss")] == pytest.approx(losses)
+    assert [point.step for point in board.Scalars("question_accuracy")] == [2, 4]

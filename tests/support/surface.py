@@ -12,7 +12,7 @@ from fedkeys.cli import app
 from fedkeys.config.options import SETTINGS
 from fedkeys.experiments.studies import QUESTIONS
 
-MADE_BY_USERS = ("Config", "Hardware", "LocalWork")
+MADE_BY_USERS = ("Config", "Hardware", "LocalWork", "Messages")
 
 
 def needs(name, needed):
@@ -35,10 +35,12 @@ def commands():
 
 def calls(name, function):
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-    needed = [each.name for each in parameters if each.default is each.empty and each.kind is not each.VAR_POSITIONAL]
+    starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    needed = [each.name for each in parameters if each.default is each.empty and each.kind not in starred]
     yield needs(name, needed)
     for place, each in enumerate(parameters, 1):
-        yield f"{name} takes {each.name}" + ("" if each.kind is each.KEYWORD_ONLY else f" in place {place}")
+        by_name = any(earlier.kind is each.KEYWORD_ONLY for earlier in parameters[:place])
+        yield f"{name} takes {each.name}" + ("" if by_name else f" in place {place}")
 
 
 def python():
@@ -56,7 +58,7 @@ def python():
             for member in {*vars(thing), *inspect.get_annotations(thing)}:
                 if not member.startswith("_"):
                     yield f"{name_in_full}.{member}"
-                    if inspect.isroutine(method := getattr(thing, member, None)):
+                    if inspect.isroutine(method := getattr(thing, member, None)) and callable(method):
                         yield from calls(f"{name_in_full}.{member}", method)
 
 

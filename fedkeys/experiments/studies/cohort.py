@@ -40,7 +40,9 @@ def _draw(figure: Figure, results: Results, _: Table) -> None:
         arms = {f"C={c} ({50 * c:.0f} of 50)": results[_name(work, c)] for c in _FRACTIONS}
         plots.curves(axes, arms, plots.accuracy_by("round"))
         plots.mark_target(axes, _TARGET)
-        axes.set_ylim(10, 50)
+    for axes in made[1:]:
+        axes.sharey(made[0])
+    made[0].autoscale(axis="y")
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:

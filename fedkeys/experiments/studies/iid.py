@@ -1,4 +1,7 @@
-"""The same text dealt evenly, by person, and by word."""
+"""The same text dealt evenly, by person, and by word.
+
+Dealing by word also destroys the order of the words. The control loses that order too, but is dealt evenly.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,19 +11,25 @@ from matplotlib.figure import Figure
 
 from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
-from fedkeys.experiments.fleets import people
+from fedkeys.experiments.fleets import people, shuffled_words
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of
 
 _SPLITS = {"IID": "iid", "by person": "person", "skewed": "skewed"}
+_CONTROL = "shuffled words, IID"
 
 
 def _phones(split: str, trial: Trial) -> Parts:
     return Parts(people(50, trial, split=split))
 
 
+def _control(trial: Trial) -> Parts:
+    return Parts(shuffled_words(people(50, trial, split="iid"), trial.seed))
+
+
 def _arms(size: Size) -> list[Arm]:
     settings = {"cohort": 5, "epochs": 2, "rounds": size.of(50), "eval_every": 1, "max_examples": 40}
-    return [Arm(name, partial(_phones, split), settings | {"split": split}) for name, split in _SPLITS.items()]
+    arms = [Arm(name, partial(_phones, split), settings | {"split": split}) for name, split in _SPLITS.items()]
+    return [*arms, Arm(_CONTROL, _control, settings | {"split": "iid"})]
 
 
 _COLUMNS = ("late_accuracy", "best_accuracy", "accuracy_swing")
@@ -53,11 +62,18 @@ def _draw(figure: Figure, results: Results, _: Table) -> None:
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:
-    accuracy, swing = (
-        ", ".join(f"{figure_of(row[key], pattern)} {arm}" for arm, row in means.items())
-        for key, pattern in (("late_accuracy", "{:.1%}"), ("accuracy_swing", "{:.2%}"))
+    def change(arm: str, against: str) -> str:
+        new, old = means[arm]["late_accuracy"], means[against]["late_accuracy"]
+        return figure_of(new and old and 100 * (new - old), "{:+.1f} points")
+
+    swings = (figure_of(means[arm]["accuracy_swing"], "{:.2%}") for arm in ("skewed", _CONTROL))
+    return (
+        f"Over the second half, IID text gave an accuracy of {figure_of(means['IID']['late_accuracy'], '{:.1%}')}. "
+        f"Giving each phone one person's text changed that by {change('by person', 'IID')}. "
+        f"Shuffling the words changed it by {change(_CONTROL, 'IID')}, and skewing them among the phones by a further "
+        f"{change('skewed', _CONTROL)}. From round to round, accuracy moved by {next(swings)} with the skew, and by "
+        f"{next(swings)} without."
     )
-    return f"Over the second half, accuracy averaged {accuracy}. From round to round it moved by {swing}."
 
 
 STUDY = Study(

@@ -1,4 +1,7 @@
-"""The loss along the line through two models: Figure 1 of McMahan et al. 2017."""
+"""The loss along the line through two models: Figure 1 of McMahan et al. 2017.
+
+As there, both models overfit a small sample at one rate. Underfit ones have no variance for an average to cancel.
+"""
 
 from collections.abc import Mapping
 from functools import cache, partial
@@ -9,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.config.parts import Parts
 from fedkeys.experiments import plots
-from fedkeys.experiments.fleets import people, pooled
+from fedkeys.experiments.fleets import first_chars, people, pooled
 from fedkeys.experiments.study import Arm, Measures, Results, Run, Size, Study, Table, Trial, figure_of, twin
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
@@ -17,20 +20,21 @@ from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import load_weights
 
 _FIRST, _SHARED, _APART = "first model", "second, from the same start", "second, from another start"
+_CHARS, _RATE = 800, 1.0
 _SHARES = [step / 20 for step in range(-4, 25)]
 
 
 def _phones(half: int, trial: Trial) -> Parts:
-    everyone = people(20, trial)
-    return Parts(pooled(everyone[half::2], judged_on=everyone))
+    everyone = people(20, trial, split="iid")
+    return Parts(pooled([first_chars(everyone[half], _CHARS)], judged_on=everyone))
 
 
 def _arms(size: Size) -> list[Arm]:
-    settings = {"cohort": 1, "rounds": size.of(6), "eval_every": 2}
+    settings = {"cohort": 1, "rounds": size.of(8), "epochs": 25, "eval_every": 100}
     return [
-        Arm(_FIRST, partial(_phones, 0), settings),
-        Arm(_SHARED, partial(_phones, 1), settings),
-        Arm(_APART, partial(_phones, 1), settings, seed_offset=1_000),
+        Arm(_FIRST, partial(_phones, 0), settings, rate=_RATE),
+        Arm(_SHARED, partial(_phones, 1), settings, rate=_RATE),
+        Arm(_APART, partial(_phones, 1), settings, seed_offset=1_000, rate=_RATE),
     ]
 
 
@@ -38,7 +42,7 @@ def _arms(size: Size) -> list[Arm]:
 def _bits_at(first: Path, second: Path, trial: Trial, share: float) -> float | None:
     ends = [load_weights(folder / WEIGHTS) for folder in (first, second)]
     mixed = {name: np.float32(1 - share) * ends[0][name] + np.float32(share) * ends[1][name] for name in ends[0]}
-    held_out = [message for text in people(20, trial) for message in text.held_out]
+    held_out = [message for text in people(20, trial, split="iid") for message in text.held_out]
     return score_messages(OnnxModel.from_weights(mixed, int8=False), held_out).bits_per_char
 
 
@@ -73,11 +77,11 @@ def _draw(figure: Figure, results: Results, _: Table) -> None:
 def _conclude(means: Mapping[str, Measures]) -> str:
     shared, apart = (figure_of(means[arm]["average_bits_rise"], "{:+.2f}") for arm in (_SHARED, _APART))
     return (
-        f"Against the better of the two models, their average's loss was {shared} bits a character from a shared "
-        f"start, and {apart} from different ones."
+        f"Against the better of the two models, averaging them changed the loss by {shared} bits a character from a "
+        f"shared start, and by {apart} from different ones."
     )
 
 
 STUDY = Study(
-    "Each model trains on 20,000 characters of chat, by ten other people", _arms, _COLUMNS, _measure, _draw, _conclude
+    "Each model overfits 800 characters of chat, dealt at random, B=10", _arms, _COLUMNS, _measure, _draw, _conclude
 )

@@ -63,7 +63,8 @@ def _draw(figure: Figure, results: Results, table: Table) -> None:
     plots.bars(idle, {"idle": {arm: column(rows, "idle_share", 0.01) for arm, rows in table.items()}})
     labels = {key: key.removesuffix("_bits").replace("_", ", ") for key in _LOSSES}
     plots.bars(groups, {labels[key]: {arm: column(rows, key) for arm, rows in table.items()} for key in _LOSSES})
-    groups.set_ylim(2.5, 4.2)
+    losses = [loss for rows in table.values() for row in rows for key in _LOSSES if (loss := row[key])]
+    groups.set_ylim(min(losses, default=3) - 0.4, max(losses, default=3) + 0.4)  # from zero, all would look alike
 
 
 def _conclude(means: Mapping[str, Measures]) -> str:

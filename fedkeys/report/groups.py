@@ -1,0 +1,82 @@
+"""Sort runs into groups that differ only in their seeds, and name each group by what sets it apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedkeys.config.options import SETTINGS
+from fedkeys.report.runs import StoredRun
+from fedkeys.sweeps.grid import INCIDENTAL, label
+
+_NO_PART_IN_TRAINING = {"seed", "eval_every", "language", *INCIDENTAL}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    runs: list[StoredRun]
+
+    @property
+    def sound(self) -> list[StoredRun]:
+        """The runs that count in its means, which are those that didn't diverge."""
+        return [run for run in self.runs if run.state != "diverged"]
+
+    @property
+    def legend(self) -> str:
+        """Its name, and a warning if its mean leaves runs out."""
+        lost = len(self.runs) - len(self.sound)
+        return self.name + (f" ({lost} of {len(self.runs)} diverged)" if lost else "")
+
+
+def grouped(runs: Sequence[StoredRun]) -> list[Group]:
+    """Group the runs, in their order. Two with one seed are no independent tries, so they are kept apart."""
+    members: dict[object, list[StoredRun]] = {}
+    seen: Counter[object] = Counter()
+    for run in runs:
+        # A run that diverged at once has only its given settings, so it joins the group that was given the same.
+        twin = run if run.records else next((each for each in runs if each.records and _same_given(each, run)), run)
+        key = (frozenset(_deciding(twin).items()), tuple(twin.replaced))
+        seen[key, run.settings.get("seed")] += 1
+        members.setdefault((key, seen[key, run.settings.get("seed")]), []).append(run)
+    groups = list(members.values())
+    names = _names([next((run for run in group if run.records), group[0]) for group in groups])
+    return [Group(name, group) for name, group in zip(names, groups, strict=True)]
+
+
+def _deciding(run: StoredRun) -> dict[str, Any]:
+    """The default deadline follows from the texts that a seed draws, so only a given one sets a run apart."""
+    left_out = _NO_PART_IN_TRAINING | ({"deadline"} - run.given)
+    return {name: value for name, value in run.settings.items() if name not in left_out}
+
+
+def _same_given(one: StoredRun, other: StoredRun) -> bool:
+    names = (one.given | other.given) - _NO_PART_IN_TRAINING
+    return all(one.settings.get(name) == other.settings.get(name) for name in names)
+
+
+def _names(runs: list[StoredRun]) -> list[str]:
+    """Name each run by the given settings that differ. Where that isn't enough, its folder tells it apart."""
+    given = {name for run in runs for name in run.given} - _NO_PART_IN_TRAINING
+    differing = [name for name in SETTINGS if name in given and len({run.settings.get(name) for run in runs}) > 1]
+    differing.sort(key=lambda name: name != "algorithm")
+    parts_differ = len({tuple(run.replaced) for run in runs}) > 1
+    names = []
+    for run in runs:
+        settings = {name: _short(run.settings.get(name)) for name in differing}
+        words = [str(settings.pop("algorithm"))] if "algorithm" in settings else []
+        words += [label(settings), *(f"own {part}" for part in run.replaced if parts_differ)]
+        names.append(", ".join(filter(None, words)))
+    if len(runs) == 1:
+        return [str(runs[0].settings.get("algorithm", "the run"))]
+    folders = [run.folder.name for run in runs]
+    folders = folders if len(set(folders)) == len(runs) else [str(run.folder) for run in runs]
+    return [
+        name if name and names.count(name) == 1 else f"{name} ({folder})" if name else folder
+        for name, folder in zip(names, folders, strict=True)
+    ]
+
+
+def _short(value: Any) -> Any:
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value

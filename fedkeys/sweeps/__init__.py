@@ -1,0 +1,1 @@
+"""Many runs side by side: `fedkeys sweep`, and the runner that the experiments use too."""

@@ -1,0 +1,153 @@
+"""A whole sweep: its runs, and `sweep.csv`, which has a row for each."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fedkeys.config import Config
+from fedkeys.config.checks import check_broker, refuse_unused
+from fedkeys.config.options import SETTINGS, flag
+from fedkeys.cpu import usable_cores
+from fedkeys.errors import InputError, RunError
+from fedkeys.files import locked, replacing
+from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
+from fedkeys.recording.paths import CONFIG, SWEEP, SWEEPS, runs_in
+from fedkeys.recording.summary import Summary
+from fedkeys.recording.tables import csv_table
+from fedkeys.sweeps.grid import INCIDENTAL, Variation, deciding_settings, folder_name, label, spelled, varied_config
+from fedkeys.sweeps.lanes import LocalLane, PlannedRun, ProcessLane
+from fedkeys.sweeps.runner import Runner, all_of
+
+Row = dict[str, Any]
+_FIRST_RESULTS = ("stopped", "rounds_done", "accuracy", "bits_per_char")
+
+
+class SweepResult(NamedTuple):
+    folder: Path
+    rows: list[Row]
+    """One for each variation, in their order."""
+    errors: list[InputError | RunError]
+
+
+def sweep_folder(config: Config, variations: list[Variation]) -> Path:
+    """Name the folder after what is varied, unless `out` does, so that the same command goes on with the same sweep."""
+    varied = [flag(name).removeprefix("--") for name in SETTINGS if name in variations[0] and name != "seed"]
+    return Path(config.out or SWEEPS / ("+".join(varied) or "seeds"))
+
+
+async def run_sweep(
+    common: PlannedRun, variations: list[Variation], on_progress: Callable[[float], None], note: Callable[[str], None]
+) -> SweepResult:
+    """Finish a run for each variation. One that fails doesn't stop the others, and is tried again the next time."""
+    folder = sweep_folder(common.config, variations)
+    runs = [_planned(common, variation, folder) for variation in variations]
+    if (folder / CONFIG).exists():
+        raise InputError(f"{folder} holds a single run. Choose another --out.")
+    with locked(folder):
+        for run in runs:
+            _refuse_another_run(run)
+        table, errors = _Table(folder, runs, variations), []
+        to_do = [run for run in runs if not RunFolder(run.folder).has_ended()]
+        if len(to_do) < len(runs):
+            note(f"{len(runs) - len(to_do)} of the {len(runs)} runs in {folder} are done already.")
+        runner = _runner(common, to_do, lambda done: on_progress(done / len(runs)), note)
+
+        async def finish(run: PlannedRun, variation: Variation) -> None:
+            failure = None
+            try:
+                await runner.finish(run)
+            except (InputError, RunError) as error:
+                errors.append(failure := error)
+                runner.advance(run.folder, 1)
+            if run in to_do:
+                note(f"{label(variation)}: {_in_brief(table.update(run, failure))}")
+
+        async with runner:
+            table.write()
+            await all_of(map(finish, runs, variations))
+    if len(errors) == len(runs) and len(set(map(str, errors))) == 1:
+        raise errors[0]
+    return SweepResult(folder, [table.rows[run.folder] for run in runs], errors)
+
+
+def _planned(common: PlannedRun, variation: Variation, folder: Path) -> PlannedRun:
+    cores_only = isinstance(common.config.workers, int)  # they are the whole sweep's
+    config = varied_config(replace(common.config, workers=None) if cores_only else common.config, variation)
+    check_broker(config)
+    refuse_unused(config, common.parts.names)
+    return replace(common, config=replace(config, out=folder / folder_name(variation), resume=None))
+
+
+def _runner(
+    common: PlannedRun, runs: list[PlannedRun], on_progress: Callable[[float], None], note: Callable[[str], None]
+) -> Runner:
+    cores = common.config.workers if isinstance(common.config.workers, int) else usable_cores()
+    if any(run.config.workers or run.config.run_id for run in runs):  # such a run wants the machine, or a name, alone
+        return Runner([LocalLane(cores)], on_progress, note)
+    if not common.is_only_settings:
+        return Runner.in_this_process(cores, on_progress, note)
+    lanes = max(1, min(cores, len(runs)))
+    return Runner([ProcessLane(min(cores // lanes, 8)) for _ in range(lanes)], on_progress, note)
+
+
+def _refuse_another_run(run: PlannedRun) -> None:
+    """Refuse to take a run with other settings for the one that is wanted."""
+    if (given := RunFolder(run.folder).read_given()) is None:
+        return
+    was, now = deciding_settings(given), deciding_settings(run.config)
+    changed = [name for name in SETTINGS if was.get(name) != now.get(name)]
+    details = [f"{flag(name)} (was {spelled(was.get(name))}, now {spelled(now.get(name))})" for name in changed]
+    if stored_summary(run.folder) and tuple(replaced_parts(run.folder)) != run.parts.names:
+        details.append("the parts that a script replaces")
+    if details:
+        raise InputError(
+            f"{run.folder.parent} holds a sweep that differs in {details[0]}. Choose another --out, or delete it."
+        )
+
+
+class _Table:
+    """Keeps `sweep.csv` up to date. It also has the runs that earlier sweeps left in the folder."""
+
+    def __init__(self, folder: Path, runs: list[PlannedRun], variations: list[Variation]) -> None:
+        self._file, self._varied = folder / SWEEP, list(variations[0])
+        self._settings = {
+            run.folder: deciding_settings(run.config)
+            | {name: value for name, value in each.items() if name in INCIDENTAL}
+            for run, each in zip(runs, variations, strict=True)
+        }
+        for earlier in runs_in(folder):
+            if earlier not in self._settings and (given := RunFolder(earlier).read_given()):
+                self._settings[earlier] = deciding_settings(given)
+        self.rows = {each: self._row(each) for each in self._settings}
+
+    def update(self, run: PlannedRun, failure: InputError | RunError | None) -> Row:
+        self.rows[run.folder] = self._row(run.folder) | (
+            {"stopped": "failed", "error": failure.with_flags} if failure else {}
+        )
+        self.write()
+        return self.rows[run.folder]
+
+    def write(self) -> None:
+        columns = dict.fromkeys(name for row in self.rows.values() for name in row if name not in ("error", "folder"))
+        try:
+            with replacing(self._file) as unfinished:
+                unfinished.write_bytes(csv_table(self.rows.values(), [*columns, "error", "folder"]))
+        except OSError as error:
+            raise RunError(f"Can't write {self._file}: {error.strerror}. The runs are kept.") from error
+
+    def _row(self, folder: Path) -> Row:
+        """Give the varied settings, the main results, the other settings, and the other results."""
+        settings, diverged = self._settings[folder], RunFolder(folder).read_divergence()
+        summary = Summary(stored_summary(folder))
+        results = {"rounds_done": summary.get("rounds"), **summary.to_dict()}
+        results = {name: value for name, value in results.items() if name not in (*SETTINGS, "format")}
+        first = {name: settings.get(name) for name in self._varied} | dict.fromkeys(_FIRST_RESULTS)
+        ending = {"stopped": "diverged", "error": diverged} if diverged else {"error": None}
+        return first | settings | results | ending | {"folder": str(folder)}
+
+
+def _in_brief(row: Row) -> str:
+    if row["error"]:
+        return f"{row['stopped']}. {row['error']}"
+    return f"accuracy {row['accuracy'] or 0:.1%} after {row['rounds_done']} rounds"
