@@ -1,11 +1,20 @@
 """Who masks with whom, and how many must stay for a round to count."""
 
 import math
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
 
 # Of a sum of two, each could work out the other's report.
 FEWEST_REPORTS = 3
+
+DROPOUT = 0.35
+"""The share of phones that may vanish in mid-round."""
+CORRUPT = 0.1
+"""The share of phones that may tell the coordinator all that they know."""
+# A lost round can be run again, and a report that was read can't be taken back.
+_CHANCE_OF_LOSS, _CHANCE_OF_EXPOSURE = 0.01, 2.0**-40
 
 
 def least_reports(phones: int) -> int:
@@ -18,24 +27,53 @@ def least_shares(holders: int) -> int:
     return holders // 2 + 1
 
 
+@cache
+def least_reach(seats: int) -> int:
+    """Give the neighbours on either side that keep a round both recoverable and private (Bell et al. 2020).
+
+    Each chance is bounded by its sum over all the seats. Phones vanish independently here, so the tails are binomial.
+    Bell et al. fix how many vanish, which gives a smaller degree that fails whenever a few more do.
+    """
+
+    def suffices(reach: int) -> bool:
+        holders = 2 * reach + 1
+        lost = _chance_of_majority(holders, DROPOUT)
+        # Corrupt neighbours recover both of a phone's secrets, or a row of corrupt and vanished seats cuts the circle.
+        exposed = _chance_of_majority(holders, CORRUPT) + (CORRUPT + DROPOUT) ** reach
+        return seats * lost < _CHANCE_OF_LOSS and seats * exposed < _CHANCE_OF_EXPOSURE
+
+    return next(reach for reach in count(1) if 2 * reach + 1 >= seats or suffices(reach))
+
+
+def _chance_of_majority(holders: int, share: float) -> float:
+    majorities = range(least_shares(holders), holders + 1)
+    return sum(math.comb(holders, some) * share**some * (1 - share) ** (holders - some) for some in majorities)
+
+
 @dataclass(frozen=True)
 class HararyGraph:
     """Joins seats in a circle, each to those within `reach` on either side."""
 
     seats: int
     reach: int
+    shorter: Mapping[int, int] = field(default_factory=dict)
+    """The reach of seats that can't take so many neighbours. Two seats are joined if each reaches the other."""
 
     @classmethod
-    def of(cls, seats: int) -> "HararyGraph":
-        """Make the usual graph: complete up to 19 seats, then 30 neighbours among 130, and 42 among 1,300."""
-        return cls(seats, math.ceil(2 * math.log2(seats)))
+    def of(cls, max_seats: Sequence[int]) -> "HararyGraph":
+        """Make the graph for phones that, seat by seat, accept neighbourhoods of at most these sizes."""
+        seats, reach = len(max_seats), least_reach(len(max_seats))
+        holders = min(2 * reach + 1, seats)
+        return cls(seats, reach, {seat: (most - 1) // 2 for seat, most in enumerate(max_seats) if most < holders})
 
     def around(self, seat: int) -> set[int]:
         """Give a seat and its neighbours."""
-        return {(seat + step) % self.seats for step in range(-self.reach, self.reach + 1)}
+        reach = self.shorter.get(seat, self.reach)
+        near = ((abs(step), (seat + step) % self.seats) for step in range(-reach, reach + 1))
+        return {other for distance, other in near if distance <= self.shorter.get(other, reach)}
 
     def connects(self, seats: Set[int]) -> bool:
-        """Tell whether these seats are connected. If not, unmasking would show the sum of each part."""
-        order = sorted(seats)
+        """Tell whether these seats are surely connected. If not, unmasking could show the sum of each part."""
+        order, reach = sorted(seats), min(self.shorter.values(), default=self.reach)
         gaps = ((after - before) % self.seats for before, after in zip(order, order[1:] + order[:1], strict=True))
-        return sum(gap > self.reach for gap in gaps) <= 1
+        return sum(gap > reach for gap in gaps) <= 1

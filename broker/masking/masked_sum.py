@@ -3,12 +3,12 @@
 Invariants:
 - Each of four stages collects one answer a phone, and the caller says when it ends. Any answer at another time, a
   second one or a bad one raises ProtocolError and changes nothing.
-- A report is in the sum exactly if `add_report` returned. For those phones it asks for the own secret, and for all
-  others the pairing secret, so a report that comes later keeps its own mask for ever.
+- A report is in the sum exactly if `add_report` returned, and as many came as its phone was promised. For those phones
+  it asks for the own secret, and for all others the pairing secret, so any other report keeps its own mask for ever.
 - It gives the survivors' exact sum or raises RoundDropped.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.encoding import Total, Words, total_of
 from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, own_mask
-from fedkeys.broker.masking.messages import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
+from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, Neighbourhood, PublicKeys, Revealed, Shares, Survivors
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
@@ -38,7 +38,10 @@ class Collecting(IntEnum):
 
 
 class MaskedSum:
-    def __init__(self, invited: Iterable[str], scale: Scale, length: int) -> None:
+    def __init__(
+        self, invited: Iterable[str], scale: Scale, length: int, min_cohorts: Mapping[str, int] | None = None
+    ) -> None:
+        """`min_cohorts` holds the fewest reports among which a phone was promised that its own would be unmasked."""
         self.stage, self.waiting_for = Collecting.KEYS, set(invited)
         if len(self.waiting_for) > scale.invited:
             raise ValueError("the scale is for fewer phones, so the sum could overflow")
@@ -46,30 +49,38 @@ class MaskedSum:
         self._answered: set[str] = set()
         self._probe = KeyPair(shamir.new_secret())
         self._keys: dict[str, PublicKeys] = {}
+        self._max_seats: dict[str, int] = {}
+        self._min_cohorts = min_cohorts or {}
+        self._provisional: dict[str, bytes] = {}
+        """Reports in the sum that must come out again, unless more follow."""
         self._names: list[str] = []
         self._seats: dict[str, int] = {}
         self._circle = HararyGraph(0, 0)
+        self._holders: list[int] = []
+        """The size of each seat's neighbourhood."""
         self._shares: dict[int, Shares] = {}
         self._survivors: set[int] = set()
         self._revealed: dict[int, dict[int, bytes]] = {}
         """For each seat whose secret is needed, the shares so far, by holder."""
         self._lacking: set[int] = set()
 
-    def add_keys(self, phone: str, keys: PublicKeys) -> None:
+    def add_keys(self, phone: str, keys: PublicKeys, max_seats: int = DEFAULT_MAX_SEATS) -> None:
         self._expect(phone, Collecting.KEYS)
         for key in (keys.channel, keys.pairing):
             self._probe.agree(key)  # or one bad key would make all its neighbours give up
-        self._keys[phone] = keys
+        self._keys[phone], self._max_seats[phone] = keys, max_seats
         self._heard(phone)
 
     def introduce(
-        self, rng: np.random.Generator, graph: Callable[[int], HararyGraph] = HararyGraph.of
+        self, rng: np.random.Generator, graph: Callable[[Sequence[int]], HararyGraph] = HararyGraph.of
     ) -> dict[str, Neighbourhood]:
         """Seat the phones at random. The seating is no secret, so a seeded `rng` will do."""
         self._end(Collecting.KEYS, least_reports(len(self._keys)))
         names = sorted(self._keys)
         self._names = [names[index] for index in rng.permutation(len(names))]
-        self._seats, self._circle = {name: seat for seat, name in enumerate(self._names)}, graph(len(names))
+        self._seats = {name: seat for seat, name in enumerate(self._names)}
+        self._circle = graph([self._max_seats[name] for name in self._names])
+        self._holders = [len(self._circle.around(seat)) for seat in range(len(names))]
         return self._ask(Collecting.SHARES, {
             seat: Neighbourhood(seat, {near: self._keys[self._names[near]] for near in self._circle.around(seat)})
             for seat in range(len(names))
@@ -91,33 +102,42 @@ class MaskedSum:
         })  # fmt: skip
 
     def add_report(self, phone: str, data: bytes) -> None:
-        """Add a report for good: its phone is a survivor, even if it then vanishes."""
+        """Add a report: its phone is a survivor, even if it then vanishes."""
         self._expect(phone, Collecting.REPORTS)
         if len(data) != len(self._sum.data):
             raise ProtocolError(Refusal.WRONG_SHAPE)
         self._sum.add(Words(data, self.scale.bits))
         self._survivors.add(self._seats[phone])
+        if self._min_cohorts.get(phone, 0) > least_reports(len(self._names)):
+            self._provisional[phone] = data
+        if all(self._min_cohorts[each] <= len(self._survivors) for each in self._provisional):
+            self._provisional.clear()
         self._heard(phone)
+
+    @property
+    def survivors(self) -> set[str]:
+        return {self._names[seat] for seat in self._survivors}
 
     def close(self) -> dict[str, Survivors]:
         """Take no more reports, and ask for shares. Late phones are asked too, since they hold some."""
+        self._take_out_provisional()
         self._end(Collecting.REPORTS, least_reports(len(self._names)))
         if not self._circle.connects(self._survivors):
             raise RoundDropped("the phones that reported fall into separate groups")
         near = {seat: sorted(self._circle.around(seat) & self._survivors) for seat in sorted(self._shares)}
         self._revealed = {seat: {} for seat in near if near[seat]}
         self._lacking = set(self._revealed)
-        enough = least_reports(self._holders)
-        return self._ask(Collecting.REVEALED, {seat: near[seat] for seat in near if len(near[seat]) >= enough})
+        willing = [seat for seat in near if len(near[seat]) >= least_reports(self._holders[seat])]
+        return self._ask(Collecting.REVEALED, {seat: near[seat] for seat in willing})
 
     def add_revealed(self, phone: str, revealed: Revealed) -> None:
         self._expect(phone, Collecting.REVEALED)
-        holder, enough = self._seats[phone], least_shares(self._holders)
+        holder = self._seats[phone]
         if revealed.keys() != self._sharers_around(holder):
             raise ProtocolError(Refusal.WRONG_SHAPE, "shares of other phones than its neighbours")
         for seat in self._lacking.intersection(revealed):
             self._revealed[seat][holder] = revealed[seat]
-            if len(self._revealed[seat]) == enough:
+            if len(self._revealed[seat]) == least_shares(self._holders[seat]):
                 self._lacking.remove(seat)
         self._heard(phone)
 
@@ -146,9 +166,14 @@ class MaskedSum:
             return [pairing.mask(seat, near, self._keys[self._names[near]].pairing) for near in neighbours]
         raise RoundDropped("a phone gave a wrong share")
 
-    @property
-    def _holders(self) -> int:
-        return len(self._circle.around(0))
+    def _take_out_provisional(self) -> None:
+        """Treat a report as late if the sum is smaller than was promised, so that one phone's demand loses no round."""
+        for phone in sorted(self._provisional, key=self._min_cohorts.__getitem__, reverse=True):
+            if len(self._survivors) < self._min_cohorts[phone]:
+                self._sum.add(Words(self._provisional[phone], self.scale.bits), subtract=True)
+                self._survivors.remove(self._seats[phone])
+                self._answered.remove(phone)
+        self._provisional.clear()
 
     def _sharers_around(self, seat: int) -> set[int]:
         return {near for near in self._circle.around(seat) if near in self._shares}

@@ -7,8 +7,11 @@ from msgspec import Meta
 
 from fedkeys.broker.protocol import limits
 
-# The largest cohort has neighbourhoods of 81.
-_FEW = Meta(max_length=128)
+DEFAULT_MAX_SEATS = 128
+"""The largest neighbourhood that every phone accepts."""
+MAX_SEATS = 512
+"""The largest that ours accept. It fits one message, and is more than the largest cohort needs."""
+_FEW = Meta(max_length=MAX_SEATS)
 
 Seat = Annotated[int, Meta(ge=0, lt=limits.PHONES)]
 Bytes32 = Annotated[bytes, Meta(min_length=32, max_length=32)]

@@ -12,7 +12,7 @@ import msgspec
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.graph import FEWEST_REPORTS, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, decrypt, encrypt, own_mask
-from fedkeys.broker.masking.messages import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
+from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, Neighbourhood, PublicKeys, Revealed, Shares, Survivors
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 
@@ -53,29 +53,35 @@ class PhoneMasking(msgspec.Struct):
         self.neighbourhood, self.sent, self.held = neighbourhood, sealed, {me: own[me] + pairing[me]}
         return self.sent
 
-    def masks(self, shares: Shares) -> list[Mask]:
+    def masks(self, shares: Shares, min_cohort: int = 0) -> list[Mask]:
         """Derive the phone's own mask, and one for each neighbour whose shares came."""
         if self.neighbourhood is None:
             raise ProtocolError(Refusal.MALFORMED, "shares before a neighbourhood")
         me, keys = self.neighbourhood.seat, self.neighbourhood.keys
         _require(self.received in (None, shares), "a second set of shares")
         _require(shares.keys() <= self.channels.keys(), "shares from a stranger")
-        _require(len(shares) + 1 >= least_reports(len(keys)), "too few neighbours")
+        _require(len(shares) + 1 >= _least_seen(len(keys), min_cohort), "too few neighbours")
         opened = {seat: decrypt(self.channels[seat], seat, me, sealed) for seat, sealed in shares.items()}
         pairing = KeyPair(self.pairing_secret)
         masks = [own_mask(self.own_secret), *(pairing.mask(me, seat, keys[seat].pairing) for seat in opened)]
         self.received, self.held = shares, self.held | opened
         return masks
 
-    def reveal(self, survivors: Survivors) -> Revealed:
+    def reveal(self, survivors: Survivors, min_cohort: int = 0) -> Revealed:
         if self.neighbourhood is None or self.received is None:
             raise ProtocolError(Refusal.MALFORMED, "survivors before shares")
         seats = set(survivors)
         _require(self.survivors in (None, survivors), "a second set of survivors")
         _require(seats <= self.held.keys(), "a survivor that sent no shares")
-        _require(len(seats) >= least_reports(len(self.neighbourhood.keys)), "too few survivors")
+        promised = min_cohort if self.neighbourhood.seat in seats else 0
+        _require(len(seats) >= _least_seen(len(self.neighbourhood.keys), promised), "too few survivors")
         self.survivors = survivors
         return {seat: both[:32] if seat in seats else both[32:] for seat, both in self.held.items()}
+
+
+def _least_seen(holders: int, min_cohort: int) -> int:
+    """Give the fewest phones that must be left of a neighbourhood. Only a small one is sure to be the whole round."""
+    return max(least_reports(holders), min_cohort if holders < DEFAULT_MAX_SEATS - 1 else 0)
 
 
 def _require(condition: bool, otherwise: str) -> None:

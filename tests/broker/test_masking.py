@@ -1,6 +1,8 @@
 """Both ends of secure aggregation, joined in memory. Every message, and every phone's state, goes through its bytes."""
 
+import runpy
 from itertools import combinations
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -11,16 +13,17 @@ from msgspec.structs import replace
 
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.encoding import Tallies, Words, masked_report, total_of
-from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
+from fedkeys.broker.masking.graph import CORRUPT, DROPOUT, HararyGraph, least_reach, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, own_mask
 from fedkeys.broker.masking.masked_sum import MaskedSum, RoundDropped
-from fedkeys.broker.masking.messages import Neighbourhood, Revealed, Shares, Survivors
+from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, MAX_SEATS, Neighbourhood, Revealed, Shares, Survivors
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 
 LENGTH = 301
+lost = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/lost_rounds.py"))["lost"]
 # How far a phone gets. A late one sends no report in time, but stays to reveal.
 SILENT, KEYS, SHARES, LATE, REPORTS, STAYS = range(6)
 
@@ -38,12 +41,12 @@ def report_of(name, scale, masks=()):
 
 
 class Cohort:
-    def __init__(self, fates, reach=None, peak=0.1, seed=0):
+    def __init__(self, fates, reach=None, peak=0.1, seed=0, shorter=None, min_cohorts=None):
         self.fates = {str(number): fate for number, fate in enumerate(fates)}
         self.scale = travelled(Scale.fitted(len(fates), 1.0, 100, peak))
-        self.server = MaskedSum(self.fates, self.scale, LENGTH)
+        self.server = MaskedSum(self.fates, self.scale, LENGTH, min_cohorts)
         self.phones = {name: PhoneMasking.start() for name, fate in self.fates.items() if fate >= KEYS}
-        self.graph = HararyGraph.of if reach is None else lambda seats: HararyGraph(seats, reach)
+        self.graph = HararyGraph.of if reach is None else lambda seats: HararyGraph(len(seats), reach, shorter or {})
         self.rng = np.random.default_rng(seed)
         self.reports, self.accepted, self.revealed = {}, [], {}
 
@@ -132,10 +135,89 @@ def test_a_sparse_graph_gives_the_exact_sum_or_drops_the_round():
     assert summed >= {"dropped", "recovered"}
 
 
-def test_a_large_cohort_masks_with_few_neighbours():
-    cohort = Cohort([STAYS] * 30 + [LATE] * 5 + [SILENT, KEYS, SHARES, SHARES, REPORTS]).report().reveal()
+def test_the_benchmark_loses_exactly_the_rounds_that_real_masks_lose():
+    outcomes = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        shorter = dict.fromkeys(rng.choice(16, seed % 3 * 2).tolist(), 3)
+        cohort = Cohort(np.where(rng.random(16) < 0.3, SHARES, STAYS), reach=5, seed=seed, shorter=shorter).report()
+        stays = np.isin(range(16), [cohort.seat(name) for name in cohort.accepted])
+        try:
+            cohort.check(cohort.reveal().server.unmask())
+            outcomes.append(False)
+        except RoundDropped:
+            outcomes.append(True)
+        assert lost(HararyGraph(16, 5, shorter), stays[None]) == [outcomes[-1]]
+    assert 5 < sum(outcomes) < 25
+
+
+@pytest.mark.parametrize(("invited", "max_seats"), [(130, MAX_SEATS), (130, DEFAULT_MAX_SEATS), (1_300, MAX_SEATS)])
+def test_under_one_round_in_a_hundred_is_lost_when_a_third_of_a_large_cohort_vanishes(invited, max_seats):
+    stays = np.random.default_rng(0).random((500, invited)) >= 0.35
+    assert lost(HararyGraph.of([max_seats] * invited), stays).mean() < 0.01
+    assert lost(HararyGraph(invited, 20), stays).mean() > 0.1
+
+
+@pytest.mark.parametrize("seats", [200, 1_300, limits.PHONES])
+def test_the_degree_is_the_least_that_keeps_both_bounds(seats):
+    def majority(holders, share):
+        chances = np.ones(1)
+        for _ in range(holders):
+            chances = np.convolve(chances, [1 - share, share])
+        return seats * chances[holders // 2 + 1 :].sum()
+
+    holders = 2 * least_reach(seats) + 1
+    assert majority(holders, DROPOUT) < 0.01 <= majority(holders - 2, DROPOUT)
+    # Phones that accept only the default make a round likelier to be lost, but leave it private.
+    assert holders > DEFAULT_MAX_SEATS
+    assert majority(127, CORRUPT) + seats * (CORRUPT + DROPOUT) ** 63 < 2**-40
+
+
+@pytest.mark.parametrize("seats", [128, 129, 130, 400])
+def test_only_phones_that_announce_it_get_more_than_the_default_neighbourhood(seats):
+    limited = {str(number) for number in range(0, seats, 10)}
+    server = MaskedSum(map(str, range(seats)), Scale.fitted(seats, 1.0, 100, None), LENGTH)
+    keys = PhoneMasking.start().keys
+    for name in map(str, range(seats)):
+        server.add_keys(name, keys, *([] if name in limited else [MAX_SEATS]))
+    told = server.introduce(np.random.default_rng(0))
+    assert {len(told[name].keys) for name in limited} == {128 if seats == 128 else 127}
+    assert max(len(each.keys) for each in told.values()) >= min(seats, 160)
+    around = {each.seat: each.keys for each in told.values()}
+    assert all(seat in around[near] for seat in around for near in around[seat])
+
+
+def test_a_report_among_fewer_than_its_phone_was_promised_stays_masked_and_the_round_goes_on():
+    # Five come. That is too few for phone 0, and without it too few for phone 1.
+    cohort = Cohort([STAYS] * 5 + [LATE] * 2, min_cohorts={"0": 6, "1": 5, "2": 3}).report().reveal()
+    assert cohort.server.survivors == {"2", "3", "4"}
+    cohort.accepted = ["2", "3", "4"]
     cohort.check(cohort.server.unmask())
-    assert len(cohort.phones["0"].neighbourhood.keys) == 23
+    assert [cohort.recovered(name) for name in "01"] == [cohort.phones[name].pairing_secret for name in "01"]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([0, 0, 4, 5, 6, 7]), min_size=6, max_size=6))
+def test_the_sum_is_the_largest_that_keeps_every_promise(demands):
+    cohort = Cohort([STAYS] * 6, min_cohorts={str(number): each for number, each in enumerate(demands)}).report()
+    size = max(size for size in range(7) if sum(each <= size for each in demands) >= size)
+    cohort.accepted = [str(number) for number, each in enumerate(demands) if each <= size]
+    if size < 3:
+        with pytest.raises(RoundDropped):
+            cohort.reveal()
+    else:
+        cohort.check(cohort.reveal().server.unmask())
+
+
+def test_a_phone_refuses_to_go_on_with_fewer_than_it_was_promised():
+    cohort = Cohort([STAYS] * 6)
+    shares, phone = cohort.share()["0"], cohort.phones["0"]
+    with pytest.raises(ProtocolError, match="too few neighbours"):
+        phone.masks(shares, min_cohort=7)
+    phone.masks(shares, min_cohort=6)
+    with pytest.raises(ProtocolError, match="too few survivors"):
+        phone.reveal([cohort.seat("0"), *list(shares)[1:]], min_cohort=6)
+    assert len(phone.reveal(list(shares), min_cohort=6)) == 6  # its own report isn't among them
 
 
 def test_late_phones_save_a_round_of_five_reports_and_four_are_too_few():
@@ -282,10 +364,11 @@ def test_a_secret_takes_exactly_its_threshold_of_shares():
 
 
 def test_the_largest_cohorts_messages_fit():
-    seats, keys = HararyGraph.of(limits.PHONES).around(0), PhoneMasking.start().keys
+    seats, keys = range(limits.PHONES - MAX_SEATS, limits.PHONES), PhoneMasking.start().keys
+    assert 2 * least_reach(limits.PHONES) < MAX_SEATS
     neighbourhood, shares = Neighbourhood(0, dict.fromkeys(seats, keys)), dict.fromkeys(seats, bytes(92))
     for message, kind in ((neighbourhood, Neighbourhood), (shares, Shares)):
-        assert travelled(message, kind) == message and len(msgspec.json.encode(message)) < limits.MESSAGE_BYTES / 4
+        assert travelled(message, kind) == message and len(msgspec.json.encode(message)) < 0.9 * limits.MESSAGE_BYTES
 
 
 def unmasked(change, weight, scale, seed=0):
