@@ -54,6 +54,11 @@ class Coordinator:
         return self._rounds.offer
 
     @property
+    def largest_transfer(self) -> int:
+        """The bytes of the model or of a report, whichever has more."""
+        return self._rounds.largest_report()
+
+    @property
     def finished(self) -> bool:
         return self.state.rounds >= self.plan.rounds
 

@@ -19,6 +19,19 @@ OnMessage = Callable[[str, bytes], None]
 class Link(Protocol):
     """Carries messages over one connection. After it is lost, dial again."""
 
+    own: bool
+    """The broker is a simulation's own, so it has no quotas."""
+    throttled: bool
+    """The broker left a publish unanswered, and answered later ones."""
+
+    @property
+    def lag(self) -> float:
+        """Seconds that the oldest unacknowledged publish has waited."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether a message is on its way, in either direction."""
+
     async def subscribe(self, topic: str) -> None:
         """Subscribe, and wait until the broker has agreed."""
 

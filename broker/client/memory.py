@@ -34,6 +34,8 @@ class MemoryBroker:
 
 
 class MemoryLink:
+    own, throttled, busy, lag = True, False, False, 0.0
+
     def __init__(self, broker: MemoryBroker, will: Will | None, on_message: OnMessage) -> None:
         self._broker, self._will, self._on_message = broker, will, on_message
         self._topics: set[str] = set()

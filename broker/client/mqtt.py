@@ -5,6 +5,7 @@ connection gets a new client, because an old one resends its unacknowledged mess
 """
 
 import asyncio
+import math
 import socket
 import ssl
 from dataclasses import dataclass
@@ -15,13 +16,16 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from fedkeys.broker.client.acknowledgements import Acknowledgements
 from fedkeys.broker.client.address import Address, Login
 from fedkeys.broker.client.link import OnMessage, Will
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerError, BrokerHungUp, BrokerRefused
 from fedkeys.broker.protocol.topics import is_model_topic
 
 KEEPALIVE_SECONDS = 20
-_ANSWER_SECONDS = 10
+_CHECK_SECONDS = 1.0
+# A pause this long in the bytes that come in means that no more are queued.
+_QUIET_SECONDS = 1.5
 _QOS = 1
 
 
@@ -74,12 +78,16 @@ class MqttLink:
         self._loop = asyncio.get_running_loop()
         self._ended = asyncio.Event()
         self._all_acknowledged = asyncio.Event()
-        self._unacknowledged: set[int] = set()
+        self._unacknowledged = Acknowledgements()
+        self.own, self.throttled = broker.ours, False
+        self._received_at = -math.inf
+        self._packet_ended = False
         self._writing = False
         # The broker's answers, by message id. 0 stands for the connection itself; None means that it ended.
         self._answers: dict[int, asyncio.Future[ReasonCode | None]] = {}
 
         def received(_client: Client, _data: Any, message: MQTTMessage) -> None:
+            self._received_at, self._packet_ended = self._loop.time(), True
             self._loop.call_soon(on_message, message.topic, bytes(message.payload))
 
         client.on_message = received
@@ -93,6 +101,14 @@ class MqttLink:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._loop.add_reader(sock, self._read)
         self._timer = self._loop.call_soon(self._keep_alive)
+
+    @property
+    def lag(self) -> float:
+        return self._unacknowledged.lag(self._loop.time())
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._unacknowledged) or self._loop.time() < self._received_at + _QUIET_SECONDS
 
     async def accepted(self) -> None:
         code = await self._answer_to(0)
@@ -115,13 +131,14 @@ class MqttLink:
         self._write_when_ready()
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
-        if self._ended.is_set():
+        if self._ended.is_set() or self._unacknowledged.has_copy(topic, payload):
             return
         if self._broker.ours and not retain:
             self._client.publish(topic, payload)
         else:
             self._client.on_publish = lambda _client, _data, mid, *_: self._acknowledged(mid)
-            self._unacknowledged.add(self._client.publish(topic, payload, _QOS, retain).mid)
+            mid = self._client.publish(topic, payload, _QOS, retain).mid
+            self._unacknowledged.add(mid, topic, payload, self._loop.time())
             self._all_acknowledged.clear()
         self._write_when_ready()
 
@@ -150,29 +167,30 @@ class MqttLink:
     async def _answer_to(self, mid: int) -> ReasonCode:
         if self._ended.is_set():
             raise self._hung_up()
-        self._answers[mid] = self._loop.create_future()
-        try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                code = await self._answers[mid]
-        except TimeoutError:
-            self.abort()
-            raise BrokerAbsent(f"{self._broker.address} doesn't answer as an MQTT broker does.") from None
-        if code is None:
+        answer = self._answers[mid] = self._loop.create_future()
+        asked_at = self._loop.time()
+        while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
+            if self._unacknowledged.overdue(self._loop.time(), asked_at):
+                self.abort()
+                raise BrokerAbsent(f"{self._broker.address} doesn't answer as an MQTT broker does.")
+        if (code := answer.result()) is None:
             raise self._hung_up()
         return code
 
     def _answer(self, mid: int, code: ReasonCode | None) -> None:
-        waiting = self._answers.pop(mid, None)
+        self._packet_ended, waiting = True, self._answers.pop(mid, None)
         if waiting and not waiting.done():
             waiting.set_result(code)
 
     def _acknowledged(self, mid: int) -> None:
-        self._unacknowledged.discard(mid)
+        self._packet_ended = True
+        self._unacknowledged.acknowledged(mid, self._loop.time())
         if not self._unacknowledged:
             self._client.on_publish = None  # paho builds costly arguments for it, even at QoS 0
             self._all_acknowledged.set()
 
     def _read(self) -> None:
+        self._packet_ended = False
         try:
             self._client.loop_read()
             # TLS may have decrypted more than was read, and the loop can't see that.
@@ -180,6 +198,9 @@ class MqttLink:
                 self._client.loop_read()
         except Exception:  # paho's parser raises all sorts on bytes that aren't MQTT
             self.abort()
+        if not self._packet_ended:
+            self._received_at = self._loop.time()
+            self._unacknowledged.receiving(self._received_at)
         self._write_when_ready()
 
     def _write(self) -> None:
@@ -197,7 +218,14 @@ class MqttLink:
             self._loop.remove_writer(self._socket)
 
     def _keep_alive(self) -> None:
-        self._timer = self._loop.call_later(KEEPALIVE_SECONDS / 5, self._keep_alive)
+        """Ping when it is due, and hang up on a broker that has stopped acknowledging."""
+        self._timer = self._loop.call_later(_CHECK_SECONDS if self.busy else KEEPALIVE_SECONDS / 5, self._keep_alive)
+        if not self.own and self._unacknowledged.overdue(self._loop.time()):
+            self.throttled = self._unacknowledged.overtaken_at < math.inf
+            self.abort()
+            return
+        if self.busy:  # paho would give up on a ping whose answer is only queued behind a slow transfer
+            self._client._ping_t = 0
         self._client.loop_misc()
         self._write_when_ready()
 

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from fedkeys.broker.client.link import Dial, Link, OnMessage, Will
+from fedkeys.broker.client.pacing import Pacer
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerHungUp, BrokerRefused
 
 _FIRST_WAIT = 0.2
 _LONGEST_WAIT = 4.0
 _REFUSAL_WAITS = (0.5, 1, 2, 4, 4, 4, 4)
+_LOST = "The connection to the broker was lost."
+_THROTTLED = "The broker dropped a message without a word, as if over a quota, so fewer are sent each second."
 
 
 async def _subscribe(link: Link, topic: str) -> None:
@@ -44,11 +47,29 @@ class ReconnectingLink:
         self._will, self._on_up, self._on_down = will, on_up, on_down
         self._topics = dict.fromkeys(topics)
         self._link: Link | None = None
+        self._last_will: Will | None = None
+        self._pacer, self._retains = Pacer(), True
         self.up = asyncio.Event()
+
+    @property
+    def own(self) -> bool:
+        """Whether the broker is a simulation's own."""
+        return bool(self._link and self._link.own)
+
+    @property
+    def lag(self) -> float:
+        """Seconds by which the broker is behind with what was published."""
+        return self._pacer.lag + self._link.lag if self._link else 0.0
+
+    @property
+    def busy(self) -> bool:
+        """Whether a message is on its way, in either direction."""
+        return bool(self._link and (self._link.busy or self._pacer.lag))
 
     async def connect(self) -> None:
         """Dial once, for those who would rather fail than wait."""
-        self._link = link = await self._dial(self._client_id, self._will(), self._on_message)
+        self._last_will = self._will()
+        self._link = link = await self._dial_with(self._last_will)
         try:
             subscribed: set[str] = set()
             while waiting := [topic for topic in self._topics if topic not in subscribed]:
@@ -61,6 +82,15 @@ class ReconnectingLink:
         self.up.set()
         self._on_up()
 
+    async def _dial_with(self, will: Will | None) -> Link:
+        """A broker that keeps no retained messages hangs up on a retained will. Then nothing is retained."""
+        if will and will.retain:
+            with suppress(BrokerHungUp):
+                link, self._retains = await self._dial(self._client_id, will, self._on_message), True
+                return link
+            will, self._retains = will._replace(retain=False), False
+        return await self._dial(self._client_id, will, self._on_message)
+
     async def keep_connected(self) -> None:
         """Dial whenever the link is down, until cancelled or refused with BrokerRefused."""
         wait = _FIRST_WAIT
@@ -68,11 +98,12 @@ class ReconnectingLink:
             try:
                 if not self._link:
                     await self.connect()
-                if self._link:
-                    await self._link.lost()
+                if link := self._link:
+                    await link.lost()
+                self._pacer.throttled |= (throttled := bool(link and link.throttled))
                 self.abort()
                 wait = _FIRST_WAIT
-                self._on_down(BrokerAbsent("The connection to the broker was lost."))
+                self._on_down(BrokerAbsent(_THROTTLED if throttled else _LOST))
             except BrokerAbsent as error:
                 self._hang_ups_left -= isinstance(error, BrokerHungUp)
                 if self._hang_ups_left < 0:
@@ -94,14 +125,17 @@ class ReconnectingLink:
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if self._link:
-            self._link.publish(topic, payload, retain=retain)
+            self._pacer.publish(self._link, topic, payload, retain and self._retains)
 
     async def flushed(self, seconds: float) -> bool:
         """Tell whether the broker confirmed, in time, everything published on this connection."""
         with suppress(BrokerAbsent, TimeoutError):
             async with asyncio.timeout(seconds):
-                if self._link:
-                    await self._link.flush()
+                if link := self._link:
+                    await self._pacer.emptied()
+                    if link is not self._link:
+                        return False
+                    await link.flush()
                     return True
         return False
 
@@ -113,5 +147,8 @@ class ReconnectingLink:
     def abort(self) -> None:
         if self._link:
             self._link.abort()
+        if self._link and self._last_will:
+            self._pacer.count_retained(self._last_will.topic)
         self._link = None
+        self._pacer.clear()
         self.up.clear()

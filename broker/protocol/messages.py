@@ -188,6 +188,8 @@ class Progress(_Tagged, frozen=True, tag="progress"):
     accuracy: Share | None
     curves: Curves
     completions: dict[ShortText, list[ShortText]]
+    status: Status | None = None
+    """Only in a copy that isn't retained, so it shows a late joiner that the coordinator is running now."""
 
 
 class Claim(_Tagged, frozen=True, tag="claim"):

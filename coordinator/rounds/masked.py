@@ -145,7 +145,7 @@ class MaskedRounds(SynchronousRounds):
             self._ask(round)
         super().advance(now)
 
-    def _largest_report(self) -> int:
+    def largest_report(self) -> int:
         return 4 * self.reports.length
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:

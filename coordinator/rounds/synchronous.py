@@ -61,7 +61,7 @@ class SynchronousRounds:
             each for each in there if not self._private or self._private.may_invite(each.phone, state.rounds + 1)
         ]
         wanted = min(max(plan.wanted(len(state.roster.members)), fewest), len(allowed) + len(busy))
-        in_flight = in_flight or InFlight(Uploads.of(self._largest_report(), plan.timing.upload_patience))
+        in_flight = in_flight or InFlight(Uploads.of(self.largest_report(), plan.timing.upload_patience))
         self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)
         if wanted >= fewest:
             self._invite(round, allowed, now)
@@ -96,7 +96,7 @@ class SynchronousRounds:
         """Take a message about masks, and tell whether the open round has a use for it."""
         return False
 
-    def _largest_report(self) -> int:
+    def largest_report(self) -> int:
         return self.offer.ref.transfer.size
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:

@@ -36,7 +36,7 @@ class OwnPhone(Follower):
         if not is_name(self._name):
             raise InputError(f"A phone's --username must be {NAME_RULE}.")
         topics = Topics(run_id)
-        super().__init__(broker.dial, run_id, observer, [topics.progress, topics.model, topics.down(self._name)])
+        super().__init__(broker.dial, run_id, observer, [topics.model, topics.down(self._name)])
         self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)
         self._phone.machine.once = True
         self._on_model = on_model

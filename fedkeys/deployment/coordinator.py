@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from fedkeys.broker.client.link import Dial, Send
 from fedkeys.broker.client.reconnecting import ReconnectingLink
+from fedkeys.broker.client.size_probe import check_message_size
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import RunState, seal
 from fedkeys.config import Config
@@ -40,10 +41,11 @@ async def coordinate(config: Config, observer: Observer) -> Summary:
 class _Host:
     def __init__(self, recorder: Recorder, dial: Dial) -> None:
         self._recorder, self._coordinator, self._observer = recorder, recorder.coordinator, recorder.observer
+        self._dial = dial
         self._topics = topics = self._coordinator.topics
         self._status = StatusPublisher(recorder, time.monotonic)
         self._claims = coordinator_claims(topics.run)
-        self._state = RunState.RUNNING
+        self._begun, self._state = False, RunState.RUNNING
         self._sent_since_flush = 0
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = ReconnectingLink(
@@ -65,13 +67,15 @@ class _Host:
                 raise
             return summarise(self._recorder, "interrupted")
         finally:
-            if self._claims.settled and self._state is RunState.RUNNING:
+            if self._begun and self._state is RunState.RUNNING:
                 self._link.abort()  # the will tells everyone that the run is paused
             self._link.close()
 
     async def _serve(self) -> Summary:
         await self._claims.settle(self._link, the_only_one)
+        await check_message_size(self._dial, self._topics.claims, self._coordinator.largest_transfer)
         self._recorder.begin()
+        self._begun = True
         self._ask_for_check_ins()
         try:
             await alongside(self._rounds(), self._status.keep_posting(self._link))
@@ -131,7 +135,7 @@ class _Host:
     def _received(self, topic: str, payload: bytes) -> None:
         if topic == self._topics.claims:
             self._claims.receive(self._link, payload)
-        elif not self._claims.settled or self._state is not RunState.RUNNING:
+        elif not self._begun or self._state is not RunState.RUNNING:
             return
         elif topic == self._topics.status:
             if payload != self._status.status(RunState.RUNNING):  # such as the late will of a dead connection
@@ -144,7 +148,7 @@ class _Host:
     def _ask_for_check_ins(self) -> None:
         """Wills may have been missed while the link was down. Every phone that is there checks in again."""
         self._claims.repeat(self._link)
-        if self._claims.settled and self._state is RunState.RUNNING:
+        if self._begun and self._state is RunState.RUNNING:
             self._observer.note("Connected to the broker.")
             self._coordinator.ask_for_check_ins(time.monotonic())
             self._status.announce(self._link, RunState.RUNNING)

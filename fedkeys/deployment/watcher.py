@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Iterable
 
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -16,7 +17,7 @@ from fedkeys.setup.tasks import alongside
 class Follower:
     """Follows a coordinator once it has seen it running, so an old run's retained messages mean nothing."""
 
-    def __init__(self, dial: Dial, run_id: str, observer: Observer, topics: list[str]) -> None:
+    def __init__(self, dial: Dial, run_id: str, observer: Observer, topics: Iterable[str] = ()) -> None:
         self.topics, self.observer = Topics(run_id), observer
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
@@ -25,7 +26,7 @@ class Follower:
         self.link = ReconnectingLink(
             dial,
             client_id,
-            [self.topics.status, *topics],
+            [self.topics.status, self.topics.progress, *topics],
             self.received,
             on_up=self.connected,
             on_down=self._lost,
@@ -55,6 +56,11 @@ class Follower:
             return
         if stamp.run != self.topics.run or self.stamp.outdates(stamp):
             return
+        if isinstance(message, Progress) and message.status and stamp != self.stamp:
+            self._follow(stamp, message.status)  # a broker that retains nothing has no other way to tell a late joiner
+        self._follow(stamp, message)
+
+    def _follow(self, stamp: Stamp, message: Message) -> None:
         state = message.state if isinstance(message, Status) else None
         if isinstance(message, Status) and state is RunState.RUNNING:
             self.stamp = stamp
@@ -78,7 +84,7 @@ class Follower:
 
 class Watcher(Follower):
     def __init__(self, dial: Dial, run_id: str, observer: Observer) -> None:
-        super().__init__(dial, run_id, observer, [Topics(run_id).progress])
+        super().__init__(dial, run_id, observer)
         self._shown = ("", 0)
 
     def heard(self, message: Message) -> None:

@@ -21,6 +21,8 @@ from fedkeys.recording.recorder import Recorder
 
 PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
 _EVERY_SECONDS = 0.25
+# Through a broker that others share, whose links may be slow.
+_PUBLISH_SECONDS, _CONGESTED_SECONDS, _RETAIN_SECONDS = 1.0, 5.0, 3.0
 _COMPLETE_EVERY_SECONDS = 2.0
 _CURVE_POINTS = 120
 _PHONES_SHOWN = 4_000
@@ -35,6 +37,7 @@ class StatusPublisher:
         self._recorder, self._coordinator, self._now, self._fleet = recorder, recorder.coordinator, now, fleet
         self._completions: dict[str, list[str]] = {}
         self._completed = (-1, -math.inf)
+        self._published_at, self._retained_at, self._rounds_published = -math.inf, -math.inf, 0
 
     def will(self) -> Will:
         return Will(self._coordinator.topics.status, self.status(RunState.PAUSED), retain=True)
@@ -43,9 +46,17 @@ class StatusPublisher:
         link.publish(self._coordinator.topics.status, self.status(state), retain=True)
 
     def post(self, link: ReconnectingLink, *, final: bool = False) -> None:
-        progress = self._progress(final)
-        link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, progress), retain=True)
+        """Show the progress to the observer, and publish it if that is due."""
+        progress, now, rounds = self._progress(final), time.monotonic(), len(self._recorder.records)
         self._recorder.observer.progress(progress)
+        wait = 0 if link.own else min(_PUBLISH_SECONDS + link.lag, _CONGESTED_SECONDS)
+        if final or now >= self._published_at + wait or rounds >= self._rounds_published + _RECENT_ROUNDS // 2:
+            # Never two in a row, since only the others carry the status.
+            retain = final or (now >= self._retained_at + _RETAIN_SECONDS and self._published_at > self._retained_at)
+            self._published_at, self._rounds_published = now, rounds
+            self._retained_at = now if retain else self._retained_at
+            public = replace(progress, status=None if retain else self._status(RunState.RUNNING))
+            link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, public), retain=retain)
 
     def finish(self, link: ReconnectingLink) -> None:
         """Send the last model to whoever follows the run, and then the word that it is over."""
@@ -64,7 +75,10 @@ class StatusPublisher:
             await asyncio.sleep(max(_EVERY_SECONDS, min(20 * spent, 2)))
 
     def status(self, state: RunState) -> bytes:
-        return seal(self._coordinator.stamp, Status(state, bool(self._coordinator.plan.noise)))
+        return seal(self._coordinator.stamp, self._status(state))
+
+    def _status(self, state: RunState) -> Status:
+        return Status(state, bool(self._coordinator.plan.noise))
 
     def _progress(self, final: bool) -> Progress:
         coordinator, records = self._coordinator, self._recorder.records

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import msgspec
 
+from fedkeys.broker.client.size_probe import check_message_size
 from fedkeys.broker.protocol.messages import RunState
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.server.launch import allow_connections
@@ -61,6 +62,8 @@ async def run_federation(
         recorder, world = begin_or_resume(folder, settings, observer)
         if broker.run_id and "://" in broker.broker:  # a random id, or a broker of its own, is shared with nobody
             await stack.enter_async_context(coordinating(dial, broker.run_id))
+        if "://" in broker.broker:
+            await check_message_size(dial, recorder.coordinator.topics.claims, recorder.coordinator.largest_transfer)
         transport = Transport(dial, f"fedkeys-{secrets.token_hex(4)}")
         stack.callback(transport.close)
         return await _Run(settings, recorder, fleet, transport, pool, stop_when).run(url, world)
@@ -112,7 +115,7 @@ class _Run:
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None
         summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware)
         status.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
-        self._transport.said_goodbye = await link.flushed(2)
+        self._transport.said_goodbye = await link.flushed(5)
         return summary
 
     async def _rounds(self, world: bytes | None) -> None:

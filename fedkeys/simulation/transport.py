@@ -73,10 +73,13 @@ class Transport:
 
     async def collect(self, delivery: Delivery) -> bytes:
         for seconds in _WAITS:
-            if delivery.received is None:
+            while delivery.received is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         await delivery.arrival.wait()
+                ends = (self.links.get(party) for party in (delivery.sender, delivery.recipient))
+                if not any(link and link.busy for link in ends):  # or else it may only be queued
+                    break
             if delivery.received is not None:
                 return delivery.received
             self._publish(delivery.sender, delivery.topic, delivery.payload)
