@@ -12,11 +12,11 @@ import math
 from collections.abc import Callable, Collection, Mapping
 
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
-from fedkeys.broker.protocol import limits, messages
+from fedkeys.broker.protocol import messages
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, unseal
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.broker.protocol.transfers import cut
+from fedkeys.coordinator.downloads import Downloads
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.outbox import Effect, Outbox
 from fedkeys.coordinator.plan import Plan
@@ -43,7 +43,9 @@ class Coordinator:
         self._outbox = Outbox(self.topics, state)
         kind = MaskedRounds if plan.secure else BufferedRounds if plan.buffered else SynchronousRounds
         self._rounds = kind(plan, state, self._outbox, self._private_average(noise_key))
-        self._resent_since, self._resent = -math.inf, 0
+        self._downloads = Downloads(lossy=plan.timing.real)
+        self.warnings: dict[str, None] = {}
+        """What whoever runs it should be told, in the order that it came up."""
 
     @property
     def round(self) -> Round | None:
@@ -91,7 +93,7 @@ class Coordinator:
         if self.round:
             self.round.now = now
         if self.round and now >= self.round.deadline:
-            self._rounds.advance(now)
+            self._advance(now)
             if self.state.in_flight:  # the driver must see the state between rounds, and the phone will ask again
                 return self._outbox.take()
         if self.state.in_flight and not self.finished:
@@ -103,7 +105,7 @@ class Coordinator:
             self._dispatch(phone, *unseal(payload), now)
         except ProtocolError as error:
             self._outbox.count(error.reason)
-        self._rounds.advance(now)
+        self._advance(now)
         return self._outbox.take()
 
     def tick(self, now: float) -> list[Effect]:
@@ -112,8 +114,14 @@ class Coordinator:
             self.round.now = now
         elif now >= self.wake_at:
             self._rounds.open(now)
-        self._rounds.advance(now)
+        self._advance(now)
         return self._outbox.take()
+
+    def congested(self, now: float) -> None:
+        """Hear that messages are queueing on the coordinator's own link. Nothing is repeated while they do."""
+        self._downloads.postpone(now)
+        if self.round:
+            self._rounds.postpone(self.round, now)
 
     def ask_for_check_ins(self, now: float) -> None:
         """Count phones as away until they check in again, after wills may have been missed."""
@@ -124,6 +132,16 @@ class Coordinator:
     def offer_final_model(self, model: Weights) -> None:
         """Offer the model to type on, which need not be the last one that phones trained."""
         self._rounds.offer = EncodedModel.of(model, self.state.rounds, self.plan.encoding)
+
+    def _advance(self, now: float) -> None:
+        timing = self.plan.timing
+        if self.round and now >= self.round.deadline and self.round.needs_more_time:
+            advice = "Set a longer --deadline" + ("." if timing.flexible else ", or leave it out to wait for transfers.")
+            self.warnings[
+                f"The deadline of {timing.deadline:g} s is too short for the links or the work: it cut off phones that "
+                f"were still downloading, training or uploading, and left the round short. {advice}"
+            ] = None
+        self._rounds.advance(now)
 
     def _private_average(self, key: Callable[[], bytes]) -> PrivateAverage | None:
         """Set up the noise. The guarantee goes into the state, whose checkpoints then hold a resume to it."""
@@ -154,7 +172,7 @@ class Coordinator:
             case messages.Fetch():
                 self._fetch(phone, message, now)
             case messages.Report():
-                self._report(phone, message)
+                self._report(phone, message, now)
             case messages.Chunk():
                 self._chunk(phone, message, now)
             case messages.Keys() | messages.Shares() | messages.Reveal():
@@ -173,6 +191,8 @@ class Coordinator:
         reconnected = self.state.roster.check_in(phone, message)
         self._outbox.send(phone, messages.Welcome())
         assignment = self._unsettled(phone)
+        if reconnected:
+            self._downloads.forget(phone)
         if reconnected and assignment and assignment.stage is not Stage.INVITED:
             remembers = stamp == self.stamp and message.assignment == assignment.invite.assignment
             if not remembers:
@@ -184,8 +204,11 @@ class Coordinator:
         if round and assignment and message.version == assignment.invite.model.version:
             if assignment.stage is Stage.INVITED:
                 round.move(phone, Stage.WORKING)
-            if current and message.chunks is None and not round.broadcast:
+            if message.chunks == []:
+                self._rounds.transfer_moved(round, phone, now)
+            elif current and message.chunks is None and not round.broadcast:
                 round.broadcast_at = min(round.broadcast_at, now + self.plan.timing.gather)
+                self._downloads.expect_broadcast(phone, message.version, len(self.offer.data), round.broadcast_at)
             else:
                 self._send_chunks(phone, assignment.model_data, message, now)
         elif current:
@@ -194,17 +217,12 @@ class Coordinator:
             self._outbox.send(phone, outcome)
 
     def _send_chunks(self, phone: str, model_data: bytes, fetch: messages.Fetch, now: float) -> None:
-        if now >= self._resent_since + 1:
-            self._resent_since, self._resent = now, 0
-        # Whoever is passed over asks again, except on a driver that loses nothing.
-        if self._resent < limits.CHUNKS_IN_FLIGHT or self.plan.timing.retry == math.inf:
-            for chunk in cut(model_data, fetch.version, fetch.chunks):
-                self._resent += 1
-                self._outbox.send(phone, chunk)
-                if assignment := self._unsettled(phone):
-                    assignment.history.bytes_down += len(chunk.data)
+        for chunk in self._downloads.answer(phone, model_data, fetch, now):
+            self._outbox.send(phone, chunk)
+            if assignment := self._unsettled(phone):
+                assignment.history.bytes_down += len(chunk.data)
 
-    def _report(self, phone: str, report: messages.Report) -> None:
+    def _report(self, phone: str, report: messages.Report, now: float) -> None:
         round, assignment = self.round, self._unsettled(phone, report.assignment)
         if round is None or assignment is None:
             self._refuse_settled(phone, report.assignment)
@@ -217,7 +235,7 @@ class Coordinator:
         if assignment.stage is not Stage.UPLOADING:
             round.move(phone, Stage.UPLOADING)
             self.state.chars_received += report.chars
-        if grant := round.uploads.request(phone, report):
+        if grant := round.uploads.request(phone, report, now):
             self._outbox.send(phone, grant)
 
     def _refuse_settled(self, phone: str, number: int) -> None:
@@ -238,6 +256,8 @@ class Coordinator:
     def _chunk(self, phone: str, chunk: messages.Chunk, now: float) -> None:
         self.state.bytes_up += len(chunk.data)
         round, assignment = self.round, self._unsettled(phone, chunk.of)
+        if round:
+            self._rounds.transfer_moved(round, phone, now)
         if round is None or assignment is None:
             return  # it was on its way when its assignment ended
         assignment.history.bytes_up += len(chunk.data)

@@ -11,6 +11,8 @@ from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.privacy.noise import Noise
 
+_MOST_DEADLINES = 10
+
 
 @dataclass(frozen=True)
 class Strategy:
@@ -45,10 +47,21 @@ class Timing:
     gather: float = 1.0
     """How long to wait for more phones after the first: to check in, or to be ready for the model."""
     retry: float = math.inf
-    """When to repeat an unanswered invitation. Never, on a driver that loses no message."""
+    """When first to repeat an unanswered invitation. Never, on a driver that loses no message."""
     upload_patience: float = 10.0
     exchange: float = 3.0
     """In a masked round, how long to wait for keys, for shares, and for the shares that unmask."""
+    flexible: bool = False
+    """The deadline counts from the last time that a transfer moved, so a slow link only makes a round longer."""
+
+    @property
+    def real(self) -> bool:
+        """Whether the phones and links are real ones, which can lose messages and fall silent."""
+        return self.retry < math.inf
+
+    def extended(self, deadline: float, began: float, now: float) -> float:
+        """Give the deadline of what `began` then, and has just moved."""
+        return min(now + self.deadline, began + _MOST_DEADLINES * self.deadline) if self.flexible else deadline
 
 
 @dataclass(frozen=True)

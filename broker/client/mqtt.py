@@ -199,8 +199,9 @@ class MqttLink:
         except Exception:  # paho's parser raises all sorts on bytes that aren't MQTT
             self.abort()
         if not self._packet_ended:
+            if self._loop.time() < self._received_at + _QUIET_SECONDS:  # a lone read is only the answer to a ping
+                self._unacknowledged.receiving(self._loop.time())
             self._received_at = self._loop.time()
-            self._unacknowledged.receiving(self._received_at)
         self._write_when_ready()
 
     def _write(self) -> None:

@@ -3,6 +3,7 @@
     keys -> shares -> reports -> shares revealed -> the sum, or nothing
 
 Phones download and train during the first two stages, each of which ends when all have answered or its time is up.
+That time is short, but grows while transfers are holding the answers up.
 """
 
 import math
@@ -28,6 +29,7 @@ from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Array
 
 T = TypeVar("T")
+_LONGEST_STAGE = 60.0
 
 
 class MaskedReports(Reports):
@@ -37,11 +39,11 @@ class MaskedReports(Reports):
         super().__init__(length, plan.strategy)
         first = next(iter(invites.values()))
         assert first.scale
-        self._sum, self._patience = MaskedSum(invites, first.scale, length), plan.timing.exchange
+        self._sum, self._timing = MaskedSum(invites, first.scale, length), plan.timing
         self._rng = generator(first.seed, "seating", first.round)
         self._numbers = {phone: invite.assignment for phone, invite in invites.items()}
         self._questions: dict[str, Message] = dict(invites)
-        self.stage_ends = now + self._patience
+        self._begin_stage(now)
         self.unmasked: Total | None = None
 
     @property
@@ -52,9 +54,15 @@ class MaskedReports(Reports):
     def done(self) -> bool:
         return self._sum.stage is Collecting.NOTHING
 
+    def postpone(self, now: float) -> None:
+        self.stage_ends = max(self.stage_ends, min(now + 2 * self._timing.exchange, self._stage_limit))
+
     def left_out(self) -> set[str]:
         """Name the phones that missed a stage, and can't report any more."""
         return set() if self.closing else self._numbers.keys() - self._questions.keys()
+
+    def waits_for(self, phone: str) -> bool:
+        return phone in self._sum.waiting_for
 
     def unanswered(self) -> Iterator[tuple[str, Message]]:
         return ((phone, self._questions[phone]) for phone in sorted(self._sum.waiting_for))
@@ -88,7 +96,7 @@ class MaskedReports(Reports):
                 return False
         except RoundDropped:
             self.phones.clear()
-        self.stage_ends = math.inf if self._sum.stage is Collecting.REPORTS else now + self._patience
+        self._begin_stage(now)
         return True
 
     def aggregate(self) -> Array | None:
@@ -97,6 +105,13 @@ class MaskedReports(Reports):
     def total(self) -> NDArray[np.float64]:
         assert self.unmasked
         return self.unmasked.change
+
+    def _begin_stage(self, now: float) -> None:
+        """Keys and shares get a third of the deadline each at most, or one silent phone would leave none to report."""
+        timing = self._timing
+        longest = _LONGEST_STAGE if self.closing or timing.flexible else min(timing.deadline / 3, _LONGEST_STAGE)
+        self.stage_ends = math.inf if self._sum.stage is Collecting.REPORTS else now + min(timing.exchange, longest)
+        self._stage_limit = now + longest
 
     def _ask(self, kind: Callable[[int, T], Message], bodies: dict[str, T]) -> None:
         self._questions = {phone: kind(self._numbers[phone], body) for phone, body in bodies.items()}
@@ -126,6 +141,16 @@ class MaskedRounds(SynchronousRounds):
         self._masks.add(phone, assignment.invite, report, data, staleness=0)
         self.settle(phone, Stage.ACCEPTED)
 
+    def transfer_moved(self, round: Round, phone: str, now: float) -> None:
+        super().transfer_moved(round, phone, now)
+        if self._plan.timing.real and round.assignments and self._masks.waits_for(phone):
+            self._masks.postpone(now)
+
+    def postpone(self, round: Round, now: float) -> None:
+        super().postpone(round, now)
+        if round.assignments:
+            self._masks.postpone(now)
+
     def holds_outcome(self, assignment: Assignment) -> bool:
         """Hold back the outcome of a phone whose shares are needed, since hearing it makes it forget them."""
         return assignment.stage is Stage.ACCEPTED or (assignment.stage is Stage.LATE and self._masks.closing)
@@ -142,6 +167,7 @@ class MaskedRounds(SynchronousRounds):
         while round and round.assignments and self._masks.advance(now, round_is_over=round.is_over(now)):
             for phone in sorted(round.assignments if self._masks.closing else self._masks.left_out()):
                 self._give_up_on(round, phone)
+            round.reminders, round.remind_at = 0, now + self._plan.timing.retry
             self._ask(round)
         super().advance(now)
 

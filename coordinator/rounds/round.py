@@ -43,6 +43,7 @@ class Assignment(msgspec.Struct):
     stage: Stage = Stage.INVITED
     refusal: Refusal | None = None
     history: History = msgspec.field(default_factory=History)
+    began: float = 0.0
 
     @property
     def outcome(self) -> Outcome:
@@ -67,10 +68,19 @@ class Round:
         self.stages = Counter(assignment.stage for assignment in self.assignments.values())
         self.broadcast = False
         self.broadcast_at = self.remind_at = self.check_ins_due = math.inf
+        self.reminders = 0
+        self.congested = False
 
     @property
     def at_work(self) -> int:
         return sum(self.stages[stage] for stage in UNSETTLED)
+
+    @property
+    def needs_more_time(self) -> bool:
+        """Whether the phones still at work would fill the cohort, or give it its only reports."""
+        accepted = self.stages[Stage.ACCEPTED]
+        working = self.at_work - (0 if self.congested else self.stages[Stage.INVITED])
+        return working > 0 and (not accepted or accepted < self.wanted <= accepted + working)
 
     def full_at(self, arrivals: Iterable[float]) -> float:
         """Predict when the last report that is wanted comes, from the times at which reports would."""

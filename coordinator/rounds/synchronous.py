@@ -26,6 +26,7 @@ from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.weights import shapes_of, size_of
 
 _EMPTY_PAUSE = 10.0
+_MOST_DOUBLINGS = 2
 _STANDINGS = {
     Stage.ACCEPTED: Standing.REPORTED,
     Stage.REJECTED: Standing.DROPPED,
@@ -75,6 +76,20 @@ class SynchronousRounds:
         elif self.round:
             self._continue(self.round, now)
 
+    def transfer_moved(self, round: Round, phone: str, now: float) -> None:
+        """Note that a phone's download or upload is going on, which puts a flexible deadline off."""
+        timing = self._plan.timing
+        if assignment := round.unsettled(phone):
+            round.deadline = timing.extended(round.deadline, round.opened, now)
+            assignment.expires = timing.extended(assignment.expires, assignment.began, now)
+
+    def postpone(self, round: Round, now: float) -> None:
+        """Note that the coordinator's link is congested: an answer that seems lost may only be queued."""
+        timing = self._plan.timing
+        round.congested, round.remind_at = True, max(round.remind_at, now + timing.retry)
+        round.deadline = timing.extended(round.deadline, round.opened, now)
+        round.uploads.postpone(now)
+
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
         norm = self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
         assignment.history.steps, assignment.history.update_norm = report.steps, norm
@@ -103,7 +118,7 @@ class SynchronousRounds:
         count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))
         invites = invite(self._state, self._plan, self.offer, candidates, count) if count > 0 else {}
         for phone, invitation in invites.items():
-            round.add(phone, Assignment(invitation, self.offer.data, expires=now + self._plan.timing.deadline))
+            round.add(phone, Assignment(invitation, self.offer.data, now + self._plan.timing.deadline, began=now))
             self._outbox.send(phone, invitation)
         return invites
 
@@ -129,7 +144,8 @@ class SynchronousRounds:
         """Invite phones to replace those that have finished. Synchronous rounds invite none."""
 
     def _remind(self, round: Round, now: float) -> None:
-        round.remind_at = now + self._plan.timing.retry
+        round.reminders += 1
+        round.remind_at = now + self._plan.timing.retry * 2 ** min(round.reminders, _MOST_DOUBLINGS)
         for phone, assignment in round.assignments.items():
             if now >= round.check_ins_due and self._state.roster.members[phone].connection is None:
                 self.settle(phone, Stage.DROPPED, Refusal.LATE)

@@ -5,7 +5,8 @@
 Invariants:
 - A phone works on one assignment at most, and never on the same one twice.
 - An outcome, a newer invitation or a new life of the coordinator ends the assignment, at any stage.
-- Whatever it waits for, it asks for again after a silence, so no lost message leaves it stuck.
+- Whatever it waits for, it asks for again after a silence, so no lost message leaves it stuck. Each silence must be
+  longer than the last, and a link that is still carrying something isn't silent.
 - It never holds text: `StartWork` tells its driver to train.
 """
 
@@ -24,6 +25,8 @@ from fedkeys.broker.protocol.transfers import Assembly, cut
 from fedkeys.device_sim.phone.download import announced_shapes
 from fedkeys.device_sim.phone.masking import Masker
 from fedkeys.device_sim.workers.jobs import Declined, Trained
+
+_MOST_DOUBLINGS = 2
 
 
 class Activity(StrEnum):
@@ -72,6 +75,8 @@ class Phone(msgspec.Struct):
     result: Trained | Declined | None = None
     outcome: messages.Outcome | None = None
     """How its last assignment ended."""
+    repeats: int = 0
+    """How often it has asked again since anything came of asking."""
 
     @property
     def topics(self) -> Topics:
@@ -128,15 +133,23 @@ class Phone(msgspec.Struct):
             return self._report_if_masked(self.masker, now)
         return self._finish_with(result, now)
 
-    def tick(self, now: float) -> list[Effect]:
+    def tick(self, now: float, *, link_busy: bool = False) -> list[Effect]:
+        """Ask again for what is overdue, unless it or the answer may still be on the link."""
         if now < self.wake_at:
             return []
+        if link_busy:
+            self.wake_at = now + self.patience.retry
+            # Asking for no chunks tells the coordinator that the download is going on.
+            return [self._say(messages.Fetch(self.invite.model.version, []))] if self.invite and self.download else []
+        repeats = 0 if self.activity is Activity.IDLE else self.repeats + 1
         if self.invite is None:
-            return self.check_in(now)
-        self._enter(self.activity, now)
-        if self.download:
-            return [self._say(messages.Fetch(self.invite.model.version, self.download.missing))]
-        return self._announce_result()
+            effects = self.check_in(now)
+        elif self.download:
+            effects = [self._say(messages.Fetch(self.invite.model.version, self.download.missing))]
+        else:
+            effects = self._announce_result()
+        self.repeats, self.wake_at = repeats, now + self.patience.retry * 2 ** min(repeats, _MOST_DOUBLINGS)
+        return effects
 
     def _obey(self, message: messages.Message, now: float) -> list[Effect]:
         current = self.invite.assignment if self.invite else None
@@ -219,6 +232,7 @@ class Phone(msgspec.Struct):
     def _enter(self, activity: Activity, now: float) -> None:
         waits = {Activity.OFFLINE: math.inf, Activity.TRAINING: math.inf, Activity.IDLE: self.patience.idle}
         self.activity, self.wake_at = activity, now + waits.get(activity, self.patience.retry)
+        self.repeats = 0
 
     def _say(self, message: messages.Message) -> Send:
         return Send(self.topics.up(self.name), message)

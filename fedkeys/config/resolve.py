@@ -69,7 +69,12 @@ def resolve_coordinator(given: Config) -> Settings:
     """Resolve the settings of `fedkeys coordinator`, which knows nothing of its fleet."""
     config = with_defaults(_shaped_like_init(given), broker=DEFAULT_URL, run_id=DEFAULT_RUN_ID, **FOR_COORDINATOR)
     values = {name: value for name, value in config.given().items() if name in COORDINATOR_SETTINGS}
-    return _settings(values, lstm_for(values), Parts(), people=None)
+    settings = _settings(values, lstm_for(values), Parts(), people=None)
+    if given.deadline is not None:
+        return settings
+    # The usual deadline gives way to a slow link. It isn't stored, or a resume would take it for a given one.
+    plan = replace(settings.plan, timing=replace(settings.plan.timing, flexible=True))
+    return replace(settings, plan=plan, stored=replace(settings.stored, deadline=None))
 
 
 def resolve_fleet(given: Config, devices: int, note: Note) -> FleetSettings:

@@ -26,6 +26,8 @@ from fedkeys.setup.tasks import alongside
 
 _ENDING_SECONDS = 120
 _BACKLOG_BYTES = 2 << 20
+# A broker that takes longer to acknowledge has messages queued before its answer.
+_CONGESTED_SECONDS = 1.0
 
 
 async def coordinate(config: Config, observer: Observer) -> Summary:
@@ -46,7 +48,7 @@ class _Host:
         self._status = StatusPublisher(recorder, time.monotonic)
         self._claims = coordinator_claims(topics.run)
         self._begun, self._state = False, RunState.RUNNING
-        self._sent_since_flush = 0
+        self._sent_since_flush = self._warned = 0
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = ReconnectingLink(
             dial,
@@ -112,14 +114,19 @@ class _Host:
             if idle:
                 self._observer.note("Waiting for phones to check in. Start some with `fedkeys spawn`.")
             try:
-                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), 1)):
+                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), 0.5)):
                     topic, payload = await self._inbox.get()
             except TimeoutError:
-                pass
+                self._notice_congestion()
             else:
+                self._notice_congestion()
                 self._obey(coordinator.receive(topic, payload, time.monotonic()))
             if self._link.up.is_set() and time.monotonic() >= coordinator.wake_at and not self._target_reached():
                 self._obey(coordinator.tick(time.monotonic()))
+
+    def _notice_congestion(self) -> None:
+        if self._link.lag > _CONGESTED_SECONDS:
+            self._coordinator.congested(time.monotonic())
 
     def _obey(self, effects: list[Effect]) -> None:
         for effect in effects:
@@ -131,6 +138,9 @@ class _Host:
                 self._recorder.add(effect, effect.record(self._recorder.wall_seconds))
                 self._recorder.save()
                 self._status.post(self._link)
+                for warning in list(self._coordinator.warnings)[self._warned :]:
+                    self._observer.note(f"Warning: {warning}")
+                    self._warned += 1
 
     def _received(self, topic: str, payload: bytes) -> None:
         if topic == self._topics.claims:

@@ -36,6 +36,7 @@ class LivePhone:
         self.machine = Phone(name, Stamp(run_id), patience=PATIENCE)
         self._dial, self._work, self._on_outcome = dial, work, on_outcome
         self._connection = ""
+        self._link: ReconnectingLink | None = None
         self._effects: asyncio.Queue[Effect | BaseException] = asyncio.Queue()
         self._timer: asyncio.TimerHandle | None = None
         self._working: asyncio.Task[None] | None = None
@@ -43,7 +44,7 @@ class LivePhone:
     async def stay_online(self) -> None:
         """Take part until cancelled. Then vanish as a phone does, so that the will fires."""
         machine = self.machine
-        link = ReconnectingLink(
+        self._link = link = ReconnectingLink(
             self._dial,
             f"fedkeys-{secrets.token_hex(4)}-{machine.name}",
             [machine.topics.down(machine.name)],
@@ -86,9 +87,10 @@ class LivePhone:
         if self._timer:
             self._timer.cancel()
         if self.machine.wake_at < math.inf:
-            self._timer = asyncio.get_running_loop().call_later(
-                self.machine.wake_at - time.monotonic(), lambda: self._queue(self.machine.tick(time.monotonic()))
-            )
+            self._timer = asyncio.get_running_loop().call_later(self.machine.wake_at - time.monotonic(), self._tick)
+
+    def _tick(self) -> None:
+        self._queue(self.machine.tick(time.monotonic(), link_busy=bool(self._link and self._link.busy)))
 
     async def _obey(self, link: ReconnectingLink) -> None:
         while True:

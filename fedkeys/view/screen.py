@@ -13,6 +13,7 @@ from rich.text import Text
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
+from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.options import flag
 from fedkeys.errors import InputError
 from fedkeys.recording.observer import Observer
@@ -122,7 +123,8 @@ class Screen(Observer):
 
 def _settings(config: Config) -> list[str]:
     cohort = f"cohort {config.cohort}" if config.cohort else f"fraction {config.fraction}"
-    close = "waits for all" if config.close == "all" else f"deadline {config.deadline:g} s"
+    deadline = f"{config.deadline:g} s" if config.deadline else f"{FOR_COORDINATOR['deadline']:g} s after transfers"
+    close = "waits for all" if config.close == "all" else f"deadline {deadline}"
     close = f"{config.close}, {close}" if config.close in ("timed", "buffered") else close
     lines = [
         f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, "

@@ -87,7 +87,7 @@ def test_check_ins_stop_at_the_limit(monkeypatch):
 def test_a_flood_of_fetches_gets_a_bounded_answer():
     coordinator = Federation("a").coordinator
     fetch = seal(coordinator.stamp, Fetch(0, [0]))
-    answers = [effect for _ in range(2_000) for effect in coordinator.receive("fedkeys/test/up/x", fetch, 0.0)]
+    answers = [effect for n in range(2_000) for effect in coordinator.receive(f"fedkeys/test/up/x{n}", fetch, 0.0)]
     assert len(answers) == limits.CHUNKS_IN_FLIGHT
 
 
