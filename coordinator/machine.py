@@ -24,11 +24,13 @@ from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
 from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
 from fedkeys.coordinator.rounds.masked import MaskedRounds
-from fedkeys.coordinator.rounds.reports import check_report
+from fedkeys.coordinator.rounds.reports import check_report, unreadable_report
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.weights import Weights, shapes_of, size_of
+
+_DETAIL_CHARS = 200
 
 
 class Coordinator:
@@ -98,13 +100,13 @@ class Coordinator:
                 return self._outbox.take()
         if self.state.in_flight and not self.finished:
             self._rounds.open(now)  # work that outlived its round needs another to come back to
-        try:
-            phone = self.topics.sender(topic)
-            if phone is None:
-                raise ProtocolError(Refusal.MALFORMED)
-            self._dispatch(phone, *unseal(payload), now)
-        except ProtocolError as error:
-            self._outbox.count(error.reason)
+        if phone := self.topics.sender(topic):
+            try:
+                self._dispatch(phone, *unseal(payload), now)
+            except ProtocolError as error:
+                self._refuse(phone, payload, error)
+        else:
+            self._outbox.count(Refusal.MALFORMED)
         self._advance(now)
         return self._outbox.take()
 
@@ -178,11 +180,11 @@ class Coordinator:
             case messages.Keys() | messages.Shares() | messages.Reveal():
                 self._masking(phone, message)
             case messages.Decline() if self._unsettled(phone, message.assignment):
-                self._reject(phone, message.reason)
+                self._reject(phone, ProtocolError(message.reason))
             case messages.Decline():
                 self._outbox.send(phone, messages.Outcome(message.assignment, message.reason))
             case _:
-                raise ProtocolError(Refusal.MALFORMED)
+                raise ProtocolError(Refusal.MALFORMED, "phones don't send this type")
         self.state.roster.heard_from(phone)
         if self.round is None and self.state.opens_at is None:
             self.state.opens_at = now + self.plan.timing.gather
@@ -230,7 +232,7 @@ class Coordinator:
         try:
             check_report(report, assignment.invite, self._rounds.reports.length)
         except ProtocolError as error:
-            self._reject(phone, error.reason)
+            self._reject(phone, error)
             return
         if assignment.stage is not Stage.UPLOADING:
             round.move(phone, Stage.UPLOADING)
@@ -265,7 +267,7 @@ class Coordinator:
             if complete := round.uploads.add(phone, chunk, now):
                 self._rounds.accept(phone, assignment, *complete)
         except ProtocolError as error:
-            self._reject(phone, error.reason)
+            self._reject(phone, error)
 
     def _masking(self, phone: str, message: messages.Keys | messages.Shares | messages.Reveal) -> None:
         # A round closes as soon as enough have revealed, so the others did nothing wrong.
@@ -275,6 +277,18 @@ class Coordinator:
     def _unsettled(self, phone: str, number: int | None = None) -> Assignment | None:
         return self.round.unsettled(phone, number) if self.round else None
 
-    def _reject(self, phone: str, refusal: Refusal) -> None:
-        self._rounds.settle(phone, Stage.REJECTED, refusal)
-        self._outbox.count(refusal)
+    def _refuse(self, phone: str, payload: bytes, error: ProtocolError) -> None:
+        """Count a message that wasn't used. If it was the message's own fault, tell the phone at once."""
+        number = unreadable_report(payload) if error.reason in (Refusal.MALFORMED, Refusal.OVERSIZED) else None
+        if number is not None and self._unsettled(phone, number or None):
+            self._reject(phone, error)
+            return
+        self._outbox.count(error.reason)
+        if error.detail:
+            self._outbox.send(phone, messages.Outcome(0, error.reason, error.detail[:_DETAIL_CHARS]))
+
+    def _reject(self, phone: str, error: ProtocolError) -> None:
+        if assignment := self._unsettled(phone):
+            assignment.detail = error.detail[:_DETAIL_CHARS]
+        self._rounds.settle(phone, Stage.REJECTED, error.reason)
+        self._outbox.count(error.reason)

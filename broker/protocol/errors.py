@@ -29,7 +29,7 @@ class ProtocolError(ValueError):
 
     def __init__(self, reason: Refusal, detail: str = "") -> None:
         super().__init__(f"{reason}: {detail}" if detail else reason)
-        self.reason = reason
+        self.reason, self.detail = reason, detail
 
 
 class BrokerError(Exception):

@@ -129,10 +129,13 @@ class Grant(_Tagged, frozen=True, tag="grant"):
     chunks: ChunkIndices
 
 
-class Outcome(_Tagged, frozen=True, tag="outcome"):
+class Outcome(_Tagged, frozen=True, tag="outcome", omit_defaults=True):
     assignment: Count
+    """0: it is about a message that couldn't be read, and ends nothing."""
     refusal: Refusal | None
     """None: the report is in the round's average."""
+    detail: ShortText = ""
+    """What was wrong, in words for whoever writes the phone."""
 
 
 class Keys(_Tagged, frozen=True, tag="keys"):
@@ -242,7 +245,7 @@ def seal(stamp: Stamp, message: Message) -> bytes:
 def unseal(payload: bytes) -> tuple[Stamp, Message]:
     """Decode a payload. Whatever it holds, the only error is ProtocolError."""
     if len(payload) > limits.MESSAGE_BYTES:
-        raise ProtocolError(Refusal.OVERSIZED)
+        raise ProtocolError(Refusal.OVERSIZED, f"a message holds {limits.MESSAGE_BYTES} bytes at most")
     header, _, data = payload.partition(b"\n")
     try:
         version = _ANY_VERSION.decode(header).version
@@ -250,6 +253,6 @@ def unseal(payload: bytes) -> tuple[Stamp, Message]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ProtocolError(Refusal.MALFORMED, str(error)) from error
     if envelope is None:
-        raise ProtocolError(Refusal.UNKNOWN_VERSION, str(version))
+        raise ProtocolError(Refusal.UNKNOWN_VERSION, f"only version {VERSION} is spoken here")
     message = envelope.message
     return envelope.stamp, replace(message, data=data) if isinstance(message, Chunk) else message

@@ -42,7 +42,7 @@ def decode_vector(data: bytes, length: int, encoding: Encoding) -> NDArray[np.fl
         with np.errstate(all="ignore"):
             vector = (values * np.frombuffer(data, "<f4", blocks)[:, None]).ravel()[:length]
     if not np.isfinite(vector).all():
-        raise ProtocolError(Refusal.NOT_FINITE)
+        raise ProtocolError(Refusal.NOT_FINITE, "a value is NaN or infinite")
     return vector
 
 
@@ -86,10 +86,9 @@ class Assembly(msgspec.Struct):
     def add(self, chunk: Chunk) -> bytes | None:
         """Take a chunk, and give the whole once this one completes it."""
         expected = min(CHUNK_BYTES, self.transfer.size - chunk.index * CHUNK_BYTES)
-        if expected <= 0 or len(chunk.data) > expected:
-            raise ProtocolError(Refusal.OVERSIZED)
-        if len(chunk.data) < expected:
-            raise ProtocolError(Refusal.TRUNCATED)
+        if expected <= 0 or len(chunk.data) != expected:
+            reason = Refusal.TRUNCATED if len(chunk.data) < expected else Refusal.OVERSIZED
+            raise ProtocolError(reason, f"chunk {chunk.index} must hold {max(expected, 0)} bytes")
         self.pieces[chunk.index] = chunk.data
         if len(self.pieces) < chunk_count(self.transfer.size):
             return None

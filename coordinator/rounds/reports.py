@@ -1,5 +1,7 @@
 """Check a round's reports, and hand the changes of those that pass to the aggregator."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,19 +19,28 @@ from fedkeys.models.weights import Array
 def check_report(report: Report, invite: Invite, length: int) -> None:
     """Refuse a report for whatever can be known before a byte of the change is uploaded."""
     if report.base != invite.model.version:
-        raise ProtocolError(Refusal.STALE)
+        raise ProtocolError(Refusal.STALE, f"base must be {invite.model.version}")
     if report.transfer.encoding != invite.encoding:
-        raise ProtocolError(Refusal.WRONG_TYPE)
+        raise ProtocolError(Refusal.WRONG_TYPE, f"transfer.encoding must be {invite.encoding}")
+    size = invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding)
     if report.transfer.size > limits.TRANSFER_BYTES:
-        raise ProtocolError(Refusal.OVERSIZED)
-    if report.transfer.size != (
-        invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding)
-    ):
-        raise ProtocolError(Refusal.WRONG_SHAPE)
+        raise ProtocolError(Refusal.OVERSIZED, f"a transfer holds {limits.TRANSFER_BYTES} bytes at most")
+    if report.transfer.size != size:
+        raise ProtocolError(Refusal.WRONG_SHAPE, f"transfer.size must be {size}")
     if max(report.weight / invite.boost, report.scored, report.chars / invite.work.epochs) > limits.REPORT_WEIGHT:
-        raise ProtocolError(Refusal.ABSURD_WEIGHT)
+        detail = f"weight / boost, scored and chars / epochs are {limits.REPORT_WEIGHT} at most"
+        raise ProtocolError(Refusal.ABSURD_WEIGHT, detail)
     if report.correct > report.scored:
-        raise ProtocolError(Refusal.MALFORMED)
+        raise ProtocolError(Refusal.MALFORMED, "correct is more than scored")
+
+
+def unreadable_report(payload: bytes) -> int | None:
+    """Give the assignment of what was meant as a report or its chunk: 0 if it names none, None for other messages."""
+    header = payload[: limits.MESSAGE_BYTES].partition(b"\n")[0]
+    if not re.search(rb'"type"\s*:\s*"(report|chunk|decline)"', header):  # it needn't be JSON: Python writes NaN
+        return None
+    number = re.search(rb'"(?:assignment|of)"\s*:\s*"?(\d{1,16})', header)
+    return int(number[1]) if number else 0
 
 
 class Reports:
@@ -55,7 +66,7 @@ class Reports:
         change = decode_vector(data, self.length, invite.encoding)
         length = norm(change)
         if length > limits.REPORT_NORM:
-            raise ProtocolError(Refusal.ABSURD_NORM)
+            raise ProtocolError(Refusal.ABSURD_NORM, f"a change's norm is {limits.REPORT_NORM:g} at most")
         if weight := min(report.weight, invite.max_weight * invite.boost):
             scale = invite.max_norm / max(length, invite.max_norm) / (1 + staleness) ** 0.5
             contribution = Contribution(phone, weight, report.steps, report.loss, staleness)

@@ -44,10 +44,11 @@ class Assignment(msgspec.Struct):
     refusal: Refusal | None = None
     history: History = msgspec.field(default_factory=History)
     began: float = 0.0
+    detail: str = ""
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(self.invite.assignment, self.refusal)
+        return Outcome(self.invite.assignment, self.refusal, self.detail)
 
 
 class InFlight(msgspec.Struct):
