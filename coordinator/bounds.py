@@ -1,6 +1,8 @@
-"""Limit the harm of one report, by its norm and its weight."""
+"""Limit the harm of one report: by its norm and its weight, and by how far its counts are believed."""
 
-from statistics import median
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median, median_low
 
 import msgspec
 
@@ -12,6 +14,12 @@ _WEIGHT_HEADROOM = 2
 # Keeps a round of empty or frozen reports from shutting all later ones out.
 _LEAST_NORM = 1e-3
 _LEAST_WEIGHT = 100
+# With fewer, one phone could move the median as far as it liked.
+FEWEST_FOR_A_MEDIAN = 3
+_STEPS_HEADROOM = 4
+_PHONES_REMEMBERED = 25
+_COUNT_HEADROOM = 10
+_ALWAYS_BELIEVED = 1_000
 
 
 class Bounds(msgspec.Struct, frozen=True):
@@ -36,3 +44,33 @@ class Bounds(msgspec.Struct, frozen=True):
     def for_work(self, work: LocalWork) -> "Bounds":
         """Lower the weight to the most text that a phone was asked to train on."""
         return Bounds(self.norm, min(self.weight, work.max_examples * work.window)) if work.max_examples else self
+
+
+def most_chars(work: LocalWork) -> int:
+    """Give the most characters that this work can have trained on."""
+    text = work.max_examples * work.window if work.max_examples and not work.seconds else limits.REPORT_WEIGHT
+    return work.epochs * min(text, limits.REPORT_WEIGHT)
+
+
+def most_steps(work: LocalWork) -> int:
+    """Give the most steps that this work can have taken."""
+    if work.seconds or (work.batch_size and not work.max_examples):
+        return most_chars(work)
+    return work.epochs * (math.ceil((work.max_examples or 1) / work.batch_size) if work.batch_size else 1)
+
+
+def believed(counts: Sequence[int]) -> list[int]:
+    """Cap the counts that weigh phones' scores, so that no phone's score can pass for the round's."""
+    most = max(_COUNT_HEADROOM * median_low([count for count in counts if count] or [0]), _ALWAYS_BELIEVED)
+    return [min(count, most) for count in counts]
+
+
+def with_recent_steps(recent: Mapping[str, float], steps: Mapping[str, float]) -> dict[str, float]:
+    """Remember the steps of a round's phones, and those of a few phones before them."""
+    older = [(phone, count) for phone, count in recent.items() if phone not in steps]
+    return dict([*sorted(steps.items()), *older][: max(len(steps), _PHONES_REMEMBERED)])
+
+
+def usual_steps(mean: float, recent: Mapping[str, float]) -> float:
+    """Give a round's mean steps, but no more than a few times what most phones have lately taken."""
+    return max(1.0, min(mean, _STEPS_HEADROOM * median_low(recent.values())))

@@ -24,7 +24,7 @@ from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
 from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
 from fedkeys.coordinator.rounds.masked import MaskedRounds
-from fedkeys.coordinator.rounds.reports import check_report, unreadable_report
+from fedkeys.coordinator.rounds.reports import check_report, unreadable_report, within_work
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
@@ -138,7 +138,9 @@ class Coordinator:
     def _advance(self, now: float) -> None:
         timing = self.plan.timing
         if self.round and now >= self.round.deadline and self.round.needs_more_time:
-            advice = "Set a longer --deadline" + ("." if timing.flexible else ", or leave it out to wait for transfers.")
+            advice = "Set a longer --deadline" + (
+                "." if timing.flexible else ", or leave it out to wait for transfers."
+            )
             self.warnings[
                 f"The deadline of {timing.deadline:g} s is too short for the links or the work: it cut off phones that "
                 f"were still downloading, training or uploading, and left the round short. {advice}"
@@ -180,6 +182,7 @@ class Coordinator:
             case messages.Keys() | messages.Shares() | messages.Reveal():
                 self._masking(phone, message)
             case messages.Decline() if self._unsettled(phone, message.assignment):
+                self.state.roster.members[phone].diverged |= message.reason is Refusal.DIVERGED
                 self._reject(phone, ProtocolError(message.reason))
             case messages.Decline():
                 self._outbox.send(phone, messages.Outcome(message.assignment, message.reason))
@@ -234,6 +237,7 @@ class Coordinator:
         except ProtocolError as error:
             self._reject(phone, error)
             return
+        report = within_work(report, assignment.invite.work)
         if assignment.stage is not Stage.UPLOADING:
             round.move(phone, Stage.UPLOADING)
             self.state.chars_received += report.chars

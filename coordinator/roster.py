@@ -11,6 +11,9 @@ from fedkeys.broker.protocol.messages import CheckIn, Report
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.work import LocalWork
 
+# The power of two above the heaviest report. A phone that claimed endless text would stay the freshest for ever.
+_LARGEST_TEXT = 2**24
+
 
 class Member(msgspec.Struct, gc=False):
     connection: str | None = None
@@ -25,6 +28,8 @@ class Member(msgspec.Struct, gc=False):
     """About how many times it has been asked to train on its whole text."""
     loss: float | None = None
     once: bool = False
+    diverged: bool = False
+    """It has said that its training diverged, and has had no report accepted since."""
 
     @property
     def present(self) -> bool:
@@ -48,11 +53,17 @@ class Roster(msgspec.Struct):
     reports: int = 0
     """Accepted ones, of all members."""
 
+    @property
+    def divergence_is_shared(self) -> bool:
+        """Whether more than one phone's word says that training diverges, unless there is only one phone."""
+        return sum(member.diverged for member in self.members.values()) >= min(2, len(self.members))
+
     def count_report(self, phone: str, work: LocalWork, report: Report | None = None) -> None:
         """Count an accepted report. A masked one tells nothing more than that it came."""
         member, chars = self.members[phone], report.chars if report else 0
         member.loss = report.loss if report and chars else None
         member.reported, self.reports = member.reported + 1, self.reports + 1
+        member.diverged = False
         if work.seconds and chars and member.text_size:  # only now is it known how far the phone came
             member.passes += chars / member.text_size - member.passes_asked(work)
         if member.once:
@@ -64,7 +75,8 @@ class Roster(msgspec.Struct):
             raise ProtocolError(Refusal.TOO_MANY_PHONES)
         member = self.members.setdefault(phone, Member())
         new = member.connection != message.connection
-        member.connection, member.text_size, member.once = message.connection, message.text_size, message.once
+        member.connection, member.once = message.connection, message.once
+        member.text_size = min(message.text_size, _LARGEST_TEXT)
         return new
 
     def leave(self, phone: str, connection: str) -> bool:

@@ -32,6 +32,8 @@ class CoordinatorState(msgspec.Struct, kw_only=True):
     """The server's: rounds that moved the model."""
     usual_steps: float = 1.0
     """Local steps in the last round's mean report."""
+    recent_steps: dict[str, float] = {}
+    """Those of the phones that reported last, which bound `usual_steps`."""
     in_flight: InFlight | None = None
     rounds: int = 0
     """Closed so far, empty ones included."""

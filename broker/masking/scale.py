@@ -35,6 +35,8 @@ class Scale(msgspec.Struct, frozen=True):
     @classmethod
     def fitted(cls, invited: int, max_norm: float, max_weight: int, peak: float | None) -> "Scale":
         """Fit a scale to the last `Total.peak`. Without one, the range has to be wide, and so do the words."""
+        if peak and _PEAK_HEADROOM * peak > _FIRST_MAX_VALUE:  # or one phone could coarsen everyone's rounding at will
+            peak = None
         max_value = min(_PEAK_HEADROOM * peak if peak else _FIRST_MAX_VALUE, max_norm)
         bits: Literal[16, 32] = 16 if peak and invited <= _NARROW_COHORT else 32
         return cls(invited, bits, max_norm, max_weight, max(max_value, _LEAST_MAX_VALUE))

@@ -1,12 +1,17 @@
 """Whom a round invites, and what it asks of them."""
 
+import math
+from collections.abc import Sequence
+
 from fedkeys.algorithms.interface import Candidate
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.bounds import Bounds
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.rounds.round import Round
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.seeds import generator
 
@@ -15,16 +20,40 @@ _WEIGHT_STEPS = 2**20
 _LARGEST_BOOST_RATIO = 8.0
 
 
-def invite(
-    state: CoordinatorState, plan: Plan, offer: EncodedModel, candidates: list[Candidate], count: int
-) -> dict[str, Invite]:
-    """Select up to `count` of the candidates, and write each one's invitation."""
+def select(
+    state: CoordinatorState, plan: Plan, round: Round, candidates: list[Candidate], count: int
+) -> Sequence[Candidate]:
+    """Select up to `count` of the candidates. Anyone can check in, so phones that have reported keep some seats."""
+    rng = generator(plan.seed, "selection", state.rounds + 1, *([state.assignments] if plan.buffered else []))
+    chosen = plan.strategy.selection(candidates, count, rng)
+    if not plan.timing.real:  # simulated phones are all genuine
+        return chosen
+    members = state.roster.members
+    seated = sum(not members[phone].reported for phone in round.assignments if round.unsettled(phone))
+    room = max(0, count + round.at_work - _reserved_seats(state, plan, round, count + round.at_work) - seated)
+    proven, newcomers = ([each for each in chosen if bool(each.reported) is kind] for kind in (True, False))
+    names = {each.phone for each in proven}
+    others = [each for each in candidates if each.reported and each.phone not in names]
+    if len(newcomers) <= room or not others:
+        return chosen
+    proven += plan.strategy.selection(others, min(len(newcomers) - room, len(others)), rng)
+    return [*proven, *newcomers][: len(chosen)]
+
+
+def _reserved_seats(state: CoordinatorState, plan: Plan, round: Round, seats: int) -> int:
+    """Reserve a third of the seats, or a whole cohort's if most of the last round's newcomers came to nothing."""
+    reports = [(state.roster.members[phone].reported, each.refusal) for phone, each in state.outcomes.items()]
+    if sum(not reported for reported, _ in reports) > reports.count((1, None)):
+        return max(1, min(round.wanted, seats - 1))
+    return min(max(math.ceil(seats / 3), FEWEST_REPORTS * plan.secure), seats - 1)
+
+
+def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Sequence[Candidate]) -> dict[str, Invite]:
+    """Write each chosen phone's invitation."""
     strategy, roster, number = plan.strategy, state.roster, state.rounds + 1
-    rng = generator(plan.seed, "selection", number, *([state.assignments] if plan.buffered else []))
-    chosen = strategy.selection(candidates, count, rng)
     work = strategy.local_work(number)
     bounds = _bounds(state, plan, work)
-    scale = _scale(state, plan, work, bounds, len(chosen)) if plan.secure and chosen else None
+    scale = _scale(state, plan, work, bounds, len(chosen)) if plan.secure else None
     invites = {}
     for phone in dict.fromkeys(candidate.phone for candidate in chosen):
         member = roster.members[phone]
@@ -40,7 +69,8 @@ def invite(
             max_weight=bounds.weight,
             seconds_left=min(plan.timing.deadline, 1e12),
             boost=_boost(member.reported, roster.reports / len(roster.members)) if strategy.correct_rates else 1.0,
-            usual_steps=state.usual_steps if strategy.correct_steps else None,
+            # One phone alone doesn't say what is usual.
+            usual_steps=state.usual_steps if strategy.correct_steps and len(state.recent_steps) != 1 else None,
             scale=scale,
         )
         member.count_invitation(work)

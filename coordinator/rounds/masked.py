@@ -14,17 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedkeys.algorithms.interface import Candidate
-from fedkeys.broker.masking.encoding import Total
+from fedkeys.broker.masking.encoding import Tallies, Total
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.masking.masked_sum import Collecting, MaskedSum, RoundDropped
+from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Message, Neighbours, Report, Reveal, Shares, Survivors
 from fedkeys.broker.protocol.progress import Standing
+from fedkeys.coordinator.bounds import most_chars, most_steps
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
-from fedkeys.models.scores import Score
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Array
 
@@ -45,6 +46,27 @@ class MaskedReports(Reports):
         self._questions: dict[str, Message] = dict(invites)
         self._begin_stage(now)
         self.unmasked: Total | None = None
+        self._work, self._tallies = first.work, Tallies(0)
+
+    @property
+    def chars(self) -> int:
+        return min(self._tallies.chars, len(self.phones) * most_chars(self._work))
+
+    @property
+    def train_loss(self) -> float | None:
+        return min(self._tallies.nats / self._tallies.chars, limits.REPORT_LOSS) if self._tallies.chars else None
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._tallies.correct / self._tallies.scored if self._tallies.scored else None
+
+    @property
+    def mean_steps(self) -> float:
+        return min(self._tallies.steps / len(self.phones), most_steps(self._work))
+
+    def steps_by_phone(self, earlier: Mapping[str, float]) -> dict[str, float]:
+        """Only the mean is known. A phone is given the lowest that it was part of, which another's lie can't raise."""
+        return {phone: min(earlier.get(phone, math.inf), self.mean_steps) for phone in self.phones}
 
     @property
     def closing(self) -> bool:
@@ -91,7 +113,8 @@ class MaskedReports(Reports):
             elif stage is Collecting.REPORTS and round_is_over:
                 self._ask(Survivors, self._sum.close())
             elif stage is Collecting.REVEALED and (self._sum.can_unmask or not waiting):
-                self._take(self._sum.unmask())
+                self.unmasked = self._sum.unmask()
+                self._tallies = self.unmasked.tallies
             else:
                 return False
         except RoundDropped:
@@ -115,11 +138,6 @@ class MaskedReports(Reports):
 
     def _ask(self, kind: Callable[[int, T], Message], bodies: dict[str, T]) -> None:
         self._questions = {phone: kind(self._numbers[phone], body) for phone, body in bodies.items()}
-
-    def _take(self, total: Total) -> None:
-        self.unmasked, tallies = total, total.tallies
-        self.score = Score(tallies.scored, tallies.correct, tallies.bits)
-        self.chars, self.steps, self.nats = tallies.chars, tallies.steps, tallies.nats
 
 
 class MaskedRounds(SynchronousRounds):

@@ -1,8 +1,11 @@
 """Check a round's reports, and hand the changes of those that pass to the aggregator."""
 
+import math
 import re
+from collections.abc import Mapping
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from fedkeys.algorithms.fedavg import WeightedMean
@@ -11,8 +14,9 @@ from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Invite, Report
 from fedkeys.broker.protocol.transfers import decode_vector, encoded_size, norm
+from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.coordinator.bounds import believed, most_chars, most_steps
 from fedkeys.coordinator.plan import Strategy
-from fedkeys.models.scores import Score
 from fedkeys.models.weights import Array
 
 
@@ -34,6 +38,20 @@ def check_report(report: Report, invite: Invite, length: int) -> None:
         raise ProtocolError(Refusal.MALFORMED, "correct is more than scored")
 
 
+def within_work(report: Report, work: LocalWork) -> Report:
+    """Cut a report's counts down to what the work that was asked for can come to."""
+    # Whole messages are scored, so the last one may run past `max_scored`.
+    scored = min(report.scored, 2 * work.max_scored) if work.max_scored else report.scored
+    return replace(
+        report,
+        chars=min(report.chars, most_chars(work)),
+        steps=min(report.steps, most_steps(work)),
+        loss=min(report.loss, limits.REPORT_LOSS),
+        scored=scored,
+        correct=report.correct * scored // max(report.scored, 1),
+    )
+
+
 def unreadable_report(payload: bytes) -> int | None:
     """Give the assignment of what was meant as a report or its chunk: 0 if it names none, None for other messages."""
     header = payload[: limits.MESSAGE_BYTES].partition(b"\n")[0]
@@ -53,13 +71,27 @@ class Reports:
         self._aggregator = strategy.aggregator(length)
         self.norms: list[float] = []
         self.weights: list[float] = []
-        self.score = Score()
-        self.chars = self.steps = 0
-        self.nats = 0.0
+        self._figures: dict[str, Report] = {}
+
+    @property
+    def chars(self) -> int:
+        return sum(report.chars for report in self._figures.values())
 
     @property
     def train_loss(self) -> float | None:
-        return self.nats / self.chars if self.chars else None
+        return _weighted([(each.loss, each.chars) for each in self._figures.values()])
+
+    @property
+    def accuracy(self) -> float | None:
+        return _weighted([(each.correct / (each.scored or 1), each.scored) for each in self._figures.values()])
+
+    @property
+    def mean_steps(self) -> float:
+        return sum(report.steps for report in self._figures.values()) / len(self.phones)
+
+    def steps_by_phone(self, earlier: Mapping[str, float]) -> dict[str, float]:
+        """Give each phone's steps, as far as they are known from this round and `earlier` ones."""
+        return {phone: report.steps for phone, report in self._figures.items()}
 
     def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> float | None:
         """Add a report and give its norm, or raise ProtocolError. A stale change is damped as in FedBuff."""
@@ -73,10 +105,7 @@ class Reports:
             self._aggregator.add(Update(phone, change, self._weighting(contribution), scale))
             self.norms.append(min(length, invite.max_norm))
             self.weights.append(weight / invite.boost)
-        self.score += Score(report.scored, report.correct, report.bits)
-        self.chars += report.chars
-        self.steps += report.steps
-        self.nats += report.loss * report.chars
+        self._figures[phone] = report
         self.phones.add(phone)
         self._max_weight = invite.max_weight
         return length
@@ -88,3 +117,9 @@ class Reports:
         """Give the sum of the changes, to which no phone has added more than the norm that it was allowed."""
         assert isinstance(self._aggregator, WeightedMean), "noise is calibrated to a sum"
         return self._aggregator.total() / self._max_weight
+
+
+def _weighted(figures: list[tuple[float, int]]) -> float | None:
+    weights = believed([count for _, count in figures])
+    total = math.fsum(value * weight for (value, _), weight in zip(figures, weights, strict=True))
+    return total / sum(weights) if any(weights) else None

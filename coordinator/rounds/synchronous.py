@@ -13,12 +13,12 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
 from fedkeys.broker.protocol.progress import PHONES_RECORDED, Standing
 from fedkeys.broker.protocol.transfers import cut
-from fedkeys.coordinator.bounds import Bounds
+from fedkeys.coordinator.bounds import FEWEST_FOR_A_MEDIAN, Bounds, usual_steps, with_recent_steps
 from fedkeys.coordinator.global_model import EncodedModel, take_step
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage
-from fedkeys.coordinator.rounds.invitations import invite
+from fedkeys.coordinator.rounds.invitations import invite, select
 from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.uploads import Uploads
@@ -116,7 +116,8 @@ class SynchronousRounds:
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
         count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))
-        invites = invite(self._state, self._plan, self.offer, candidates, count) if count > 0 else {}
+        chosen = select(self._state, self._plan, round, candidates, count) if count > 0 else []
+        invites = invite(self._state, self._plan, self.offer, chosen) if chosen else {}
         for phone, invitation in invites.items():
             round.add(phone, Assignment(invitation, self.offer.data, now + self._plan.timing.deadline, began=now))
             self._outbox.send(phone, invitation)
@@ -189,7 +190,7 @@ class SynchronousRounds:
             "epsilon": self._private.guarantee.spent(state.rounds) if self._private else None,
             "fleet": "".join(map(roster.standing, islice(roster.members, PHONES_RECORDED))),
         }
-        return ClosedRound(state.rounds, self.reports.score.accuracy, counts, round.now, round.settled())
+        return ClosedRound(state.rounds, self.reports.accuracy, counts, round.now, round.settled())
 
     def _step(self) -> None:
         state, reports, strategy = self._state, self.reports, self._plan.strategy
@@ -198,11 +199,14 @@ class SynchronousRounds:
                 take_step(state, self._private.release(state.rounds + 1, reports.total(), reports.phones), strategy)
         elif (change := reports.aggregate()) is not None:
             take_step(state, change, strategy)
-            state.usual_steps = max(1.0, reports.steps / len(reports.phones))
+            if strategy.correct_steps:
+                state.recent_steps = with_recent_steps(state.recent_steps, reports.steps_by_phone(state.recent_steps))
+                state.usual_steps = usual_steps(reports.mean_steps, state.recent_steps)
             self._fit_next_round()
 
     def _fit_next_round(self) -> None:
-        self._state.bounds = Bounds.around(self.reports.norms, self.reports.weights)
+        if len(self.reports.norms) >= FEWEST_FOR_A_MEDIAN:
+            self._state.bounds = Bounds.around(self.reports.norms, self.reports.weights)
 
     def _settle_remaining(self, round: Round, now: float) -> None:
         """Deals with the phones that still await their outcome."""

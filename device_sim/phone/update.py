@@ -22,8 +22,8 @@ from fedkeys.models.scores import score_messages
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Array, Weights
 
-# Guessing at random costs 5.6 nats.
-_HOPELESS_LOSS = 100.0
+# The usual steps come from other phones' word, which a masked round can't check.
+_LARGEST_SCALING = 30.0
 
 
 class ReceivedModel:
@@ -52,9 +52,9 @@ def train(job: TrainJob, model: ReceivedModel) -> Trained:
     score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
     batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
     change, loss = train_locally(model.spec.gradient(job.engine), model.weights, batches, invite.work, job.algorithm)
-    change, length = _at_usual_speed(change, batches, invite)
-    if not (loss < _HOPELESS_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
+    if not (loss < limits.REPORT_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
         raise ProtocolError(Refusal.DIVERGED)
+    change, length = _at_usual_speed(change, batches, invite)
     rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
     change, weight = corrupted(job.fault, change, length, rng) if job.fault else _bounded(change, length, invite)
     chars, steps = batches.chars, len(batches.steps)
@@ -66,7 +66,7 @@ def train(job: TrainJob, model: ReceivedModel) -> Trained:
 def _at_usual_speed(change: Array, batches: Batches, invite: Invite) -> tuple[Array, int]:
     """Give the change and the length of its text as if the phone had taken the usual steps, if asked (FedNova)."""
     if invite.usual_steps and batches.steps:
-        return change * np.float32(invite.usual_steps / len(batches.steps)), batches.text
+        return change * np.float32(min(invite.usual_steps / len(batches.steps), _LARGEST_SCALING)), batches.text
     return change, batches.weight
 
 

@@ -10,12 +10,15 @@ _HOPELESS_ROUNDS = 3
 _DIVERGED = "Training turned the loss NaN or huge on some phones. The likely cause is too high a --client-lr."
 
 
-def divergence_warning(records: Sequence[RoundRecord], rounds: int, *, noised: bool) -> str | None:
-    """Give a warning if some phones diverged in the last round. Raise Diverged if all have, for several rounds."""
+def divergence_warning(records: Sequence[RoundRecord], rounds: int, *, noised: bool, shared: bool) -> str | None:
+    """Give a warning if some phones diverged in the last round. Raise Diverged if all have, for several rounds.
+
+    Unless the divergence is `shared`, it rests on one phone's word, which mustn't end the run.
+    """
     if Refusal.DIVERGED not in records[-1].refusals:
         return None
     cause, recent = _DIVERGED + (" Or else there is too much noise." if noised else ""), records[-_HOPELESS_ROUNDS:]
     hopeless = all(Refusal.DIVERGED in each.refusals and not each.reported for each in recent)
-    if hopeless and len(recent) == min(_HOPELESS_ROUNDS, rounds):
+    if shared and hopeless and len(recent) == min(_HOPELESS_ROUNDS, rounds):
         raise Diverged(f"{cause.replace('some', 'all')} None of it reached the model.")
     return f"{cause} Their reports are left out."

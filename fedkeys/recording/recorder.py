@@ -5,6 +5,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
+from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
@@ -75,7 +76,9 @@ class Recorder:
         (self.folder.path / SUMMARY).unlink(missing_ok=True)  # a resumed run has outgrown it
         self.observer.round_closed(record)
         plan = self.coordinator.plan
-        if (warning := divergence_warning(self.records, plan.rounds, noised=bool(plan.noise))) and not self._warned:
+        shared = Refusal.DIVERGED in record.refusals and self.coordinator.state.roster.divergence_is_shared
+        warning = divergence_warning(self.records, plan.rounds, noised=bool(plan.noise), shared=shared)
+        if warning and not self._warned:
             self._warned = True
             self.observer.note(warning)
 
