@@ -167,8 +167,8 @@ class MqttLink:
     async def _answer_to(self, mid: int) -> ReasonCode:
         if self._ended.is_set():
             raise self._hung_up()
-        answer = self._answers[mid] = self._loop.create_future()
-        asked_at = self._loop.time()
+        self._answers[mid] = self._loop.create_future()
+        answer, asked_at = self._answers[mid], self._loop.time()
         while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
             if self._unacknowledged.overdue(self._loop.time(), asked_at):
                 self.abort()

@@ -44,6 +44,7 @@ class MaskedReports(Reports):
         self._rng = generator(first.seed, "seating", first.round)
         self._numbers = {phone: invite.assignment for phone, invite in invites.items()}
         self._questions: dict[str, Message] = dict(invites)
+        self.stage_ends = self._stage_limit = now
         self._begin_stage(now)
         self.unmasked: Total | None = None
         self._work, self._tallies = first.work, Tallies(0)

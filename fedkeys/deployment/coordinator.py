@@ -15,7 +15,7 @@ from fedkeys.config import Config
 from fedkeys.config.resolve import resolve_coordinator
 from fedkeys.coordinator.outbox import Effect
 from fedkeys.deployment.claims import coordinator_claims, the_only_one
-from fedkeys.errors import Diverged
+from fedkeys.errors import RunError
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
 from fedkeys.recording.recorder import Recorder
@@ -81,7 +81,8 @@ class _Host:
         self._ask_for_check_ins()
         try:
             await alongside(self._rounds(), self._status.keep_posting(self._link))
-        except Diverged as error:
+            self._recorder.check_something_averaged()
+        except RunError as error:
             self._recorder.give_up(error)
             self._state = RunState.FAILED
             self._status.announce(self._link, RunState.FAILED)

@@ -1,6 +1,7 @@
 """Record a coordinator's rounds as they close, under either clock: metrics, checkpoints and the model's files."""
 
 import time
+from collections import Counter
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -100,6 +101,23 @@ class Recorder:
             bare = Checkpoint(self.coordinator.state, b"" if run.simulated else None, list(run.replaced))
             self.folder.write_checkpoint(bare, owner_only=True, kept=1)
             self.folder.delete_noise_key()
+
+    def check_something_averaged(self) -> None:
+        """Raise RunError if the rounds are over and the model is still the one that they began with."""
+        if any(record.reported for record in self.records):
+            return
+        fates = Counter[str]()
+        for record in self.records:
+            fates.update({"dropped out": record.dropped, "were late": record.late, "were refused": record.rejected})
+        refusals = sorted({why.replace("_", " ") for record in self.records for why in record.refusals})
+        details = ", ".join(f"{count} {fate}" for fate, count in (+fates).items()) or "there were none"
+        advice = f"Refusals: {', '.join(refusals)}." if fates["were refused"] else "Try a longer --deadline."
+        if fates["dropped out"] > fates["were late"] + fates["were refused"]:
+            advice = "Try a lower --dropout-rate, or look at the phones' connections."
+        rounds = f"{len(self.records)} round{'s' * (len(self.records) != 1)}"
+        raise RunError(
+            f"No report was averaged in {rounds}, so nothing was learned. Of the phones invited, {details}. {advice}"
+        )
 
     def give_up(self, error: RunError) -> None:
         """Keep the model of a run that has failed, and its secrets only if a resume could help."""

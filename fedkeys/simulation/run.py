@@ -100,6 +100,7 @@ class _Run:
         recorder.observer.started(replace(self._settings.stored, run_id=self._coordinator.stamp.run), url)
         try:
             await alongside(self._rounds(world), status.keep_posting(link))
+            recorder.check_something_averaged()
             stopped = "target" if self._target_reached() else "rounds"
         except asyncio.CancelledError:
             if not recorder.records:

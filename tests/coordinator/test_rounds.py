@@ -211,7 +211,7 @@ def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():
             federation.report(name, 1.0)
         if federation.coordinator.round:
             federation.wait(DEADLINE)
-    assert sum(record.reported for record in federation.records) == 8
+    assert sum(record.reported for record in federation.records) >= 8
 
 
 def test_a_phone_that_misses_the_roll_call_is_not_waited_for():

@@ -1,0 +1,54 @@
+"""Phones that follow the protocol over a real broker, and report a fixed change instead of training."""
+
+import asyncio
+import threading
+from contextlib import contextmanager, suppress
+
+import numpy as np
+from support.federation import trained
+
+from fedkeys.broker.client.address import Address
+from fedkeys.broker.client.mqtt import MqttBroker
+from fedkeys.broker.protocol.messages import CheckIn, Stamp, seal
+from fedkeys.broker.protocol.topics import Topics
+from fedkeys.deployment.phone import LivePhone
+from fedkeys.device_sim.phone.download import announced_shapes
+from fedkeys.models.weights import size_of
+
+
+async def _work(start):
+    return trained(start.invite, np.full(size_of(announced_shapes(start.invite.model)), 1e-4), 100)
+
+
+@contextmanager
+def scripted_phones(broker, count):
+    dial = MqttBroker(Address.parse(str(broker))).dial
+    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+
+    async def run():
+        phones = [LivePhone(f"good-{number}", "default", dial, _work, lambda _: None) for number in range(count)]
+        online = asyncio.gather(*(phone.stay_online() for phone in phones))
+        await stop.wait()
+        online.cancel()
+        with suppress(asyncio.CancelledError):
+            await online
+
+    thread = threading.Thread(target=loop.run_until_complete, args=[run()], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()
+        loop.close()
+
+
+def check_in_and_fall_silent(broker, count):
+    async def run():
+        link = await MqttBroker(broker).dial("silent", None, print)
+        for number in range(count):
+            link.publish(Topics("default").up(f"silent-{number}"), seal(Stamp("default"), CheckIn("first")))
+        await link.flush()
+        link.close()
+
+    asyncio.run(run())
