@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedkeys.broker.protocol.messages import Encoding, ModelRef, Tensor
+from fedkeys.algorithms.interface import RoundResult
+from fedkeys.broker.protocol.messages import Encoding, ModelRef, tensors_of
 from fedkeys.broker.protocol.transfers import announce, encode_vector
-from fedkeys.coordinator.plan import Strategy
+from fedkeys.coordinator.plan import Plan, Strategy
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.errors import Diverged
-from fedkeys.models.weights import Array, Weights, flatten, is_inner_matrix, shapes_of, unflatten
+from fedkeys.models.weights import Array, Weights, flatten, is_inner_matrix, read_only, shapes_of, size_of, unflatten
 
 # No working network has such a weight, and its products would overflow on the phones.
 _LARGEST_WEIGHT = 1e6
@@ -22,10 +23,24 @@ class EncodedModel:
     data: bytes
 
     @classmethod
-    def of(cls, weights: Weights, version: int, encoding: Encoding) -> "EncodedModel":
-        tensors = tuple(Tensor(name, values.shape) for name, values in weights.items())
-        data = encode_vector(flatten(weights), encoding)
-        return cls(ModelRef(version, tensors, announce(data, encoding)), data)
+    def of(
+        cls,
+        weights: Weights,
+        version: int,
+        encoding: Encoding,
+        broadcast: Weights | None = None,
+        network: str | None = None,
+    ) -> "EncodedModel":
+        """Encode a model, and after it the algorithm's broadcast."""
+        broadcast = broadcast or {}
+        data = encode_vector(flatten(weights), encoding) + encode_vector(flatten(broadcast), Encoding.FP32)
+        tensors, further = (tensors_of(shapes_of(arrays)) for arrays in (weights, broadcast))
+        return cls(ModelRef(version, tensors, announce(data, encoding), further, network), data)
+
+    @classmethod
+    def to_train(cls, state: CoordinatorState, plan: Plan) -> "EncodedModel":
+        """Encode what the next round's phones download."""
+        return cls.of(state.weights, state.rounds, plan.encoding, state.broadcast, plan.own_network)
 
 
 def take_step(state: CoordinatorState, change: Array, strategy: Strategy) -> None:
@@ -49,6 +64,21 @@ def take_step(state: CoordinatorState, change: Array, strategy: Strategy) -> Non
     if strategy.averaging:
         share, before = np.float32(1 / max(1, strategy.averaging * state.steps)), state.model
         state.average = {name: np.asarray(old + share * (weights[name] - old)) for name, old in before.items()}
+
+
+def renew_broadcast(state: CoordinatorState, plan: Plan, change: Array | None, extras: Weights, reports: int) -> None:
+    """Have the algorithm make its next broadcast, after a round that accepted some reports."""
+    if plan.strategy.broadcast and reports:
+        shapes = shapes_of(state.weights)
+        result = RoundResult(
+            model=read_only(state.weights),
+            change=unflatten(np.zeros(size_of(shapes), np.float32) if change is None else change, shapes),
+            extras=extras,
+            broadcast=state.broadcast,
+            reports=reports,
+            phones=plan.fleet_size or sum(not member.unable for member in state.roster.members.values()),
+        )
+        state.broadcast = plan.strategy.broadcast(result)
 
 
 def rate_schedule(rate: float, rounds: int, decay: float) -> Callable[[int], float]:

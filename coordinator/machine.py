@@ -133,7 +133,9 @@ class Coordinator:
 
     def offer_final_model(self, model: Weights) -> None:
         """Offer the model to type on, which need not be the last one that phones trained."""
-        self._rounds.offer = EncodedModel.of(model, self.state.rounds, self.plan.encoding)
+        self._rounds.offer = EncodedModel.of(
+            model, self.state.rounds, self.plan.encoding, network=self.plan.own_network
+        )
 
     def _advance(self, now: float) -> None:
         timing = self.plan.timing
@@ -193,8 +195,9 @@ class Coordinator:
             self.state.opens_at = now + self.plan.timing.gather
 
     def _check_in(self, phone: str, message: messages.CheckIn, stamp: Stamp) -> None:
-        reconnected = self.state.roster.check_in(phone, message)
-        self._outbox.send(phone, messages.Welcome())
+        lacks = self.plan.lacking(message.can_run)
+        reconnected = self.state.roster.check_in(phone, message, unable=bool(lacks))
+        self._outbox.send(phone, messages.Welcome(lacks))
         assignment = self._unsettled(phone)
         if reconnected:
             self._downloads.forget(phone)

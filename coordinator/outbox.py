@@ -35,7 +35,11 @@ class ClosedRound:
     """Those that ended in it, by phone."""
 
     def record(
-        self, wall_seconds: float, score: Score | None = None, totals: SimulatedTotals | None = None
+        self,
+        wall_seconds: float,
+        score: Score | None = None,
+        totals: SimulatedTotals | None = None,
+        personal: Score | None = None,
     ) -> RoundRecord:
         """Make the round's record, with what the driver has measured."""
         return RoundRecord(
@@ -43,6 +47,8 @@ class ClosedRound:
             cohort_accuracy=self.cohort_accuracy,
             accuracy=score.accuracy if score else None,
             bits_per_char=score.bits_per_char if score else None,
+            personal_accuracy=personal.accuracy if personal else None,
+            personal_bits_per_char=personal.bits_per_char if personal else None,
             wall_seconds=wall_seconds,
             **{**self.counts, **(totals._asdict() if totals else {})},
         )

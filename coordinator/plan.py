@@ -1,15 +1,16 @@
 """What a coordinator is asked to do."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from fedkeys.algorithms import fedavg
-from fedkeys.algorithms.interface import Aggregator, Selection, ServerStep, Weighting
+from fedkeys.algorithms.interface import Aggregate, RoundResult, Selection, ServerStep, Weighting
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.privacy.noise import Noise
+from fedkeys.models.weights import Shapes, Weights
 
 _MOST_DEADLINES = 10
 
@@ -27,7 +28,8 @@ class Strategy:
     correct_rates: bool = False
     """Some phones report more often: weigh each by the inverse of its rate (after FedAU, Wang and Ji 2024)."""
     weighting: Weighting = lambda contribution: contribution.weight
-    aggregator: Callable[[int], Aggregator] = fedavg.WeightedMean
+    aggregate: Aggregate | None = None
+    """None: the weighted mean, which keeps one sum and no updates."""
     server_step: ServerStep = fedavg.server_step
     server_lr: Callable[[int], float] = lambda _round: 1.0
     weight_decay: float = 0.0
@@ -35,6 +37,8 @@ class Strategy:
     """The model that is kept is a running average over about this share of the rounds so far."""
     max_norm: float = limits.REPORT_NORM
     defended: bool = False
+    extra_shapes: Shapes = field(default_factory=dict)
+    broadcast: Callable[[RoundResult], Weights] | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,14 @@ class Plan:
     noise: Noise | None = None
     encoding: Encoding = Encoding.FP32
     seed: int = 0
+    client_update: str | None = None
+    """The algorithm that phones must know by name. None where the invitation's work says it all."""
+    own_network: str | None = None
+    """The network that phones must know by name. None for the built-in LSTM."""
+
+    def lacking(self, can_run: Collection[str]) -> tuple[str, ...]:
+        """Name what a phone would need for this run, besides what it can run."""
+        return tuple(name for name in (self.client_update, self.own_network) if name and name not in can_run)
 
     def wanted(self, heard_of: int) -> int:
         """Give the number of reports that a round wants."""

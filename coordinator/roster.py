@@ -7,7 +7,7 @@ import msgspec
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import CheckIn, Report
+from fedkeys.broker.protocol.messages import CheckIn, Invite, Report
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.work import LocalWork
 
@@ -30,6 +30,10 @@ class Member(msgspec.Struct, gc=False):
     once: bool = False
     diverged: bool = False
     """It has said that its training diverged, and has had no report accepted since."""
+    unable: bool = False
+    """It can't run this run's algorithm or network, so it is never invited."""
+    last_accepted: int | None = None
+    """The assignment of its last accepted report."""
 
     @property
     def present(self) -> bool:
@@ -58,9 +62,10 @@ class Roster(msgspec.Struct):
         """Whether more than one phone's word says that training diverges, unless there is only one phone."""
         return sum(member.diverged for member in self.members.values()) >= min(2, len(self.members))
 
-    def count_report(self, phone: str, work: LocalWork, report: Report | None = None) -> None:
+    def count_report(self, phone: str, invite: Invite, report: Report | None = None) -> None:
         """Count an accepted report. A masked one tells nothing more than that it came."""
-        member, chars = self.members[phone], report.chars if report else 0
+        member, work, chars = self.members[phone], invite.work, report.chars if report else 0
+        member.last_accepted = invite.assignment
         member.loss = report.loss if report and chars else None
         member.reported, self.reports = member.reported + 1, self.reports + 1
         member.diverged = False
@@ -69,13 +74,13 @@ class Roster(msgspec.Struct):
         if member.once:
             member.connection = None
 
-    def check_in(self, phone: str, message: CheckIn) -> bool:
+    def check_in(self, phone: str, message: CheckIn, *, unable: bool = False) -> bool:
         """Enter a phone, and tell whether its connection is a new one."""
         if phone not in self.members and len(self.members) >= limits.PHONES:
             raise ProtocolError(Refusal.TOO_MANY_PHONES)
         member = self.members.setdefault(phone, Member())
         new = member.connection != message.connection
-        member.connection, member.once = message.connection, message.once
+        member.connection, member.once, member.unable = message.connection, message.once, unable
         member.text_size = min(message.text_size, _LARGEST_TEXT)
         return new
 
@@ -87,6 +92,9 @@ class Roster(msgspec.Struct):
         member.connection = None
         return True
 
+    def last_accepted(self, phone: str) -> int | None:
+        return self.members[phone].last_accepted if phone in self.members else None
+
     def heard_from(self, phone: str) -> None:
         if phone in self.members:
             self.members[phone].silent = False
@@ -96,7 +104,7 @@ class Roster(msgspec.Struct):
             member.connection = None
 
     def candidates(self) -> list[Candidate]:
-        present = sorted(name for name, member in self.members.items() if member.present)
+        present = sorted(name for name, member in self.members.items() if member.present and not member.unable)
         return [self.members[name].as_candidate(name) for name in present]
 
     def standing(self, phone: str) -> Standing:

@@ -26,6 +26,8 @@ class CoordinatorState(msgspec.Struct, kw_only=True):
     weights: Weights
     memory: Weights = {}
     """The server step's."""
+    broadcast: Weights = {}
+    """The algorithm's arrays that go to phones with the model."""
     average: Weights | None = None
     """Of the recent `weights`, where the algorithm keeps one."""
     steps: int = 0

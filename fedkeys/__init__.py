@@ -7,8 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fedkeys.algorithms.interface import Algorithm as Algorithm
     from fedkeys.algorithms.interface import Candidate as Candidate
     from fedkeys.algorithms.interface import Contribution as Contribution
+    from fedkeys.algorithms.interface import LocalResult as LocalResult
+    from fedkeys.algorithms.interface import LocalTask as LocalTask
+    from fedkeys.algorithms.interface import RoundResult as RoundResult
+    from fedkeys.algorithms.interface import Update as Update
     from fedkeys.api import load_texts as load_texts
     from fedkeys.api import simulate as simulate
     from fedkeys.api import sweep as sweep
@@ -28,18 +33,23 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "SYMBOLS": "models.symbols",
+    "Algorithm": "algorithms.interface",
     "Candidate": "algorithms.interface",
     "Config": "config",
     "Contribution": "algorithms.interface",
     "Hardware": "device_sim.fleet.hardware",
     "InputError": "errors",
     "Keyboard": "device_sim.keyboard",
+    "LocalResult": "algorithms.interface",
+    "LocalTask": "algorithms.interface",
     "LocalWork": "broker.protocol.work",
     "Messages": "config.parts",
     "RoundRecord": "broker.protocol.progress",
+    "RoundResult": "algorithms.interface",
     "RunError": "errors",
     "Snapshot": "recording.measures",
     "Summary": "recording.summary",
+    "Update": "algorithms.interface",
     "load_texts": "api",
     "simulate": "api",
     "sweep": "api",

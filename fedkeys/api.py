@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from fedkeys.algorithms.interface import Selection, ServerStep, Weighting
+from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep, Weighting
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
@@ -37,9 +37,11 @@ if TYPE_CHECKING:
 def simulate(
     config: Config | None = None,
     *,
+    algorithm: Algorithm | None = None,
     selection: Selection | None = None,
     local_work: VaryWork | None = None,
     weighting: Weighting | None = None,
+    aggregate: Aggregate | None = None,
     server_step: ServerStep | None = None,
     server_lr: Callable[[int], float] | None = None,
     network: "Callable[[], nn.Module] | None" = None,
@@ -53,9 +55,11 @@ def simulate(
 ) -> Summary:
     """Run a federation, write its folder, and return its summary.
 
+    algorithm is a whole Algorithm: the phone's update, what travels, and any of the server's parts below.
     selection(candidates, count, rng) gives the candidates to invite.
     local_work(round, work) gives what they are asked for, as in work.replace(epochs=2). Rounds count from 1.
     weighting(contribution) gives a report's weight in the average.
+    aggregate(updates) gives the round's change, as a dictionary of arrays. The updates come sorted by phone.
     server_step(change, memory, step) gives the direction to move the model in, and its new memory.
     server_lr(round) gives what that direction is multiplied by.
     network() makes a torch module with a state_size, and a forward(tokens, state) that gives (logits, next_state).
@@ -69,7 +73,8 @@ def simulate(
     phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network}
     server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
     watching = {"on_round": on_round, "stop_when": stop_when, "measure": measure}
-    run = _planned("simulate", config, {**server, "local_work": local_work, **phones, **watching})
+    learning = {"algorithm": algorithm, "local_work": local_work, "aggregate": aggregate}
+    run = _planned("simulate", config, {**server, **learning, **phones, **watching})
     with _bar("Rounds", progress) as show:
         try:
             observer = replace(run.callbacks, on_progress=show)

@@ -72,13 +72,23 @@ def size_of(shapes: Shapes) -> int:
 
 
 def flatten(weights: Weights) -> Array:
-    return np.concatenate([tensor.ravel() for tensor in weights.values()], dtype=np.float32)
+    return np.concatenate(
+        [tensor.ravel() for tensor in weights.values()] or [np.empty(0, np.float32)], dtype=np.float32
+    )
 
 
 def unflatten(vector: Array, shapes: Shapes) -> Weights:
     """Give named views of a flat vector."""
-    pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1]) if shapes else []
     return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
+
+
+def read_only(arrays: Weights) -> Weights:
+    """Give views that can't be written to, for a researcher's code: others still need these arrays."""
+    views = {name: np.asarray(array).view() for name, array in arrays.items()}
+    for view in views.values():
+        view.flags.writeable = False
+    return views
 
 
 def is_inner_matrix(tensor: Array) -> bool:

@@ -3,6 +3,7 @@
 docs/protocol.md says who sends which, and when.
 """
 
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Annotated
 
@@ -41,11 +42,28 @@ class Tensor(msgspec.Struct, frozen=True):
     shape: Annotated[tuple[Annotated[int, Meta(ge=1, le=limits.MODEL_WEIGHTS)], ...], Meta(max_length=8)]
 
 
+Tensors = Annotated[tuple[Tensor, ...], Meta(max_length=limits.MODEL_TENSORS)]
+CodeNames = Annotated[tuple[ShortText, ...], Meta(max_length=32)]
+"""Names of algorithms and networks. They are only ever compared, and never imported."""
+
+
+def tensors_of(shapes: Mapping[str, tuple[int, ...]]) -> tuple[Tensor, ...]:
+    return tuple(Tensor(name, shape) for name, shape in shapes.items())
+
+
+def shapes_in(tensors: Iterable[Tensor]) -> dict[str, tuple[int, ...]]:
+    return {tensor.name: tensor.shape for tensor in tensors}
+
+
 class ModelRef(msgspec.Struct, frozen=True):
     version: Count
     """The number of rounds behind this model."""
     tensors: Annotated[tuple[Tensor, ...], Meta(min_length=1, max_length=limits.MODEL_TENSORS)]
     transfer: Transfer
+    broadcast: Tensors = ()
+    """Further arrays for the algorithm. They follow the model in its transfer, in fp32."""
+    network: ShortText | None = None
+    """Its name, unless it is the built-in LSTM."""
 
 
 class _Tagged(msgspec.Struct, frozen=True, tag_field="type"):
@@ -60,6 +78,8 @@ class CheckIn(_Tagged, frozen=True, tag="checkin"):
     """Roughly how many characters it can train on; 0 if it doesn't say."""
     once: bool = False
     """After one accepted report, don't invite it until it checks in again."""
+    can_run: CodeNames = ()
+    """What it knows besides the built-in LSTM and the SGD that `LocalWork` describes."""
 
 
 class Gone(_Tagged, frozen=True, tag="gone"):
@@ -69,7 +89,8 @@ class Gone(_Tagged, frozen=True, tag="gone"):
 
 
 class Welcome(_Tagged, frozen=True, tag="welcome"):
-    pass
+    lacks: CodeNames = ()
+    """What this run needs and the phone can't run. If there is any, it won't be invited."""
 
 
 class Invite(_Tagged, frozen=True, tag="invite"):
@@ -89,6 +110,12 @@ class Invite(_Tagged, frozen=True, tag="invite"):
     """The phone scales its change as if it had taken this many steps."""
     scale: Scale | None = None
     """In a masked round: how every phone rounds its change."""
+    algorithm: ShortText | None = None
+    """Whose client update to run, unless `work` says it all."""
+    extras: Tensors = ()
+    """Further arrays to send. They follow the change in its transfer, in fp32."""
+    last_accepted: Count | None = None
+    """With an `algorithm`: the assignment whose state to go on from. A phone may have missed that outcome."""
 
 
 class Fetch(_Tagged, frozen=True, tag="fetch"):

@@ -54,6 +54,9 @@ class RoundRecord(msgspec.Struct, kw_only=True):
     epsilon: float | None = None
     fleet: Standings = ""
     """A `Standing` at the round's close for each of the first phones heard of, in that order."""
+    personal_accuracy: Share | None = None
+    """Of each phone's own model on its own held-out text, where the algorithm has such models."""
+    personal_bits_per_char: float | None = None
     measures: dict[str, float | None] = {}
     """What a script's `measure` gave. None stands for a number that isn't finite."""
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.protocol.messages import Encoding, Invite
+from fedkeys.broker.protocol.messages import Encoding, Invite, tensors_of
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.bounds import Bounds
 from fedkeys.coordinator.global_model import EncodedModel
@@ -72,6 +72,9 @@ def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Seq
             # One phone alone doesn't say what is usual.
             usual_steps=state.usual_steps if strategy.correct_steps and len(state.recent_steps) != 1 else None,
             scale=scale,
+            algorithm=plan.client_update,
+            extras=tensors_of(strategy.extra_shapes),
+            last_accepted=member.last_accepted if plan.client_update else None,
         )
         member.count_invitation(work)
     return invites

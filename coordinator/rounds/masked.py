@@ -27,7 +27,7 @@ from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Array
+from fedkeys.models.weights import Array, Shapes
 
 T = TypeVar("T")
 _LONGEST_STAGE = 60.0
@@ -36,11 +36,11 @@ _LONGEST_STAGE = 60.0
 class MaskedReports(Reports):
     """Collects one round's keys, shares and masked reports, and unmasks their sum."""
 
-    def __init__(self, length: int, invites: Mapping[str, Invite], plan: Plan, now: float) -> None:
-        super().__init__(length, plan.strategy)
+    def __init__(self, shapes: Shapes, invites: Mapping[str, Invite], plan: Plan, now: float) -> None:
+        super().__init__(shapes, plan.strategy)
         first = next(iter(invites.values()))
         assert first.scale
-        self._sum, self._timing = MaskedSum(invites, first.scale, length), plan.timing
+        self._sum, self._timing = MaskedSum(invites, first.scale, self.length), plan.timing
         self._rng = generator(first.seed, "seating", first.round)
         self._numbers = {phone: invite.assignment for phone, invite in invites.items()}
         self._questions: dict[str, Message] = dict(invites)
@@ -195,7 +195,7 @@ class MaskedRounds(SynchronousRounds):
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
         if invites := super()._invite(round, candidates, now):
-            self.reports = MaskedReports(self.reports.length, invites, self._plan, now)
+            self.reports = MaskedReports(self.reports.shapes, invites, self._plan, now)
         return invites
 
     def _remind(self, round: Round, now: float) -> None:
@@ -221,7 +221,7 @@ class MaskedRounds(SynchronousRounds):
             if not self.holds_outcome(assignment):
                 continue
             if phone in self.reports.phones:
-                state.roster.count_report(phone, assignment.invite.work)
+                state.roster.count_report(phone, assignment.invite)
             elif assignment.stage is Stage.ACCEPTED:
                 round.move(phone, Stage.REJECTED, Refusal.ROUND_DROPPED)
                 state.roster.members[phone].standing = Standing.LATE

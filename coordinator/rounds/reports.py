@@ -12,12 +12,15 @@ from fedkeys.algorithms.fedavg import WeightedMean
 from fedkeys.algorithms.interface import Contribution, Update
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import Invite, Report
+from fedkeys.broker.protocol.messages import Encoding, Invite, Report, shapes_in
 from fedkeys.broker.protocol.transfers import decode_vector, encoded_size, norm
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.bounds import believed, most_chars, most_steps
 from fedkeys.coordinator.plan import Strategy
-from fedkeys.models.weights import Array
+from fedkeys.models.weights import Array, Shapes, Weights, flatten, size_of, unflatten
+
+# Extras are summed in the fixed point of the mean. This weight gives them eight more bits, as both ends keep totals.
+_EXTRAS_WEIGHT = 256
 
 
 def check_report(report: Report, invite: Invite, length: int) -> None:
@@ -27,6 +30,7 @@ def check_report(report: Report, invite: Invite, length: int) -> None:
     if report.transfer.encoding != invite.encoding:
         raise ProtocolError(Refusal.WRONG_TYPE, f"transfer.encoding must be {invite.encoding}")
     size = invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding)
+    size += 4 * size_of(shapes_in(invite.extras))
     if report.transfer.size > limits.TRANSFER_BYTES:
         raise ProtocolError(Refusal.OVERSIZED, f"a transfer holds {limits.TRANSFER_BYTES} bytes at most")
     if report.transfer.size != size:
@@ -64,11 +68,13 @@ def unreadable_report(payload: bytes) -> int | None:
 class Reports:
     """The reports that one round has accepted: their aggregate, and their counts and scores."""
 
-    def __init__(self, length: int, strategy: Strategy) -> None:
-        self.length, self._weighting = length, strategy.weighting
+    def __init__(self, shapes: Shapes, strategy: Strategy) -> None:
+        self.shapes, self.length, self._strategy = shapes, size_of(shapes), strategy
         self.phones: set[str] = set()
         self._max_weight = 1
-        self._aggregator = strategy.aggregator(length)
+        self._mean, self._extras = WeightedMean(self.length), WeightedMean(size_of(strategy.extra_shapes))
+        self._updates: list[Update] = []
+        """Kept only for an aggregator other than the mean."""
         self.norms: list[float] = []
         self.weights: list[float] = []
         self._figures: dict[str, Report] = {}
@@ -95,28 +101,46 @@ class Reports:
 
     def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> float | None:
         """Add a report and give its norm, or raise ProtocolError. A stale change is damped as in FedBuff."""
-        change = decode_vector(data, self.length, invite.encoding)
+        end = encoded_size(self.length, invite.encoding)
+        change = decode_vector(data[:end], self.length, invite.encoding)
+        extras = decode_vector(data[end:], size_of(self._strategy.extra_shapes), Encoding.FP32)
         length = norm(change)
-        if length > limits.REPORT_NORM:
-            raise ProtocolError(Refusal.ABSURD_NORM, f"a change's norm is {limits.REPORT_NORM:g} at most")
+        if max(length, norm(extras)) > limits.REPORT_NORM:
+            raise ProtocolError(Refusal.ABSURD_NORM, f"a change's or extras' norm is {limits.REPORT_NORM:g} at most")
         if weight := min(report.weight, invite.max_weight * invite.boost):
             scale = invite.max_norm / max(length, invite.max_norm) / (1 + staleness) ** 0.5
             contribution = Contribution(phone, weight, report.steps, report.loss, staleness)
-            self._aggregator.add(Update(phone, change, self._weighting(contribution), scale))
+            self._add_change(phone, self._strategy.weighting(contribution), change, scale, extras)
             self.norms.append(min(length, invite.max_norm))
             self.weights.append(weight / invite.boost)
+        if len(extras):  # whatever the weight, since the phone's state moves on with every accepted report
+            self._extras.add(extras, _EXTRAS_WEIGHT)
         self._figures[phone] = report
         self.phones.add(phone)
         self._max_weight = invite.max_weight
         return length
 
     def aggregate(self) -> Array | None:
-        return self._aggregator.result()
+        """Give the round's change, or None if no report had any weight."""
+        if self._strategy.aggregate and self._updates:
+            return flatten(self._strategy.aggregate(sorted(self._updates, key=lambda update: update.phone)))
+        return self._mean.result()
+
+    def extras(self) -> Weights:
+        """Give the plain sum of the extras."""
+        return unflatten((self._extras.total() / _EXTRAS_WEIGHT).astype(np.float32), self._strategy.extra_shapes)
 
     def total(self) -> NDArray[np.float64]:
         """Give the sum of the changes, to which no phone has added more than the norm that it was allowed."""
-        assert isinstance(self._aggregator, WeightedMean), "noise is calibrated to a sum"
-        return self._aggregator.total() / self._max_weight
+        assert not self._strategy.aggregate, "noise is calibrated to a sum"
+        return self._mean.total() / self._max_weight
+
+    def _add_change(self, phone: str, weight: float, change: Array, scale: float, extras: Array) -> None:
+        if not self._strategy.aggregate:
+            self._mean.add(change, weight, scale)
+        elif weight:
+            named = unflatten(change * np.float32(scale), self.shapes)
+            self._updates.append(Update(phone, weight, named, unflatten(extras, self._strategy.extra_shapes)))
 
 
 def _weighted(figures: list[tuple[float, int]]) -> float | None:

@@ -12,9 +12,9 @@ from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
 from fedkeys.broker.protocol.progress import PHONES_RECORDED, Standing
-from fedkeys.broker.protocol.transfers import cut
+from fedkeys.broker.protocol.transfers import cut, encoded_size
 from fedkeys.coordinator.bounds import FEWEST_FOR_A_MEDIAN, Bounds, usual_steps, with_recent_steps
-from fedkeys.coordinator.global_model import EncodedModel, take_step
+from fedkeys.coordinator.global_model import EncodedModel, renew_broadcast, take_step
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage
@@ -42,9 +42,9 @@ class SynchronousRounds:
 
     def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox, private: PrivateAverage | None) -> None:
         self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
-        self.offer = EncodedModel.of(state.weights, state.rounds, plan.encoding)
+        self.offer = EncodedModel.to_train(state, plan)
         self.round: Round | None = None
-        self.reports = Reports(size_of(shapes_of(state.weights)), plan.strategy)
+        self.reports = Reports(shapes_of(state.weights), plan.strategy)
 
     def wake_at(self, round: Round) -> float:
         return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
@@ -93,7 +93,7 @@ class SynchronousRounds:
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
         norm = self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
         assignment.history.steps, assignment.history.update_norm = report.steps, norm
-        self._state.roster.count_report(phone, assignment.invite.work, report)
+        self._state.roster.count_report(phone, assignment.invite, report)
         self.settle(phone, Stage.ACCEPTED)
 
     def settle(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
@@ -112,7 +112,7 @@ class SynchronousRounds:
         return False
 
     def largest_report(self) -> int:
-        return self.offer.ref.transfer.size
+        return encoded_size(self.reports.length, self._plan.encoding) + 4 * size_of(self._plan.strategy.extra_shapes)
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
         count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))
@@ -170,8 +170,8 @@ class SynchronousRounds:
         pause = plan.timing.pause if round.assignments else max(plan.timing.pause, _EMPTY_PAUSE)
         state.refusals, state.opens_at = {}, now + pause
         state.outcomes = {name: each.outcome for name, each in round.settled().items()}
-        self.offer = EncodedModel.of(state.weights, state.rounds, plan.encoding)
-        self.round, self.reports = None, Reports(self.reports.length, plan.strategy)
+        self.offer = EncodedModel.to_train(state, plan)
+        self.round, self.reports = None, Reports(self.reports.shapes, plan.strategy)
 
     def _closed(self, round: Round) -> ClosedRound:
         state, roster = self._state, self._state.roster
@@ -197,12 +197,14 @@ class SynchronousRounds:
         if self._private:  # nothing else that the reports say may steer a private run
             if reports.phones:
                 take_step(state, self._private.release(state.rounds + 1, reports.total(), reports.phones), strategy)
-        elif (change := reports.aggregate()) is not None:
+            return
+        if (change := reports.aggregate()) is not None:
             take_step(state, change, strategy)
             if strategy.correct_steps:
                 state.recent_steps = with_recent_steps(state.recent_steps, reports.steps_by_phone(state.recent_steps))
                 state.usual_steps = usual_steps(reports.mean_steps, state.recent_steps)
             self._fit_next_round()
+        renew_broadcast(state, self._plan, change, reports.extras(), len(reports.phones))
 
     def _fit_next_round(self) -> None:
         if len(self.reports.norms) >= FEWEST_FOR_A_MEDIAN:

@@ -1,17 +1,20 @@
 """Everything that makes one simulated phone differ from another, by its number."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.messages import Invite
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability
 from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout, is_faulty
+from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.training.batches import batches_for
 from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.jobs import TrainJob
 
 _PREFIX = "phone-"
@@ -39,7 +42,14 @@ class Fleet:
     engine: Engine = field(default_factory=Engine)
     faulty_rate: float = 0.0
     fault: str = "flip"
-    algorithm: str = "fedavg"
+    code: OwnCode = field(default_factory=OwnCode)
+    algorithms: Mapping[str, Algorithm] = field(default_factory=dict)
+    """Those that its phones know by name."""
+
+    @property
+    def can_run(self) -> tuple[str, ...]:
+        """Name what its phones announce when they check in."""
+        return (*self.algorithms, *filter(None, [self.code.network]))
 
     def text(self, phone: int) -> PhoneText:
         """Give a phone's text. With more phones than people, the texts are dealt round again."""
@@ -48,17 +58,22 @@ class Fleet:
     def text_crc32(self) -> int:
         return zlib.crc32(msgspec.msgpack.encode(self.texts))
 
+    def speed(self, phone: int, invite: Invite) -> float:
+        """Give the characters of batches that a phone gets through in a second, under the invitation's algorithm."""
+        algorithm = self.algorithms.get(invite.algorithm or "")
+        return self.hardware(phone).chars_per_second / (algorithm.gradients_per_batch if algorithm else 1)
+
     def chars_to_train(self, phone: int, invite: Invite) -> int:
-        speed = self.hardware(phone).chars_per_second
-        return batches_for(phone_name(phone), invite, self.text(phone).training, speed).chars
+        return batches_for(phone_name(phone), invite, self.text(phone).training, self.speed(phone, invite)).chars
 
     def training_seconds(self, phone: int, invite: Invite) -> float:
-        return self.chars_to_train(phone, invite) / self.hardware(phone).chars_per_second
+        return self.chars_to_train(phone, invite) / self.speed(phone, invite)
 
     def dropout(self, phone: int, invite: Invite) -> Dropout | None:
         return draw_dropout(self.seed, phone, invite.assignment, self.dropout_rate)
 
-    def job(self, phone: int, invite: Invite) -> TrainJob:
+    def job(self, phone: int, invite: Invite, states: PhoneStates) -> TrainJob:
         fault = self.fault if is_faulty(self.seed, phone, self.faulty_rate) else None
-        speed = self.hardware(phone).chars_per_second
-        return TrainJob(phone_name(phone), invite, self.text(phone), self.engine, speed, fault, self.algorithm)
+        name, speed = phone_name(phone), self.speed(phone, invite)
+        state = states.read(name, invite.last_accepted)
+        return TrainJob(name, invite, self.text(phone), self.engine, speed, fault, self.code, state)

@@ -6,13 +6,13 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.training.batches import plan_batches
+from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.engine import Engine, gradient_for
-from fedkeys.device_sim.training.gradient import train_locally
 from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture, Weights, flatten
+from fedkeys.models.weights import Architecture, Weights
 
 _LEAST_MESSAGES = 10
 _NEWEST_MESSAGES = 2_000
@@ -36,8 +36,7 @@ def fine_tune(keyboard: NetworkPredictor, shared: Weights) -> FineTuning:
     text = PhoneText.split([message.encode() for message in messages])
     batches = plan_batches(text.training, _WORK, generator(0, "fine-tuning", len(messages)))
     architecture = Architecture.of(shared)
-    change, _ = train_locally(gradient_for(architecture, Engine()), shared, batches, _WORK)
-    tuned = OnnxModel.from_weights(architecture.unflatten(flatten(shared) + change))
+    tuned = OnnxModel.from_weights(train_locally(gradient_for(architecture, Engine()), shared, batches, _WORK)[0])
     result = FineTuning(*(score_messages(model, text.held_out) for model in (keyboard.search.reader.model, tuned)))
     if result.kept:
         keyboard.keep_fine_tuned(tuned)

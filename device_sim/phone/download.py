@@ -2,16 +2,18 @@
 
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import ModelRef
+from fedkeys.broker.protocol.messages import Encoding, ModelRef, shapes_in
 from fedkeys.broker.protocol.transfers import decode_vector, encoded_size
 from fedkeys.models.weights import Architecture, Shapes, Weights, size_of, unflatten
 
 
 def announced_shapes(model: ModelRef) -> Shapes:
-    shapes = {tensor.name: tensor.shape for tensor in model.tensors}
-    if (size := size_of(shapes)) > limits.MODEL_WEIGHTS:
+    """Give the model's shapes, if they and the broadcast's account for the bytes that are announced."""
+    shapes, broadcast = shapes_in(model.tensors), shapes_in(model.broadcast)
+    if size_of(shapes) + size_of(broadcast) > limits.MODEL_WEIGHTS:
         raise ProtocolError(Refusal.OVERSIZED)
-    if len(shapes) < len(model.tensors) or model.transfer.size != encoded_size(size, model.transfer.encoding):
+    named_twice = len(shapes) < len(model.tensors) or len(broadcast) < len(model.broadcast)
+    if named_twice or model.transfer.size != _model_bytes(model) + 4 * size_of(broadcast):
         raise ProtocolError(Refusal.WRONG_SHAPE)
     return shapes
 
@@ -19,6 +21,16 @@ def announced_shapes(model: ModelRef) -> Shapes:
 def decode_model(model: ModelRef, data: bytes, known: Shapes | None = None) -> Weights:
     """Decode a model of the `known` shapes or, without any, of the built-in LSTM at any size."""
     shapes = announced_shapes(model)
-    if not (shapes == known if known else Architecture.fitting(shapes)):
+    if not (shapes == known if known else Architecture.fitting(shapes) and not model.network):
         raise ProtocolError(Refusal.WRONG_SHAPE)
-    return unflatten(decode_vector(data, size_of(shapes), model.transfer.encoding), shapes)
+    return unflatten(decode_vector(data[: _model_bytes(model)], size_of(shapes), model.transfer.encoding), shapes)
+
+
+def decode_broadcast(model: ModelRef, data: bytes) -> Weights:
+    """Decode the arrays that follow the model."""
+    shapes = shapes_in(model.broadcast)
+    return unflatten(decode_vector(data[_model_bytes(model) :], size_of(shapes), Encoding.FP32), shapes)
+
+
+def _model_bytes(model: ModelRef) -> int:
+    return encoded_size(size_of(shapes_in(model.tensors)), model.transfer.encoding)

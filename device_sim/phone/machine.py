@@ -77,6 +77,9 @@ class Phone(msgspec.Struct):
     """How its last assignment ended."""
     repeats: int = 0
     """How often it has asked again since anything came of asking."""
+    can_run: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    """What the coordinator last said that it needs besides."""
 
     @property
     def topics(self) -> Topics:
@@ -95,11 +98,8 @@ class Phone(msgspec.Struct):
             self._enter(Activity.CHECKING_IN, now)
         # Only the nearest power of two: selection needs no more, and a length says something about a person.
         size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
-        return [
-            self._say(
-                messages.CheckIn(self.connection, self.invite.assignment if self.invite else None, size, self.once)
-            )
-        ]
+        assignment = self.invite.assignment if self.invite else None
+        return [self._say(messages.CheckIn(self.connection, assignment, size, self.once, self.can_run))]
 
     def go_offline(self, now: float) -> list[Effect]:
         effects = self._abandon(now)
@@ -154,8 +154,10 @@ class Phone(msgspec.Struct):
     def _obey(self, message: messages.Message, now: float) -> list[Effect]:
         current = self.invite.assignment if self.invite else None
         match message:
-            case messages.Welcome() if self.activity is Activity.CHECKING_IN:
-                self._enter(Activity.IDLE, now)
+            case messages.Welcome():
+                self.lacks = message.lacks
+                if self.activity is Activity.CHECKING_IN:
+                    self._enter(Activity.IDLE, now)
             case messages.Invite() if message.assignment > self.newest_assignment:
                 return self._accept(message, now)
             case messages.Invite() if message.assignment == current and self.masker:

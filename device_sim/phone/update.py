@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from fedkeys.algorithms.interface import Algorithm, LocalTask
 from fedkeys.broker.masking.encoding import Tallies, masked_report
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import Invite, ModelRef, Report
+from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
 from fedkeys.broker.protocol.transfers import announce, clipped, encode_vector, norm
 from fedkeys.device_sim.fleet.hardware import corrupted
-from fedkeys.device_sim.phone.download import decode_model
+from fedkeys.device_sim.fleet.states import decode_state, encode_state
+from fedkeys.device_sim.phone.download import decode_broadcast, decode_model
 from fedkeys.device_sim.training.batches import Batches, batches_for, held_out_for
-from fedkeys.device_sim.training.gradient import train_locally
+from fedkeys.device_sim.training.client_update import run_client_update, run_personal_model
+from fedkeys.device_sim.training.gradient import Gradients
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.workers.jobs import Trained, TrainJob
+from fedkeys.errors import Diverged
 from fedkeys.models.inference import OnnxModel
-from fedkeys.models.scores import score_messages
+from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture, Array, Weights
+from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of
 
 # The usual steps come from other phones' word, which a masked round can't check.
 _LARGEST_SCALING = 30.0
@@ -38,6 +42,11 @@ class ReceivedModel:
         return decode_model(self._ref, self._data, self._own.shapes if self._own else None)
 
     @cached_property
+    def broadcast(self) -> Weights:
+        assert isinstance(self._ref, ModelRef)
+        return decode_broadcast(self._ref, self._data)
+
+    @cached_property
     def spec(self) -> ModelSpec:
         return self._own or LstmSpec(Architecture.of(self.weights))
 
@@ -46,21 +55,57 @@ class ReceivedModel:
         return OnnxModel(self._data if isinstance(self._ref, str) else self.spec.export(self.weights))
 
 
-def train(job: TrainJob, model: ReceivedModel) -> Trained:
+def train(job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None = None) -> Trained:
     """Score the model on the phone's held-out text, train it on the rest, and make the report."""
     invite = job.invite
     score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
-    batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
-    change, loss = train_locally(model.spec.gradient(job.engine), model.weights, batches, invite.work, job.algorithm)
-    if not (loss < limits.REPORT_LOSS and norm(change) < limits.REPORT_NORM and math.isfinite(score.bits)):
+    task, batches, gradients = _task_for(job, model)
+    result = run_client_update(algorithm, task, shapes_in(invite.extras))
+    change, extras, loss = flatten(result.change), flatten(result.extras), gradients.mean_loss
+    usable = all(norm(each) < limits.REPORT_NORM for each in (change, extras)) and _is_finite(result.state)
+    if not (usable and loss < limits.REPORT_LOSS and math.isfinite(score.bits)):
         raise ProtocolError(Refusal.DIVERGED)
     change, length = _at_usual_speed(change, batches, invite)
     rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
     change, weight = corrupted(job.fault, change, length, rng) if job.fault else _bounded(change, length, invite)
     chars, steps = batches.chars, len(batches.steps)
     data = _encoded(change, weight, (chars, steps, score.symbols, score.correct, loss * chars, score.bits), invite, rng)
+    data += encode_vector(extras, Encoding.FP32)
     heading = (invite.assignment, invite.model.version, announce(data, invite.encoding))
-    return Trained(Report(*heading, weight, chars, steps, loss, score.symbols, score.correct, score.bits), data)
+    report = Report(*heading, weight, chars, steps, loss, score.symbols, score.correct, score.bits)
+    return Trained(report, data, encode_state(result.state))
+
+
+def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorithm) -> Score:
+    """Score the model that the phone's owner would type on, on all their held-out text."""
+    task = _task_for(job, model)[0]
+    weights = run_personal_model(algorithm, task)
+    if not _is_finite(weights):
+        raise Diverged(f"The personal model of {job.phone} turned NaN. The likely cause is too high a --client-lr.")
+    is_global = all(weights[name] is tensor for name, tensor in task.model.items())
+    return score_messages(model.onnx if is_global else OnnxModel(model.spec.export(weights)), job.text.held_out)
+
+
+def _task_for(job: TrainJob, model: ReceivedModel) -> tuple[LocalTask, Batches, Gradients]:
+    invite, gradients = job.invite, Gradients(model.spec.gradient(job.engine), shapes_of(model.weights))
+    batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
+    task = LocalTask(
+        model=read_only(model.weights),
+        broadcast=read_only(model.broadcast),
+        state=read_only(decode_state(job.state)),
+        batches=batches.steps,
+        gradient=gradients.gradient,
+        loss=gradients.loss,
+        work=invite.work,
+        phone=job.phone,
+        round=invite.round,
+        rng=generator(invite.seed, "client update", job.phone, invite.assignment),
+    )
+    return task, batches, gradients
+
+
+def _is_finite(arrays: Weights) -> bool:
+    return all(np.isfinite(array).all() for array in arrays.values())
 
 
 def _at_usual_speed(change: Array, batches: Batches, invite: Invite) -> tuple[Array, int]:

@@ -1,7 +1,8 @@
 """What works out gradients, and in which precision."""
 
+import threading
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 import msgspec
 
@@ -19,9 +20,13 @@ class Engine(msgspec.Struct, frozen=True):
     device: str = "cpu"
 
 
-@cache
 def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
-    """Make the gradient function of the built-in LSTM."""
+    """Give the gradient function of the built-in LSTM. Each thread has its own, since torch's holds weights."""
+    return _gradient_for(architecture, engine, threading.current_thread())
+
+
+@lru_cache(maxsize=256)
+def _gradient_for(architecture: Architecture, engine: Engine, _thread: threading.Thread) -> Gradient:
     if usable_engine(engine, lambda _: None).kernel == "native":
         return NativeGradient(architecture, Kernel(compiled_kernel(bf16=engine.bf16)))
 

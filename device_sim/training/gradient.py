@@ -1,17 +1,14 @@
-"""Give an algorithm's client update the gradients of a network, and run it."""
+"""Turn a network's gradient function into the ones that an algorithm's client update calls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from fedkeys.algorithms import ALGORITHMS
-from fedkeys.algorithms.fedprox import with_proximal_term
-from fedkeys.algorithms.interface import LocalTask
-from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.device_sim.training.batches import Batches
-from fedkeys.models.symbols import Tokens
-from fedkeys.models.weights import Array, Weights, flatten, shapes_of, unflatten
+from fedkeys.algorithms.interface import Batch
+from fedkeys.errors import InputError
+from fedkeys.models.symbols import SYMBOLS, Tokens
+from fedkeys.models.weights import Shapes, Weights, size_of, unflatten
 
 # A larger batch is worked through in pieces, so that B = all needs no more memory than B = 64.
 _EXAMPLES_AT_ONCE = 64
@@ -22,21 +19,44 @@ class Gradient(Protocol):
         """Add `scale` times the gradient of the summed loss to `gradient`, and return that loss in nats."""
 
 
-@np.errstate(all="ignore")  # the caller looks for divergence in the result
-def train_locally(
-    add_gradient: Gradient, model: Weights, batches: Batches, work: LocalWork, algorithm: str = "fedavg"
-) -> tuple[Array, float]:
-    """Run the client update of the named algorithm. Return its change of the weights, and the mean loss in nats."""
-    shapes, nats = shapes_of(model), 0.0
+class Gradients:
+    """Gives the gradient or the loss of a batch, and keeps the mean loss of the gradients so far."""
 
-    def gradient(weights: Array, batch: Sequence[Tokens]) -> Array:
-        nonlocal nats
-        result, scale = np.zeros_like(weights), 1 / sum(len(example) - 1 for example in batch)
-        named_weights, named_result = unflatten(weights, shapes), unflatten(result, shapes)
-        for first in range(0, len(batch), _EXAMPLES_AT_ONCE):
-            nats += add_gradient(named_weights, batch[first : first + _EXAMPLES_AT_ONCE], scale, named_result)
-        return result
+    def __init__(self, add_gradient: Gradient, shapes: Shapes) -> None:
+        self._add_gradient, self._shapes = add_gradient, shapes
+        self._nats, self._chars = 0.0, 0
 
-    task = LocalTask(flatten(model), batches.steps, gradient, work)
-    change = ALGORITHMS[algorithm].client_update(with_proximal_term(task) if work.proximal else task)
-    return change, nats / max(batches.chars, 1)
+    @property
+    def mean_loss(self) -> float:
+        return self._nats / max(self._chars, 1)
+
+    def gradient(self, weights: Weights, batch: Batch) -> Weights:
+        gradient, nats, chars = self._work_out(weights, batch)
+        self._nats, self._chars = sum(nats, self._nats), self._chars + chars
+        return gradient
+
+    def loss(self, weights: Weights, batch: Batch) -> float:
+        _, nats, chars = self._work_out(weights, batch)
+        return sum(nats) / chars
+
+    def _work_out(self, weights: Weights, batch: Batch) -> tuple[Weights, list[float], int]:
+        weights, batch = self._checked_weights(weights), _checked_batch(batch)
+        gradient = unflatten(np.zeros(size_of(self._shapes), np.float32), self._shapes)
+        chars = sum(len(example) - 1 for example in batch)
+        pieces = (batch[first : first + _EXAMPLES_AT_ONCE] for first in range(0, len(batch), _EXAMPLES_AT_ONCE))
+        return gradient, [self._add_gradient(weights, piece, 1 / chars, gradient) for piece in pieces], chars
+
+    def _checked_weights(self, weights: Weights) -> Weights:
+        """The native kernel trusts what it is given, and would read other memory."""
+        for name, shape in self._shapes.items():
+            if not (isinstance(weights, Mapping) and name in weights and np.shape(weights[name]) == shape):
+                raise InputError(f"A gradient needs all the model's tensors, and got no {name} of shape {shape}.")
+        return {name: np.require(weights[name], np.float32, "C") for name in self._shapes}
+
+
+def _checked_batch(batch: Batch) -> Batch:
+    if len(batch) and all(isinstance(each, np.ndarray) and each.ndim == 1 and len(each) > 1 for each in batch):
+        symbols = np.concatenate(batch)
+        if symbols.dtype.kind in "iu" and symbols.min() >= 0 and symbols.max() < SYMBOLS - 1:
+            return batch
+    raise InputError("A batch must be a list of examples, as each of task.batches is: arrays of two symbols or more.")

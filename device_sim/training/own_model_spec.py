@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedkeys.broker.protocol import limits
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable
@@ -17,7 +18,7 @@ from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.own_export import TracedNetwork
 from fedkeys.models.symbols import SYMBOLS, Tokens
-from fedkeys.models.weights import Shapes, Weights, flatten, shapes_of
+from fedkeys.models.weights import Shapes, Weights, flatten, shapes_of, size_of
 
 _TIME, _BATCH = 6, 3
 # torch has one generator for all threads.
@@ -28,20 +29,26 @@ class OwnModelSpec:
     def __init__(self, build: Callable[[], nn.Module]) -> None:
         if isinstance(build, nn.Module):
             raise InputError("network takes the class, or a function that makes the network, so that --seed starts it.")
-        self._build = build
+        self._build, self._of_thread = build, threading.local()
         with _seeded(0):
             self._network = build()
             self._state_size = _state_size(self._network)
             self._tokens = torch.randint(SYMBOLS, (_TIME, _BATCH))
-            self._draws_at_random = self._try_training()
+        self._draws_at_random = self._try_training()
         self.shapes: Shapes = shapes_of(_weights_of(self._network))
+        size, tensors = size_of(self.shapes), len(self.shapes)
+        if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
+            raise InputError(
+                f"This network has {size:,} weights in {tensors} tensors, and phones take {limits.MODEL_WEIGHTS:,} in "
+                f"{limits.MODEL_TENSORS} at most."
+            )
         try:
             self._traced = TracedNetwork(self._network, self._state_size)
             exported = OnnxModel(self.export(_weights_of(self._network)))
             logits, _ = exported.run(self._tokens.numpy(), exported.zero_state(_BATCH))
         except Exception as error:  # neither library's errors share a narrower base class
             raise InputError(f"The network can't be exported to ONNX: {str(error).splitlines()[0]}") from error
-        if not np.allclose(logits, self._logits(self._network.eval()), rtol=1e-3, atol=1e-4):
+        if not np.allclose(logits, self._logits(self._network.eval()).detach().numpy(), rtol=1e-3, atol=1e-4):
             raise InputError(
                 "The network gives other logits a symbol at a time than for a whole text. It must not look ahead, and "
                 "its next state must hold all that it remembers."
@@ -53,7 +60,9 @@ class OwnModelSpec:
 
     def gradient(self, engine: Engine) -> Gradient:
         make_repeatable()
-        add = TorchGradient(copy.deepcopy(self._network).train(), bf16=engine.bf16, device=engine.device)
+        if not hasattr(self._of_thread, "network"):
+            self._of_thread.network = self._another()
+        add = TorchGradient(self._of_thread.network, bf16=engine.bf16, device=engine.device)
 
         def add_seeded(weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
             with _seeded(zlib.crc32(flatten(weights).tobytes() + np.concatenate(examples).tobytes())):
@@ -65,21 +74,33 @@ class OwnModelSpec:
         """Build a `keyboard.onnx`, always in fp32: which of its weights could bear rounding isn't known."""
         return self._traced.export(weights)
 
+    def _another(self) -> nn.Module:
+        """Make a network to train. It is built anew, since a copy loses the hooks that `__init__` registers."""
+        with _seeded(0):
+            network = self._build()
+        if set(map(id, network.parameters())).isdisjoint(map(id, self._network.parameters())):
+            return network.train()
+        if any(each._backward_hooks for each in network.parameters()):
+            raise InputError("network must make new parameters each time that it is called, since they have hooks.")
+        return copy.deepcopy(network).train()
+
     def _try_training(self) -> bool:
-        """Whether it draws random numbers, as dropout does."""
-        network = copy.deepcopy(self._network).train()
-        before = torch.get_rng_state()
-        self._logits(network)
+        """Take a gradient, and tell whether that draws random numbers, as dropout does."""
+        network = self._another()
+        with _seeded(0), torch.enable_grad():
+            before = torch.get_rng_state()
+            if (logits := self._logits(network)).requires_grad:
+                torch.autograd.backward(logits.sum())
+            draws = not torch.equal(before, torch.get_rng_state())
         for (name, now), was in zip(network.named_buffers(), self._network.buffers(), strict=True):
             if not torch.equal(now, was):
                 raise InputError(
                     f"The network's {name} changes without a gradient, and only parameters are averaged. "
                     "Use LayerNorm instead of BatchNorm."
                 )
-        return not torch.equal(before, torch.get_rng_state())
+        return draws
 
-    @torch.no_grad()
-    def _logits(self, network: nn.Module) -> np.typing.NDArray[np.float32]:
+    def _logits(self, network: nn.Module) -> torch.Tensor:
         given = network(self._tokens, torch.zeros(_BATCH, self._state_size))
         shapes = [list(getattr(each, "shape", ())) for each in (given if isinstance(given, tuple) else [given])]
         if shapes != (expected := [[_TIME, _BATCH, SYMBOLS], [_BATCH, self._state_size]]):
@@ -87,7 +108,8 @@ class OwnModelSpec:
                 f"For tokens of shape {[_TIME, _BATCH]}, the network must return logits and a next state of shapes "
                 f"{expected}, not {shapes}."
             )
-        return np.asarray(given[0])
+        logits: torch.Tensor = given[0]
+        return logits
 
 
 def _state_size(network: nn.Module) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -37,7 +38,7 @@ class TorchGradient:
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
         for name, parameter in self._network.named_parameters():
-            parameter.detach().copy_(torch.from_numpy(weights[name]))
+            parameter.detach().copy_(torch.from_numpy(np.require(weights[name], requirements="W")))
         self._network.zero_grad()
         tokens = torch.from_numpy(padded(examples)).to(self._device)
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):

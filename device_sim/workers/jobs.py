@@ -1,5 +1,7 @@
 """What worker processes are asked, and what they answer."""
 
+from typing import Literal
+
 import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
@@ -9,6 +11,7 @@ from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.device_sim.keyboard.trial import Trial
 from fedkeys.device_sim.keyboard.typist import Person
 from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.models.scores import Score
 
 
@@ -22,18 +25,23 @@ class TrainJob(msgspec.Struct, frozen=True, tag=True):
     chars_per_second: float = MEDIAN_PHONE.chars_per_second
     """How much it gets through in timed work."""
     fault: str | None = None
-    algorithm: str = "fedavg"
-    """Whose client update to run. Only a name crosses to the worker, since nothing is pickled."""
+    code: OwnCode = OwnCode()
+    state: bytes = b""
 
     @property
     def model(self) -> ModelRef:
         return self.invite.model
 
 
+class PersonalJob(TrainJob, frozen=True):
+    """Score the phone's personal model on its held-out text, and report nothing."""
+
+
 class ScoreJob(msgspec.Struct, frozen=True, tag=True):
     model: ModelRef
     texts: list[list[bytes]]
     int8: bool = True
+    code: OwnCode = OwnCode()
 
 
 class TypeJob(msgspec.Struct, frozen=True, tag=True):
@@ -46,7 +54,7 @@ class TypeJob(msgspec.Struct, frozen=True, tag=True):
     seed: int = 0
 
 
-Job = TrainJob | ScoreJob | TypeJob
+Job = TrainJob | PersonalJob | ScoreJob | TypeJob
 
 
 class Trained(msgspec.Struct, frozen=True, tag="trained"):
@@ -54,6 +62,8 @@ class Trained(msgspec.Struct, frozen=True, tag="trained"):
 
     report: Report
     change: bytes
+    state: bytes = b""
+    """The phone's next one. Its driver stores it, and takes it out of this."""
 
 
 class Declined(msgspec.Struct, frozen=True, tag="declined"):
@@ -66,6 +76,13 @@ class Scored(msgspec.Struct, frozen=True, tag=True):
 
 class Typed(msgspec.Struct, frozen=True, tag=True):
     trials: list[Trial]
+
+
+class Failed(msgspec.Struct, frozen=True, tag=True):
+    """An error that another worker would meet too. The pool raises it again, as the class of this name."""
+
+    kind: Literal["InputError", "RunError", "Diverged"]
+    message: str
 
 
 Answer = Trained | Declined | Scored | Typed

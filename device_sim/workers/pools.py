@@ -7,13 +7,15 @@ from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
+from fedkeys import errors
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.device_sim.training.model_spec import ModelSpec
-from fedkeys.device_sim.workers.jobs import Answer, Job
+from fedkeys.device_sim.workers.jobs import Answer, Failed, Job
 from fedkeys.errors import RunError
 from fedkeys.extras import require_extra
 
 ATTEMPTS = 3
-_ANSWERS = msgspec.msgpack.Decoder(Answer)
+_ANSWERS = msgspec.msgpack.Decoder(Answer | Failed)
 
 
 class Pool(Protocol):
@@ -89,8 +91,11 @@ class QueuedPool:
                 self._queue.put_nowait(queued._replace(deaths=queued.deaths + 1))
                 return
             model = queued.job.model
-            if not queued.answer.done():
-                queued.answer.set_result(_ANSWERS.decode(encoded))
+            if isinstance(answer := _ANSWERS.decode(encoded), Failed):
+                model = None  # it may have failed before it kept this one
+                fail(queued.answer, answer.message, getattr(errors, answer.kind))
+            elif not queued.answer.done():
+                queued.answer.set_result(answer)
 
     async def _stop_serving(self) -> None:
         for task in self._tasks:
@@ -98,19 +103,22 @@ class QueuedPool:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-def fail(answer: asyncio.Future[Answer], message: str) -> None:
-    """End a job with a RunError, unless it has ended."""
+def fail(answer: asyncio.Future[Answer], message: str, kind: type[Exception] = RunError) -> None:
+    """End a job with an error, unless it has ended."""
     if not answer.done():
-        answer.set_exception(RunError(message))
+        answer.set_exception(kind(message))
         answer.exception()  # the first failure ends the run, and asyncio would log all the others
 
 
-def open_pool(workers: int | str, own: ModelSpec | None = None) -> Pool:
-    """Make a pool of so many processes, of a Ray of its own for `ray`, or of the cluster at `ray://HOST:PORT`."""
-    if own:
+def open_pool(workers: int | str, network: ModelSpec | None = None, algorithm: Algorithm | None = None) -> Pool:
+    """Make a pool of so many processes, of a Ray of its own for `ray`, or of the cluster at `ray://HOST:PORT`.
+
+    A script's `network` or `algorithm` has no name that another process could import, so then the workers are threads.
+    """
+    if network or algorithm:
         from fedkeys.device_sim.workers.thread_pool import ThreadPool
 
-        return ThreadPool(int(workers), own)
+        return ThreadPool(int(workers), network, algorithm)
     if isinstance(workers, int):
         from fedkeys.device_sim.workers.process_pool import WorkerPool
 

@@ -12,22 +12,35 @@ from typing import BinaryIO
 import msgspec
 from threadpoolctl import threadpool_limits
 
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.device_sim.keyboard.trial import try_keyboards
-from fedkeys.device_sim.phone.update import ReceivedModel, train
+from fedkeys.device_sim.phone.update import ReceivedModel, score_personal_model, train
+from fedkeys.device_sim.training.model_spec import ModelSpec
+from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.child import SharedBuffer
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Job, Scored, TrainJob, Typed, TypeJob
+from fedkeys.device_sim.workers.jobs import Answer, Declined, Failed, Job, PersonalJob, Scored, TrainJob, Typed, TypeJob
+from fedkeys.errors import Diverged, InputError, RunError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
 
 _JOBS = msgspec.msgpack.Decoder(Job)
 
 
-def answer(job: Job, model: ReceivedModel) -> Answer:
-    """Do a job of any kind."""
+def received(job: Job, model_data: bytes, network: ModelSpec | None = None) -> ReceivedModel:
+    """Pair a job's model with its network, which is a script's `network` if there is one."""
+    if not (network or isinstance(job, TypeJob)):
+        network = job.code.network_for(job.model.network)
+    return ReceivedModel(job.model, model_data, network)
+
+
+def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | None = None) -> Answer:
+    """Do a job of any kind, with a script's `algorithm` if there is one."""
     try:
+        if isinstance(job, PersonalJob):
+            return Scored([score_personal_model(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm))])
         if isinstance(job, TrainJob):
-            return train(job, model)
+            return train(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm))
         if isinstance(job, TypeJob) and job.typing:
             return Typed([try_keyboards(model.onnx, job.language, person, job.seed) for person in job.people])
         if isinstance(job, TypeJob):
@@ -51,9 +64,22 @@ class Worker:
     def work(self, encoded_job: bytes, model_data: bytes | None) -> bytes:
         """Answer a job, in MessagePack. `model_data` is None where the model is that of the last job."""
         job = _JOBS.decode(encoded_job)
-        if self._model is None or model_data is not None:
-            self._model = ReceivedModel(job.model, model_data or b"")
-        return msgspec.msgpack.encode(answer(job, self._model))
+        try:
+            if self._model is None or model_data is not None:
+                self._model = received(job, model_data or b"")
+            return msgspec.msgpack.encode(answer(job, self._model))
+        except Exception as error:
+            if isinstance(job, TypeJob) or not (job.code.names or isinstance(error, InputError | RunError)):
+                raise
+            return msgspec.msgpack.encode(_failure(error, job.code))
+
+
+def _failure(error: Exception, code: OwnCode) -> Failed:
+    if isinstance(error, InputError):
+        return Failed("InputError", str(error))
+    if isinstance(error, RunError):
+        return Failed("Diverged" if isinstance(error, Diverged) else "RunError", str(error))
+    return Failed("RunError", code.describe(error))
 
 
 def serve(buffer: SharedBuffer, requests: BinaryIO, answers: BinaryIO) -> None:

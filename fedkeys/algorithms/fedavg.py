@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.algorithms.interface import Algorithm, Candidate, LocalTask, Update
+from fedkeys.algorithms.interface import Algorithm, Candidate, LocalResult, LocalTask
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.transfers import norm
 from fedkeys.models.weights import Array, Weights
 
 DEFAULTS = {
@@ -41,15 +40,12 @@ def at_random(candidates: Sequence[Candidate], count: int, rng: np.random.Genera
     return [candidates[index] for index in rng.permutation(len(candidates))[:count].tolist()]
 
 
-def client_update(task: LocalTask) -> Array:
-    """Take a step of SGD for each batch, and return how far the weights moved."""
-    weights, work = task.model.copy(), task.work
+def client_update(task: LocalTask) -> LocalResult:
+    """Take a step of SGD for each batch, and send how far the weights moved."""
+    weights = task.model
     for batch in task.batches:
-        gradient = task.gradient(weights, batch)
-        gradient *= work.learning_rate * (work.clip / max(norm(gradient), work.clip) if work.clip else 1)
-        weights -= gradient
-    weights -= task.model
-    return weights
+        weights = task.step(weights, task.gradient(weights, batch))
+    return LocalResult(task.change_to(weights))
 
 
 class WeightedMean:
@@ -60,13 +56,13 @@ class WeightedMean:
         self._weight = 0
         self._largest_possible = 0.0
 
-    def add(self, update: Update) -> None:
-        """Add a change times its weight, unless the sum could overflow."""
-        change, weight = update.change, round(update.weight * _SCALE)
+    def add(self, change: Array, weight: float, scale: float = 1.0) -> None:
+        """Add a flat change, times its `scale` and its weight. If the sum could overflow, add nothing and raise."""
+        weight = round(weight * _SCALE)
         largest = self._largest_possible + max(float(change.max()), -float(change.min())) * weight
         if largest >= _CAPACITY:
             raise ProtocolError(Refusal.ABSURD_WEIGHT)
-        term = change * np.float32(update.scale * weight)
+        term = change * np.float32(scale * weight)
         np.add(self._sum, np.rint(term, out=term), out=self._sum, dtype=np.int64, casting="unsafe")
         self._weight += weight
         self._largest_possible = largest
@@ -85,4 +81,4 @@ def server_step(change: Weights, memory: Weights, step: int) -> tuple[Weights, W
     return change, memory
 
 
-ALGORITHM = Algorithm(DEFAULTS, client_update, WeightedMean)
+ALGORITHM = Algorithm(client_update=client_update, defaults=DEFAULTS)

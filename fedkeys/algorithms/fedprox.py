@@ -1,20 +1,24 @@
 """FedProx: a phone's loss gains the term mu/2 × |weights − model|², which holds it near the model that it received.
 
-Li et al., "Federated Optimization in Heterogeneous Networks", MLSys 2020. `--proximal` sets mu, under any algorithm.
+Li et al., "Federated Optimization in Heterogeneous Networks", MLSys 2020. `--proximal` sets mu.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-from fedkeys.algorithms.interface import LocalTask
-from fedkeys.models.symbols import Tokens
-from fedkeys.models.weights import Array
+from fedkeys.algorithms.interface import Algorithm, LocalResult, LocalTask
+from fedkeys.models.weights import Weights
 
 
-def with_proximal_term(task: LocalTask) -> LocalTask:
-    """Add that term's gradient to the task's."""
+def train_near_model(task: LocalTask, weights: Weights) -> Weights:
+    """Run SGD from these weights, with that term's gradient added to each batch's."""
+    mu = task.work.proximal
+    for batch in task.batches:
+        gradient, distance = task.gradient(weights, batch), task.change_to(weights)
+        weights = task.step(weights, {name: gradient[name] + mu * distance[name] for name in weights})
+    return weights
 
-    def gradient(weights: Array, batch: Sequence[Tokens]) -> Array:
-        return task.gradient(weights, batch) + task.work.proximal * (weights - task.model)
 
-    return replace(task, gradient=gradient)
+def client_update(task: LocalTask) -> LocalResult:
+    """Train from the received model, and send how far the weights moved."""
+    return LocalResult(task.change_to(train_near_model(task, task.model)))
+
+
+ALGORITHM = Algorithm(client_update=client_update, defaults={"proximal": 0.01})

@@ -6,4 +6,4 @@ It is the baseline of McMahan et al., "Communication-Efficient Learning of Deep 
 from fedkeys.algorithms import fedavg
 from fedkeys.algorithms.interface import Algorithm
 
-ALGORITHM = Algorithm(fedavg.DEFAULTS | {"epochs": 1, "batch_size": "all"}, fedavg.client_update, fedavg.WeightedMean)
+ALGORITHM = Algorithm(client_update=fedavg.client_update, defaults={"epochs": 1, "batch_size": "all"})

@@ -1,15 +1,22 @@
-"""The parts that make up an algorithm, and what each is given."""
+"""The parts that make up an algorithm, and what each is given.
+
+Models, gradients, changes, broadcasts and states are all dictionaries of named arrays.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
+from fedkeys.broker.protocol.transfers import norm
 from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.errors import InputError
 from fedkeys.models.symbols import Tokens
-from fedkeys.models.weights import Array, Weights
+from fedkeys.models.weights import Shapes, Weights, flatten
+
+Batch = Sequence[Tokens]
 
 
 class Candidate(msgspec.Struct, frozen=True, gc=False):
@@ -31,19 +38,48 @@ class Selection(Protocol):
         """Choose up to `count` of the candidates, which come sorted by name."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LocalTask:
-    """What a phone trains with. Weights, gradients and changes are flat vectors."""
+    """What a phone trains with. The arrays of `model`, `broadcast` and `state` are read-only."""
 
-    model: Array
-    batches: Sequence[Sequence[Tokens]]
-    gradient: Callable[[Array, Sequence[Tokens]], Array]
-    """Gives, as a new array, the gradient of a batch's mean loss at some weights."""
+    model: Weights
+    broadcast: Weights
+    """What the server sent beside the model. It starts empty."""
+    state: Weights
+    """What this phone kept with its last accepted report. It starts empty."""
+    batches: Sequence[Batch]
+    """One for each step, through all the epochs."""
+    gradient: Callable[[Weights, Batch], Weights]
+    """Gives the gradient of a batch's mean loss, at any weights."""
+    loss: Callable[[Weights, Batch], float]
+    """Gives that loss, in nats a character."""
     work: LocalWork
+    phone: str
+    round: int
+    rng: np.random.Generator
+
+    def step(self, weights: Weights, gradient: Weights) -> Weights:
+        """Give the weights after one step of SGD, at the work's learning rate and within its clip."""
+        rate, clip = self.work.learning_rate, self.work.clip
+        if clip:
+            rate *= clip / max(norm(flatten({name: gradient[name] for name in weights})), clip)
+        return {name: value - rate * gradient[name] for name, value in weights.items()}
+
+    def change_to(self, weights: Weights) -> Weights:
+        """Give the change that takes the received model to these weights."""
+        return {name: value - self.model[name] for name, value in weights.items()}
 
 
-ClientUpdate = Callable[[LocalTask], Array]
-"""Trains on a phone, and gives the change to send."""
+@dataclass(frozen=True)
+class LocalResult:
+    """What a phone sends, and what it keeps."""
+
+    change: Weights
+    """To the model's tensors. One that is left out doesn't change."""
+    extras: Weights = field(default_factory=dict)
+    """Further arrays for the server, of the algorithm's `extra_shapes`."""
+    state: Weights = field(default_factory=dict)
+    """The phone's next `state`, if the coordinator accepts this report."""
 
 
 class Contribution(msgspec.Struct, frozen=True):
@@ -61,24 +97,18 @@ class Contribution(msgspec.Struct, frozen=True):
 Weighting = Callable[[Contribution], float]
 
 
-class Update(NamedTuple):
-    """One phone's change, as an aggregator gets it."""
+@dataclass(frozen=True)
+class Update:
+    """One phone's report, as `aggregate` gets it."""
 
     phone: str
-    change: Array
     weight: float
-    scale: float = 1.0
-    """What to multiply the change by: less than 1 where it is too long, or stale."""
+    change: Weights
+    """Already clipped, and damped if it is stale."""
+    extras: Weights = field(default_factory=dict)
 
 
-class Aggregator(Protocol):
-    """Combines one round's updates, which come in any order."""
-
-    def add(self, update: Update) -> None:
-        """Take an update, or raise ProtocolError and take nothing of it."""
-
-    def result(self) -> Array | None:
-        """Give the round's change, or None to leave the model as it is."""
+Aggregate = Callable[[Sequence[Update]], Weights]
 
 
 class ServerStep(Protocol):
@@ -86,11 +116,49 @@ class ServerStep(Protocol):
         """Give the direction to move the model in, and the new memory. Steps count from 1; memory starts empty."""
 
 
-@dataclass(frozen=True)
-class Algorithm:
-    """What `--algorithm` chooses. Its defaults name its selection and its server step, so flags can overrule them."""
+@dataclass(frozen=True, kw_only=True)
+class RoundResult:
+    """What the server knows after a round's step, from which it makes the next broadcast."""
 
-    defaults: Mapping[str, Any]
-    client_update: ClientUpdate
-    aggregator: Callable[[int], Aggregator]
-    """Makes one for a round, from the number of weights."""
+    model: Weights
+    """After the step."""
+    change: Weights
+    """The round's aggregate."""
+    extras: Weights
+    """The plain sum of the accepted reports' extras."""
+    broadcast: Weights
+    """The one so far, which starts empty."""
+    reports: int
+    phones: int
+    """The size of the fleet. A coordinator on its own counts those that it has heard of."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    """A federated algorithm. Each part that is left out is FedAvg's, or what the settings choose."""
+
+    client_update: Callable[[LocalTask], LocalResult] | None = None
+    """Trains on a phone."""
+    personal_model: Callable[[LocalTask], Weights] | None = None
+    """Gives the weights that a phone's owner would type on. A simulation scores them beside the global model."""
+    extra_shapes: Callable[[Shapes], Shapes] | None = None
+    """Gives the shapes of a phone's extras, from those of the model."""
+    broadcast: Callable[[RoundResult], Weights] | None = None
+    """Gives the arrays that go to phones with the next model. Checkpoints store them."""
+    selection: Selection | None = None
+    weighting: Weighting | None = None
+    aggregate: Aggregate | None = None
+    server_step: ServerStep | None = None
+    gradients_per_batch: float = 1
+    """How many `client_update` works out. Simulated phones take that much longer."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that take the place of FedAvg's, and that flags can overrule."""
+
+    def __post_init__(self) -> None:
+        for name, part in vars(self).items():
+            if name not in ("gradients_per_batch", "defaults") and not (part is None or callable(part)):
+                raise InputError(f"An Algorithm's {name} takes a function, not {part!r}.")
+        if not (isinstance(self.gradients_per_batch, int | float) and 0 < self.gradients_per_batch <= 1_000):
+            raise InputError("An Algorithm's gradients_per_batch must be a number above 0 and at most 1,000.")
+        if not isinstance(self.defaults, Mapping):
+            raise InputError("An Algorithm's defaults must be a dictionary of settings.")

@@ -16,7 +16,7 @@ from fedkeys.algorithms.fedopt import Adam
 from fedkeys.algorithms.interface import Algorithm, Candidate
 from fedkeys.models.weights import Array, Weights, is_inner_matrix
 
-DEFAULTS = fedavg.DEFAULTS | {
+DEFAULTS = {
     "rounds": 450,
     "selection": "freshest",
     "window": 40,
@@ -69,4 +69,4 @@ def orthogonalised(matrix: Array) -> Array:
     return matrix
 
 
-ALGORITHM = Algorithm(DEFAULTS, fedavg.client_update, fedavg.WeightedMean)
+ALGORITHM = Algorithm(client_update=fedavg.client_update, defaults=DEFAULTS)

@@ -10,12 +10,13 @@ from fedkeys.cli.flags import INTERRUPTED, with_settings
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
-from fedkeys.config.options import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, checked
+from fedkeys.config.options import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, IMPORTED, checked
 from fedkeys.errors import InputError, RunError
 
 app = typer.Typer()
 _PARTS = "The parts on their own"
 _SHARED = {"broker": ("URL", "mqtt[s]://HOST:PORT. Default: where `fedkeys broker` listens.")}
+_OWN_CODE = {name: ("MODULE:NAME", f"The coordinator's {name}, if that is your own code.") for name in IMPORTED}
 
 
 @app.command(rich_help_panel=_PARTS)
@@ -62,7 +63,7 @@ def coordinator(config: Config) -> None:
 
 
 @app.command(rich_help_panel=_PARTS)
-@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, reworded=_SHARED)
+@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, reworded=_SHARED | _OWN_CODE)
 def spawn(
     config: Config,
     shard: Annotated[str | None, typer.Option(metavar="K/N", help="Be the Kth of N equal parts of --devices.")] = None,

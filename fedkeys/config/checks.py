@@ -7,7 +7,8 @@ from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.config import Config
-from fedkeys.config.options import flag, in_groups
+from fedkeys.config.options import LSTM_SETTINGS, flag, in_groups
+from fedkeys.config.settings import SCRIPT
 from fedkeys.coordinator.plan import Plan
 from fedkeys.errors import InputError
 
@@ -16,27 +17,32 @@ DESCRIBED_BY = {
     "selection": ["selection"],
     "server_step": ["server_optimizer"],
     "server_lr": ["server_lr", "server_decay"],
+    "algorithm": ["algorithm"],
+    "aggregate": ["aggregator", "trim"],
     "network": in_groups("Network"),
+    "the LSTM": LSTM_SETTINGS,
     "texts": ["corpus", "person_column", "text_column", "encoding", "split", "tuning"],
     "availability": ["availability"],
 }
 _MOST_OVER_SELECTION = 2
-_SEES_SINGLE_REPORTS = {"defence": ["clip"], "close": ["buffered"]}
+_NOT_THE_MEAN = ["median", "trimmed-mean", "krum"]
+_SEES_SINGLE_REPORTS = {"defence": ["clip"], "close": ["buffered"], "aggregator": _NOT_THE_MEAN}
 _UNACCOUNTED = {
     **dict.fromkeys(("--split iid", "--split skewed"), "spreads one person's text over several phones"),
     "--defence clip": "moves the clipping norm by what phones report",
     "--close buffered": "counts a report in a later round than the one that was allowed",
     **dict.fromkeys(("--correct steps", "--correct rates", "--correct both"), "reweighs reports by unnoised counts"),
+    **{f"--aggregator {name}": "is no sum, and the noise is sized for one" for name in _NOT_THE_MEAN},
     "--selection freshest": "chooses phones by the length of their text",
     "--keep best": "chooses the model by unnoised scores",
 }
 
 
 def refuse_unused(given: Config, replaced: Collection[str]) -> None:
-    """Refuse a setting that describes a part which the script has replaced."""
+    """Refuse a setting that describes a part which has been replaced."""
     for part in replaced:
         if unused := [name for name in DESCRIBED_BY.get(part, ()) if getattr(given, name) is not None]:
-            raise InputError(f"Config's {unused[0]} would have no effect, since {part} is replaced. Leave it out.")
+            raise InputError(f"The setting {unused[0]} would have no effect, since {part} is replaced. Leave it out.")
 
 
 def check_broker(config: Config) -> None:
@@ -49,11 +55,12 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
     """Refuse settings that contradict each other, or that would undo masking or differential privacy."""
     if plan.buffered and plan.timing.pause:
         raise InputError("Phones work on from one buffered round into the next, so there can be no --pause.")
+    _check_algorithm(config, plan)
     if config.secure:
         refused = [
             f"{flag(k)} {v}" for k, values in _SEES_SINGLE_REPORTS.items() if (v := getattr(config, k)) in values
         ]
-        if refused := [*refused, *(["A replaced weighting"] if "weighting" in parts else [])]:
+        if refused := [*refused, *(f"A replaced {part}" for part in ("weighting", "aggregate") if part in parts)]:
             raise InputError(f"{refused[0]} needs to see single reports, which --secure hides.")
         phones = config.devices or limits.PHONES
         if min(plan.wanted(phones), phones) < FEWEST_REPORTS:
@@ -75,6 +82,8 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
         raise InputError("--target-accuracy stops by unnoised scores, so it can't go with differential privacy.")
     if "weighting" in parts:
         raise InputError("A replaced weighting has no known bound, so it can't go with differential privacy.")
+    if "aggregate" in parts:
+        raise InputError("A replaced aggregate is no sum, so it can't go with differential privacy.")
     if "selection" in parts:
         raise InputError("A replaced selection sees unnoised figures, so it can't go with differential privacy.")
     if people and (config.devices or 0) > people:
@@ -84,3 +93,17 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
         )
     if config.fraction and not config.devices:
         raise InputError("Differential privacy divides by a fixed cohort, so give --cohort and not --fraction.")
+
+
+def _check_algorithm(config: Config, plan: Plan) -> None:
+    name = "This algorithm" if plan.client_update == SCRIPT else f"--algorithm {config.algorithm}"
+    if config.trim is not None and config.aggregator not in ("trimmed-mean", "krum"):
+        raise InputError("--trim needs --aggregator trimmed-mean or krum.")
+    if config.proximal and config.algorithm in ("scaffold", "fedper"):
+        raise InputError(f"{name} has no proximal term. Leave --proximal out.")
+    if plan.strategy.extra_shapes and config.secure:
+        raise InputError(f"{name} has phones send extras, and the masks of --secure cover only the change.")
+    if plan.strategy.extra_shapes and config.is_private:
+        raise InputError(f"{name} has phones send extras without noise, so it can't go with differential privacy.")
+    if plan.strategy.broadcast and config.is_private:
+        raise InputError(f"{name} makes its broadcast from unnoised counts, so it can't go with differential privacy.")

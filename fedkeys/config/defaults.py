@@ -5,9 +5,12 @@ An algorithm's own are on its page in `fedkeys/algorithms/`. `resolve.py` adds t
 
 from typing import Any
 
-from fedkeys.algorithms import ALGORITHMS
-from fedkeys.config.options import Config
+from fedkeys.algorithms import algorithm_named, fedavg
+from fedkeys.algorithms.interface import Algorithm
+from fedkeys.config.options import LSTM_SETTINGS, Config, in_groups
 from fedkeys.cpu import cpu_has_bf16, default_workers
+from fedkeys.errors import InputError
+from fedkeys.importing import Recorded, is_import_name
 
 Values = dict[str, Any]
 
@@ -23,6 +26,7 @@ _COMMON: Values = {
     "over_select": 1.3,
     "close": "deadline",
     "pause": 1800.0,
+    "aggregator": "mean",
     "embedding": 32,
     "hidden": 256,
     "layers": 1,
@@ -56,6 +60,8 @@ _PRIVATE: Values = {"clip_norm": 0.3, "dp_delta": 1e-6, "selection": "random", "
 _LIMITS = ("dp_times", "dp_gap")
 _FOLLOWS_FROM = {
     "server_optimizer": ("server_lr", "weight_decay"),
+    "aggregator": ("trim",),
+    "network": (*LSTM_SETTINGS, "kernel", "train_precision", "weight_decay"),
     "corpus": ("devices", "keep", "person_column", "text_column", "encoding", "language", *_LIMITS),
     **dict.fromkeys(("rounds", "cohort", "fraction", "devices"), _LIMITS),
 }
@@ -69,7 +75,20 @@ FOR_COORDINATOR: Values = {"rounds": 100, "deadline": 30.0, "pause": 0.0}
 def usual_values() -> Values:
     """Give what a run with no flags has, as far as that is the same on every machine."""
     named = {"preset": "standard", "algorithm": "tuned", "train_precision": "auto", "server_lr": _SERVER_RATES["muon"]}
-    return {**_COMMON, **ALGORITHMS["tuned"].defaults, **named}
+    return {**_COMMON, **_defaults_by_name("tuned"), **named}
+
+
+def defaults_of(algorithm: Algorithm) -> Values:
+    """Give FedAvg's defaults, with the algorithm's own over them."""
+    allowed = {*fedavg.DEFAULTS, *in_groups("Learning")} - {"algorithm"}
+    if unknown := sorted(algorithm.defaults.keys() - allowed):
+        raise InputError(f"An algorithm's defaults can't set {unknown[0]}, only {', '.join(sorted(allowed))}.")
+    return fedavg.DEFAULTS | Config(**algorithm.defaults).given()
+
+
+def _defaults_by_name(name: str) -> Values:
+    """A file's settings are read without its code. Those of a run's folder are complete anyway."""
+    return defaults_of(Algorithm() if isinstance(name, Recorded) else algorithm_named(name))
 
 
 def with_defaults(config: Config, **for_this_command: Any) -> Config:
@@ -77,9 +96,10 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
     given, preset = config.given(), config.preset or "standard"
     algorithm = config.algorithm or _PRESETS[preset].get("algorithm", "tuned")
     recipe = _PRESETS[preset] | (_TUNED_FOR_PRESET.get(preset, {}) if algorithm == "tuned" else {})
-    values = {**_COMMON, **ALGORITHMS[algorithm].defaults, **for_this_command, **recipe, **given}
+    usual = _defaults_by_name(algorithm) | for_this_command
+    values = {**_COMMON, **usual, **recipe, **given}
     values |= {"preset": preset, "algorithm": algorithm}
-    if values["server_optimizer"] != ALGORITHMS[algorithm].defaults["server_optimizer"] and config.weight_decay is None:
+    if values["server_optimizer"] != usual["server_optimizer"] and config.weight_decay is None:
         values["weight_decay"] = 0.0  # it scales with the server's rate, which is far higher for a plain average
     if config.is_private:
         values |= _PRIVATE | given
@@ -87,6 +107,10 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
             values |= {"weighting": "uniform"} | given
     if values["close"] == "buffered":
         values |= {"pause": 0.0, "over_select": 2.0} | given
+    if values["aggregator"] in ("trimmed-mean", "krum"):
+        values.setdefault("trim", 0.2)
+    if is_import_name(config.network):  # decay would shrink its frozen weights too, and it may not bear bf16
+        values |= dict.fromkeys(LSTM_SETTINGS) | {"weight_decay": 0.0, "train_precision": "fp32"} | given
     values.setdefault("server_lr", _SERVER_RATES[values["server_optimizer"]])
     values.setdefault("eval_every", max(25, values["rounds"] // 5))
     values.setdefault("workers", default_workers())
@@ -116,4 +140,4 @@ def overridden(base: Config, flags: Config) -> Config:
 
 def is_resolved(config: Config) -> bool:
     """Tell whether a run wrote these settings, and not a person."""
-    return config.given().keys() >= {"preset", "algorithm", "server_lr", *ALGORITHMS["fedavg"].defaults}
+    return config.given().keys() >= {"preset", "algorithm", "server_lr", *fedavg.DEFAULTS}

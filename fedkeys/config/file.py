@@ -10,9 +10,10 @@ from urllib.parse import quote, unquote_to_bytes
 
 import tomli_w
 
-from fedkeys.config.options import SETTINGS, Config, flag
+from fedkeys.config.options import IMPORTED, SETTINGS, Config, flag
 from fedkeys.errors import InputError
 from fedkeys.files import read_text
+from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.files import refuse_newer
 
 FOLDER_FORMAT = 1
@@ -48,6 +49,8 @@ def read_config(path: Path) -> Config:
             raise InputError(f"{path}: {name!r} is set twice.")
         is_a_url = isinstance(value, str) and value.startswith(_FILE_URL + "/")
         values[name] = os.fsdecode(unquote_to_bytes(value.removeprefix(_FILE_URL))) if is_a_url else value
+        if name in IMPORTED and is_import_name(values[name]):
+            values[name] = Recorded(values[name])
     try:
         return Config(**values)
     except InputError as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.languages import LANGUAGES
 
 T = TypeVar("T")
@@ -73,6 +74,16 @@ def real(least: float = 0, most: float = math.inf, *, above: bool = False, metav
 def choice(*options: str) -> Kind:
     expected = f"{', '.join(options[:-1])} or {options[-1]}"
     return Kind("|".join(options), expected, lambda value: str(_if(value in options, value)), options)
+
+
+def choice_or_code(*options: str) -> Kind:
+    """Accept a built-in name, or a `module:name` to import. One that was read from a file stays marked as such."""
+    expected = f"{', '.join(options)} or a MODULE:NAME of your own"
+    return Kind("|".join([*options, "MODULE:NAME"]), expected, lambda value: _code(value, options), options)
+
+
+def _code(value: Any, options: tuple[str, ...]) -> str:
+    return value if isinstance(value, Recorded) else str(_if(value in options or is_import_name(value), value))
 
 
 def text(metavar: str, pattern: str = r"[^\0]+", expected: str = "some text") -> Kind:

@@ -118,7 +118,9 @@ class Config:
     pause: float | None = _setting("Round", real(0, 1e6, metavar="SECONDS"), "The rest between two rounds.")
 
     algorithm: str | None = _setting(
-        "Learning", choice("tuned", "fedavg", "fedsgd"), "Defaults, which other flags override."
+        "Learning",
+        kinds.choice_or_code("tuned", "fedavg", "fedsgd", "fedprox", "scaffold", "fedper", "ditto"),
+        "How phones and the server learn.",
     )
     epochs: int | None = _setting("Learning", whole(1, 1_000), "Local passes over the text (E).")
     batch_size: int | Literal["all"] | None = _setting("Learning", whole_or_all(), "Examples in a local step (B).")
@@ -128,7 +130,7 @@ class Config:
         "Learning", whole_or_all(), "The most examples that a phone trains on in a round."
     )
     client_lr: float | None = _setting("Learning", _RATE, "The phones' learning rate.")
-    proximal: float | None = _setting("Learning", real(), "How hard local steps are pulled back (FedProx's mu).")
+    proximal: float | None = _setting("Learning", real(), "The pull back to the model: FedProx's mu, Ditto's lambda.")
     gradient_clip: float | None = _setting("Learning", real(), "The largest norm of a local gradient; 0 for any.")
     server_optimizer: str | None = _setting(
         "Learning", choice("sgd", "momentum", "adam", "yogi", "muon"), "The server's step."
@@ -141,6 +143,12 @@ class Config:
         "Learning", choice("none", "steps", "rates", "both"), "Correct for phones that are fast, or often online."
     )
     weighting: str | None = _setting("Learning", choice("examples", "uniform"), "A report's weight in the average.")
+    aggregator: str | None = _setting(
+        "Learning", choice("mean", "median", "trimmed-mean", "krum"), "How reports are combined."
+    )
+    trim: float | None = _setting(
+        "Learning", real(0, 0.49), "The share of faulty reports that trimmed-mean and krum allow for. Default: 0.2."
+    )
     defence: str | None = _setting("Learning", choice("clip", "none"), "Clip reports to the last round's medians.")
 
     secure: bool | None = _setting("Privacy", switch(), "Mask reports, so that only their sum is known.")
@@ -158,6 +166,7 @@ class Config:
     dp_gap: int | None = _setting("Privacy", whole(1), "The fewest rounds from one of those to the next.")
     dp_repeatable: bool | None = _setting("Privacy", switch(), "For studies: noise from --seed, which protects nobody.")
 
+    network: str | None = _setting("Network", kinds.choice_or_code("lstm"), "The LSTM, or a torch module of your own.")
     embedding: int | None = _setting("Network", whole(1, 4_096), "The size of a symbol's embedding.")
     hidden: int | None = _setting("Network", whole(1, 4_096), "Units in each LSTM layer.")
     layers: int | None = _setting("Network", whole(1, 8), "LSTM layers.")
@@ -205,8 +214,12 @@ def checked(name: str, kind: Kind, value: Any) -> Any:
     try:
         return kind.read(value)
     except (ValueError, TypeError, OverflowError, LookupError):
-        if callable(value) and name in ("selection", "weighting", "server_lr", "availability"):
+        if callable(value) and name in ("selection", "weighting", "server_lr", "availability", "network"):
             raise InputError(f"A function isn't a setting. Give it as simulate(config, {name}=...).") from None
+        if name == "algorithm" and type(value).__name__ == "Algorithm":
+            raise InputError("An Algorithm isn't a setting. Give it as simulate(config, algorithm=...).") from None
+        if name == "aggregator" and callable(value):
+            raise InputError("A function isn't a setting. Give it as simulate(config, aggregate=...).") from None
         raise InputError(f"{flag(name)} must be {kind.expected}, not {value!r}.") from None
 
 
@@ -220,10 +233,13 @@ def in_groups(*groups: str) -> list[str]:
 # Left out of `--help`, and shown by `--help-all`.
 SELDOM_NEEDED = {
     *("encoding", "keep", "eval_every", "tuning", "faulty_rate", "fault"),
-    *("pause", "window", "examples", "max_examples"),
+    *("trim", "pause", "window", "examples", "max_examples"),
     *("gradient_clip", "server_decay", "weight_decay", "averaging", "forget_bias", "init_gain", "kernel", "train_on"),
     *("clip_norm", "dp_noise", "dp_delta", "dp_times", "dp_gap", "dp_repeatable"),
 }
+IMPORTED = ("algorithm", "network")
+"""The settings that may name code."""
+LSTM_SETTINGS = [name for name in in_groups("Network") if name != "network"]
 CONNECTION_SETTINGS = ["broker", "run_id", *in_groups("Login")]
 COORDINATOR_SETTINGS = [
     *("out", "resume", "preset", "init", "rounds", "target_accuracy", "seed", "language"),
@@ -232,5 +248,6 @@ COORDINATOR_SETTINGS = [
 ]
 FLEET_SETTINGS = [
     *in_groups("Phones"),
+    *IMPORTED,
     *("seed", "tuning", "workers", "kernel", "train_on", "train_precision", *CONNECTION_SETTINGS),
 ]

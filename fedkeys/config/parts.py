@@ -1,24 +1,37 @@
 """A researcher's own parts, checked so that a mistake in one is named, and not blamed on the phones."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from fedkeys.algorithms.interface import Candidate, Contribution, Selection, ServerStep, Weighting
+from fedkeys.algorithms import runs_on_any_phone
+from fedkeys.algorithms.interface import (
+    Aggregate,
+    Algorithm,
+    Candidate,
+    Contribution,
+    RoundResult,
+    Selection,
+    ServerStep,
+    Update,
+    Weighting,
+)
 from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.messages import Tensors, shapes_in
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability, Session
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.device_sim.training.model_spec import ModelSpec
-from fedkeys.errors import InputError
+from fedkeys.errors import Diverged, InputError
 from fedkeys.models.symbols import to_bytes
-from fedkeys.models.weights import Weights, size_of
+from fedkeys.models.weights import Shapes, Weights, shapes_of, size_of
 
 # Reports are summed in fixed point, where a lighter one would be mostly rounding.
 _LIGHTEST = 0.01
@@ -49,16 +62,29 @@ class Parts:
     weighting: Weighting | None = None
     server_step: ServerStep | None = None
     server_lr: Callable[[int], float] | None = None
+    aggregate: Aggregate | None = None
+    algorithm: Algorithm | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         """Name the parts that are replaced."""
         return tuple(sorted(name for name, part in vars(self).items() if part is not None))
 
+    @property
+    def phone_algorithm(self) -> Algorithm | None:
+        """Give the script's algorithm, if workers need any of it."""
+        algorithm = self.algorithm
+        return algorithm if algorithm and (algorithm.personal_model or not runs_on_any_phone(algorithm)) else None
+
+    def completed_by(self, algorithm: Algorithm) -> "Parts":
+        """Add the parts that an algorithm brings for the server, unless they are replaced already."""
+        names = (name for name in ("selection", "weighting", "aggregate", "server_step") if not getattr(self, name))
+        return replace(self, **{name: checked_part(name, getattr(algorithm, name)) for name in names})
+
 
 def checked_part(name: str, part: object) -> Any:
     """Wrap the part of this name, so that whatever it returns is checked."""
-    if not (part is None or name == "texts" or callable(part)):
+    if not (part is None or name in ("texts", "algorithm") or callable(part)):
         raise InputError(f"{name} takes a function, not {part!r}. Built-in choices go in the Config.")
     return _CHECKS[name](part) if part is not None and name in _CHECKS else part
 
@@ -116,14 +142,56 @@ def _checked_step(server_step: ServerStep) -> ServerStep:
 def _checked_network(network: Any) -> ModelSpec:
     from fedkeys.device_sim.training.own_model_spec import OwnModelSpec  # only this part needs torch here
 
-    spec = OwnModelSpec(network)
-    size, tensors = size_of(spec.shapes), len(spec.shapes)
-    if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
-        raise InputError(
-            f"This network has {size:,} weights in {tensors} tensors, and phones take {limits.MODEL_WEIGHTS:,} in "
-            f"{limits.MODEL_TENSORS} at most."
-        )
-    return spec
+    return OwnModelSpec(network)
+
+
+def _checked_algorithm(algorithm: Any) -> Algorithm:
+    if not isinstance(algorithm, Algorithm):
+        raise InputError(f"algorithm takes a fedkeys.Algorithm, not {algorithm!r}. Names go in the Config.")
+    return algorithm
+
+
+def _checked_aggregate(aggregate: Aggregate) -> Aggregate:
+    def checked(updates: Sequence[Update]) -> Weights:
+        shapes = shapes_of(updates[0].change)
+        given: Any = aggregate(updates)
+        for name, shape in shapes.items():
+            if not (isinstance(given, Mapping) and name in given and np.shape(given[name]) == shape):
+                raise InputError(f"aggregate must return a dictionary of arrays, and gave no {name} of shape {shape}.")
+        change = {name: np.asarray(given[name], np.float32) for name in shapes}
+        if not all(np.isfinite(tensor).all() for tensor in change.values()):
+            raise Diverged("aggregate gave a change that isn't finite, so it was not applied.")
+        return change
+
+    return checked
+
+
+def checked_broadcast(broadcast: Callable[[RoundResult], Weights]) -> Callable[[RoundResult], Weights]:
+    """Wrap an algorithm's broadcast, so that it gives float32 arrays that phones would take."""
+
+    def checked(result: RoundResult) -> Weights:
+        given: Any = broadcast(result)
+        if not (isinstance(given, Mapping) and all(isinstance(each, Real | np.ndarray) for each in given.values())):
+            raise InputError("broadcast must return a dictionary from names to numpy arrays or numbers.")
+        arrays = {name: np.array(value, np.float32) for name, value in given.items()}
+        checked_shapes("broadcast", shapes_of(arrays), beside=shapes_of(result.model))
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise Diverged("broadcast gave arrays that aren't finite, so they were not sent.")
+        return arrays
+
+    return checked
+
+
+def checked_shapes(part: str, given: Any, beside: Shapes) -> Shapes:
+    """Check the shapes of arrays that are to travel beside a model."""
+    try:
+        listed = [{"name": name, "shape": list(map(operator.index, shape))} for name, shape in given.items()]
+        shapes = shapes_in(msgspec.convert(listed, Tensors))
+    except (msgspec.ValidationError, TypeError, AttributeError) as error:
+        raise InputError(f"{part} gave names or shapes that can't be sent: {error}.") from None
+    if (size := size_of(shapes) + size_of(beside)) > limits.MODEL_WEIGHTS:
+        raise InputError(f"With {part}, {size:,} numbers would travel at once. The most is {limits.MODEL_WEIGHTS:,}.")
+    return shapes
 
 
 def _checked_texts(texts: Texts) -> list[PhoneText]:
@@ -172,6 +240,8 @@ class _OwnAvailability:
 
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
+    "algorithm": _checked_algorithm,
+    "aggregate": _checked_aggregate,
     "texts": _checked_texts,
     "availability": _OwnAvailability,
     "hardware": _checked_hardware,

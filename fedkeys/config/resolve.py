@@ -3,21 +3,23 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, get_type_hints
+from typing import NamedTuple, TypeVar, get_type_hints
 
 from msgspec.structs import asdict
 
-from fedkeys.algorithms import ALGORITHMS, SELECTIONS, SERVER_STEPS
+from fedkeys.algorithms import SELECTIONS, SERVER_STEPS, aggregator, algorithm_named, runs_on_any_phone
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.client.address import DEFAULT_URL
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
-from fedkeys.config.checks import DESCRIBED_BY, check_combinations
-from fedkeys.config.defaults import FOR_COORDINATOR, Values, with_defaults
+from fedkeys.config.checks import DESCRIBED_BY, check_combinations, refuse_unused
+from fedkeys.config.defaults import FOR_COORDINATOR, Values, defaults_of, with_defaults
 from fedkeys.config.options import COORDINATOR_SETTINGS, flag
-from fedkeys.config.parts import Parts
+from fedkeys.config.parts import Parts, checked_broadcast, checked_shapes
 from fedkeys.config.settings import (
+    SCRIPT,
     BrokerSettings,
     FleetSettings,
     RunSettings,
@@ -34,9 +36,11 @@ from fedkeys.device_sim.data.corpora import load_corpus
 from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
+from fedkeys.device_sim.training.own_code import network_named
 from fedkeys.errors import InputError
+from fedkeys.importing import is_import_name
 from fedkeys.models.files import weights_in
-from fedkeys.models.weights import Architecture, load_weights
+from fedkeys.models.weights import Architecture, Shapes, load_weights
 
 T = TypeVar("T")
 DEFAULT_RUN_ID = "default"
@@ -46,30 +50,41 @@ _RETRY_SECONDS = 2.0
 _PHONES_PER_COHORT = 20
 
 
+class _Code(NamedTuple):
+    """The code that a run uses, whether it is built in, imported or a script's."""
+
+    name: str
+    algorithm: Algorithm
+    parts: Parts
+    by_script: tuple[str, ...]
+    replaced: set[str]
+    """By the script or by what was imported."""
+
+
 def resolve_simulation(
     given: Config, parts: Parts, workers: WorkerSettings, note: Note
 ) -> tuple[SimulationSettings, list[PhoneText]]:
     """Resolve the settings of `fedkeys run`. Some defaults depend on the phones' texts, so it reads them too."""
     given = replace(given, kernel=workers.engine.kernel, train_precision="bf16" if workers.engine.bf16 else "fp32")
-    if parts.server_step:  # the rate and the decay that suit Muon would all but stop another step
-        given = replace(given, server_optimizer="sgd")
-    # Decay would shrink the frozen weights of a script's network too.
-    given = replace(given, weight_decay=given.weight_decay or 0.0) if parts.network else _shaped_like_init(given)
-    texts = parts.texts or texts_for(given)
-    values = with_defaults(given, **suited_to_texts(with_defaults(given).given(), texts, note)).given()
-    network = parts.network or lstm_for(values)
+    given, code = _with_code(given, parts)
+    texts, own = parts.texts or texts_for(given), defaults_of(parts.algorithm) if parts.algorithm else {}
+    values = with_defaults(given, **own | suited_to_texts(with_defaults(given, **own).given(), texts, note)).given()
+    network = code.parts.network or lstm_for(values)
     if not (given.availability or parts.availability):
         values["availability"] = usual_availability(values["devices"], note)
-    values.setdefault("deadline", float(usual_deadline(values, local_work(values), texts, network.shapes)))
-    shared, fleet = _settings(values, network, parts, people=len(texts)), _group(FleetSettings, values)
+    extras, gradients = _extra_shapes(code.algorithm, network.shapes), code.algorithm.gradients_per_batch
+    deadline = usual_deadline(values, local_work(values), texts, network.shapes, extras, gradients)
+    values.setdefault("deadline", float(deadline))
+    shared, fleet = _settings(values, network, code, people=len(texts)), _group(FleetSettings, values)
     return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"]), texts
 
 
 def resolve_coordinator(given: Config) -> Settings:
     """Resolve the settings of `fedkeys coordinator`, which knows nothing of its fleet."""
-    config = with_defaults(_shaped_like_init(given), broker=DEFAULT_URL, run_id=DEFAULT_RUN_ID, **FOR_COORDINATOR)
+    given, code = _with_code(given, Parts())
+    config = with_defaults(given, broker=DEFAULT_URL, run_id=DEFAULT_RUN_ID, **FOR_COORDINATOR)
     values = {name: value for name, value in config.given().items() if name in COORDINATOR_SETTINGS}
-    settings = _settings(values, lstm_for(values), Parts(), people=None)
+    settings = _settings(values, code.parts.network or lstm_for(values), code, people=None)
     if given.deadline is not None:
         return settings
     # The usual deadline gives way to a slow link. It isn't stored, or a resume would take it for a given one.
@@ -88,13 +103,14 @@ def resolve_broker(given: Config) -> BrokerSettings:
     return _group(BrokerSettings, given.given())
 
 
-def resolve_workers(given: Config, note: Note, *, own_network: bool = False) -> WorkerSettings:
+def resolve_workers(given: Config, note: Note, parts: Parts) -> WorkerSettings:
     """Resolve what trains. It needs no text, so workers can start while the corpus is read."""
-    if own_network:
-        if given.kernel == "native" or isinstance(given.workers, str):
-            raise InputError(
-                "A network of your own trains with torch in this process, not with the native kernel or Ray."
-            )
+    if isinstance(given.workers, str) and (parts.network or parts.phone_algorithm):
+        name = "network" if parts.network else "algorithm"
+        raise InputError(f"Ray's workers must import your {name}. Name it as Config({name}='module:name').")
+    if parts.network or is_import_name(given.network):
+        if given.kernel == "native":
+            raise InputError("A network of your own trains with torch, not with the native kernel.")
         # Not every module bears bf16.
         given = replace(given, kernel="torch", train_precision="bf16" if given.train_precision == "bf16" else "fp32")
     values = with_defaults(given).given()
@@ -149,6 +165,27 @@ def lstm_for(values: Values) -> LstmSpec:
     return LstmSpec(architecture, values["forget_bias"], values["init_gain"])
 
 
+def _with_code(given: Config, script: Parts) -> tuple[Config, _Code]:
+    """Import what the settings name, and lay it under the script's parts. Give the settings that follow from it."""
+    if script.algorithm:
+        given = replace(given, algorithm="fedavg")  # for the defaults that it doesn't set
+    name = with_defaults(given).given()["algorithm"]
+    algorithm = script.algorithm or algorithm_named(name)
+    parts = script.completed_by(algorithm)
+    imported = set(parts.names) - set(script.names)
+    if given.network and is_import_name(given.network) and not script.network:
+        parts = replace(parts, network=network_named(given.network))
+        imported.add("the LSTM")
+    refuse_unused(given, sorted(imported))
+    if parts.server_step:  # the rate and the decay that suit Muon would all but stop another step
+        given = replace(given, server_optimizer="sgd")
+    # Decay would shrink the frozen weights of a script's network too.
+    given = replace(given, weight_decay=given.weight_decay or 0.0) if parts.network else _shaped_like_init(given)
+    return given, _Code(
+        SCRIPT if script.algorithm else name, algorithm, parts, script.names, {*script.names, *imported}
+    )
+
+
 def _shaped_like_init(config: Config) -> Config:
     """Let `--init` decide the network. A run that has stored its own no longer needs that folder."""
     if not config.init or (config.resume and config.embedding and config.hidden and config.layers):
@@ -160,21 +197,27 @@ def _shaped_like_init(config: Config) -> Config:
     return replace(config, **shape)
 
 
-def _settings(values: Values, network: ModelSpec, parts: Parts, people: int | None) -> Settings:
+def _settings(values: Values, network: ModelSpec, code: _Code, people: int | None) -> Settings:
     """Check the complete values, and sort them into groups. Only a simulation knows how many `people` there are."""
-    config, plan = Config(**values), _plan(values, parts, retry=_RETRY_SECONDS if people is None else math.inf)
-    check_combinations(config, plan, parts.names, people)
-    changes: Values = {name: None for part in parts.names for name in DESCRIBED_BY.get(part, ())}  # they never ran
+    config = Config(**values)
+    plan = _plan(values, code, network.shapes, retry=_RETRY_SECONDS if people is None else math.inf)
+    check_combinations(config, plan, code.replaced, people)
+    changes: Values = {name: None for part in code.replaced for name in DESCRIBED_BY.get(part, ())}  # they never ran
     if config.is_private:
         noise = _noise(values, plan)
         plan = replace(plan, noise=noise)
         changes |= {"dp_times": noise.limits.times, "dp_gap": noise.limits.separation}
-    run = _group(RunSettings, values, simulated=people is not None, replaced=parts.names)
-    return Settings(run, plan, network, _group(BrokerSettings, values), replace(config, **changes))
+    run = _group(RunSettings, values, algorithm=code.name, simulated=people is not None, replaced=code.by_script)
+    return Settings(run, plan, code.algorithm, network, _group(BrokerSettings, values), replace(config, **changes))
 
 
-def _plan(values: Values, parts: Parts, retry: float) -> Plan:
-    work, close = local_work(values), values["close"]
+def _extra_shapes(algorithm: Algorithm, shapes: Shapes) -> Shapes:
+    given = algorithm.extra_shapes(dict(shapes)) if algorithm.extra_shapes else {}
+    return checked_shapes("extra_shapes", given, beside=shapes)
+
+
+def _plan(values: Values, code: _Code, shapes: Shapes, retry: float) -> Plan:
+    work, close, parts, algorithm = local_work(values), values["close"], code.parts, code.algorithm
     strategy = Strategy(
         selection=parts.selection or SELECTIONS[values["selection"]],
         local_work=lambda number: parts.local_work(number, work) if parts.local_work else work,
@@ -182,17 +225,22 @@ def _plan(values: Values, parts: Parts, retry: float) -> Plan:
         correct_steps=values["correct"] in ("steps", "both"),
         correct_rates=values["correct"] in ("rates", "both"),
         weighting=parts.weighting or Strategy.weighting,
-        aggregator=ALGORITHMS[values["algorithm"]].aggregator,
+        aggregate=parts.aggregate or aggregator(values["aggregator"], values.get("trim", 0)),
         server_step=parts.server_step or SERVER_STEPS[values["server_optimizer"]],
         server_lr=parts.server_lr or rate_schedule(values["server_lr"], values["rounds"], values["server_decay"]),
         weight_decay=values["weight_decay"],
         averaging=values["averaging"],
         max_norm=values.get("clip_norm", limits.REPORT_NORM),
         defended=values["defence"] == "clip",
+        extra_shapes=_extra_shapes(algorithm, shapes),
+        broadcast=algorithm.broadcast and checked_broadcast(algorithm.broadcast),
     )
     timing = Timing(math.inf if close == "all" else values["deadline"], values["pause"], retry=retry)
     encoding = Encoding(values["wire_precision"])  # `--encoding` is another thing: that of text files
+    client_update = None if runs_on_any_phone(algorithm) else code.name
+    own_network = values["network"] if "the LSTM" in code.replaced else None
     plan = _group(Plan, values, timing=timing, strategy=strategy, encoding=encoding)
+    plan = replace(plan, client_update=client_update, own_network=own_network)
     return replace(plan, fleet_size=values.get("devices"), wait_for_all=close == "all", buffered=close == "buffered")
 
 

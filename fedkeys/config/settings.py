@@ -6,11 +6,15 @@ Fields are named as in `Config`, which says what they mean. None never stands fo
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.client.address import DEFAULT_URL
 from fedkeys.config import Config
 from fedkeys.coordinator.plan import Plan
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.model_spec import ModelSpec
+
+SCRIPT = "script"
+"""The name of an algorithm that a script gave as an object."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class FleetSettings:
     faulty_rate: float
     fault: str
     availability: str = "always"
+    network: str = "lstm"
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Settings:
     run: RunSettings
     plan: Plan
     """The coordinator's: its rounds, its strategy and its privacy."""
+    algorithm: Algorithm
     network: ModelSpec
     broker: BrokerSettings
     stored: Config

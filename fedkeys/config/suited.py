@@ -64,14 +64,17 @@ def usual_availability(devices: int, note: Note) -> str:
     return "always"
 
 
-def usual_deadline(values: Values, work: LocalWork, texts: list[PhoneText], shapes: Shapes) -> float:
+def usual_deadline(
+    values: Values, work: LocalWork, texts: list[PhoneText], shapes: Shapes, extras: Shapes, gradients_per_batch: float
+) -> float:
     """Choose a deadline in simulated seconds: one that slow phones miss if work is capped, or else a patient one."""
     longest = max(text.training_chars for text in texts)
     chars = min(longest, work.max_examples * work.window) if work.max_examples else longest
-    size = encoded_size(size_of(shapes), Encoding(values["wire_precision"]))
+    size = encoded_size(size_of(shapes), Encoding(values["wire_precision"])) + 4 * size_of(extras)
+    speed = MEDIAN_PHONE.chars_per_second / gradients_per_batch
     transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
-    typical = work.epochs * chars / MEDIAN_PHONE.chars_per_second + transfer
+    typical = work.epochs * chars / speed + transfer
     if values["close"] == "timed":
         chars = min(chars, median_low(text.training_chars for text in texts))
-        return math.ceil(max(work.epochs * chars / MEDIAN_PHONE.chars_per_second / TIMED_SHARE, 10 * transfer, 5))
+        return math.ceil(max(work.epochs * chars / speed / TIMED_SHARE, 10 * transfer, 5))
     return math.ceil(1.55 * typical + 2 if work.max_examples and values["close"] != "buffered" else 5 * typical + 60)

@@ -113,7 +113,7 @@ class _Host:
             await self._link.up.wait()  # a round that opened now could only come out empty
             idle = coordinator.wake_at == math.inf and coordinator.round is None
             if idle:
-                self._observer.note("Waiting for phones to check in. Start some with `fedkeys spawn`.")
+                self._observer.note(self._awaited())
             try:
                 async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), 0.5)):
                     topic, payload = await self._inbox.get()
@@ -128,6 +128,11 @@ class _Host:
     def _notice_congestion(self) -> None:
         if self._link.lag > _CONGESTED_SECONDS:
             self._coordinator.congested(time.monotonic())
+
+    def _awaited(self) -> str:
+        needed = " and ".join(self._coordinator.plan.lacking(()))
+        which = f"that can run {needed}" if needed else "to check in"
+        return f"Waiting for phones {which}. Start some with `fedkeys spawn`."
 
     def _obey(self, effects: list[Effect]) -> None:
         for effect in effects:

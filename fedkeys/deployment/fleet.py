@@ -10,6 +10,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Outcome, Status
@@ -24,6 +26,7 @@ from fedkeys.deployment.claims import Claims, IsTaken
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.fleet.fleet import Fleet, is_phone_name, phone_name, phone_number
+from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.device_sim.workers.pools import Pool, open_pool
@@ -63,6 +66,8 @@ class FleetHost(Follower):
         self._online: dict[int, LivePhone] = {}
         self._lately: dict[int, tuple[Standing, float]] = {}
         self._began = time.monotonic()
+        self._states: dict[str, PhoneStates] = {}
+        self._numbers: list[int] = []
         self.averaged = 0
 
     async def run(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
@@ -70,6 +75,8 @@ class FleetHost(Follower):
             await alongside(self.ended(), self._serve(choose), self.link.keep_connected(), self._claims.defend())
         finally:
             self.link.close()
+            if self.finished.is_set():
+                self._states_in(self.stamp.instance).delete(list(map(phone_name, self._numbers)))
 
     def connected(self) -> None:
         super().connected()
@@ -90,7 +97,7 @@ class FleetHost(Follower):
             super().received(topic, payload)
 
     async def _serve(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
-        numbers = await self._claims.settle(self.link, choose)
+        numbers = self._numbers = await self._claims.settle(self.link, choose)
         if self._broker_is_too_small:
             raise InputError(
                 f"This fleet would have more phones online than the {EMBEDDED_CONNECTIONS:,} that the embedded broker "
@@ -148,7 +155,9 @@ class FleetHost(Follower):
                 await asyncio.sleep(math.inf)
             # Real training queues for a worker only after its modelled time, so late phones cost little.
             await asyncio.sleep(seconds / self._scale)
-            return await self._pool.submit(self._fleet.job(number, start.invite), start.model_data)
+            states = self._states_in(phone.machine.stamp.instance)
+            answer = await self._pool.submit(self._fleet.job(number, start.invite, states), start.model_data)
+            return states.take_from(answer, name, start.invite)
 
         def heard(outcome: Outcome) -> None:
             self.averaged += outcome.refusal is None
@@ -156,17 +165,31 @@ class FleetHost(Follower):
 
         name = phone_name(number)
         phone = self._online[number] = LivePhone(name, self.topics.run, self._dial_as(name), work, heard)
-        phone.machine.text_size = self._fleet.text(number).training_chars
+        phone.machine.text_size, phone.machine.can_run = self._fleet.text(number).training_chars, self._fleet.can_run
         try:
             return await alongside(dropped_out.get(), phone.stay_online())
         finally:
             del self._online[number]
+
+    def _states_in(self, instance: str) -> PhoneStates:
+        """Give the phones' states in one run. They lie in the user's cache, where a restarted fleet finds them."""
+        if instance not in self._states:
+            self._states[instance] = PhoneStates(user_cache_path("fedkeys") / f"states-{instance}")
+        return self._states[instance]
+
+    def _refuse_unknown_code(self) -> None:
+        if lacks := next((phone.machine.lacks for phone in self._online.values() if phone.machine.lacks), None):
+            raise InputError(
+                f"This run needs phones that can run {' and '.join(lacks)}. If you have that code and trust it, give "
+                "`spawn` the coordinator's --algorithm and --network."
+            )
 
     def _mark(self, number: int, standing: Standing) -> None:
         self._lately[number] = (standing, time.monotonic() + _SHOWN_SECONDS)
 
     async def _keep_showing(self, numbers: list[int]) -> None:
         while True:
+            self._refuse_unknown_code()
             activities = [self._online[n].machine.activity if n in self._online else Activity.OFFLINE for n in numbers]
             counts = Counter(activities)
             standings = "".join(map(self._standing, numbers, activities))
@@ -201,7 +224,7 @@ async def spawn(
 
     texts = texts_for(replace(config, devices=None))
     devices = config.devices or (len(allowed) if logins else len(texts))
-    settings, workers = resolve_fleet(config, devices, observer.note), resolve_workers(config, observer.note)
+    settings, workers = resolve_fleet(config, devices, observer.note), resolve_workers(config, observer.note, Parts())
     fleet = build_fleet(settings, texts, workers.engine, Parts())
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
     online = usually_online(fleet, devices)  # in all the shards, which share the broker

@@ -12,7 +12,9 @@ from fedkeys.models.scores import Score
 LEAST_SYMBOLS = 100
 
 
-def phone_rows(roster: Roster, names: Sequence[str], scores: Sequence[Score]) -> list[dict[str, Any]]:
+def phone_rows(
+    roster: Roster, names: Sequence[str], scores: Sequence[Score], personal: Sequence[Score] = ()
+) -> list[dict[str, Any]]:
     """Make the rows of `phones.csv`. Copies of a text share its score, and a coordinator alone has none."""
     rows = []
     for number, name in enumerate(names):
@@ -27,6 +29,9 @@ def phone_rows(roster: Roster, names: Sequence[str], scores: Sequence[Score]) ->
                 "bits_per_char": score.bits_per_char,
             }
         )
+        if personal:
+            own = personal[number]
+            rows[-1] |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
     return rows
 
 

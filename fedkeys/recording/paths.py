@@ -16,6 +16,7 @@ PHONES = "phones.csv"
 ASSIGNMENTS = "assignments.csv"
 DIVERGED = "diverged.txt"
 CHECKPOINTS = "checkpoints"
+STATES = "states"
 
 
 def runs_in(folder: Path) -> list[Path]:

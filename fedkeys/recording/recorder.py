@@ -1,5 +1,6 @@
 """Record a coordinator's rounds as they close, under either clock: metrics, checkpoints and the model's files."""
 
+import shutil
 import time
 from collections import Counter
 from statistics import fmean
@@ -19,7 +20,7 @@ from fedkeys.recording.divergence import divergence_warning
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
-from fedkeys.recording.paths import SUMMARY
+from fedkeys.recording.paths import STATES, SUMMARY
 
 
 class Recorder:
@@ -95,12 +96,13 @@ class Recorder:
             self.folder.write_model(self.model, self.keyboard())
 
     def destroy_secrets(self) -> None:
-        """Delete the key to the noise, and the simulated phones, which still hold their last reports without it."""
+        """Delete the key to the noise, and the simulated phones, whose last reports and states have none."""
         run, noise = self.settings.run, self.settings.plan.noise
         if noise and not noise.repeatable:
             bare = Checkpoint(self.coordinator.state, b"" if run.simulated else None, list(run.replaced))
             self.folder.write_checkpoint(bare, owner_only=True, kept=1)
             self.folder.delete_noise_key()
+            shutil.rmtree(self.folder.path / STATES, ignore_errors=True)
 
     def check_something_averaged(self) -> None:
         """Raise RunError if the rounds are over and the model is still the one that they began with."""

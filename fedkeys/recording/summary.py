@@ -49,11 +49,12 @@ def summarise(
     scores: Sequence[Score] = (),
     fp32: Score | None = None,
     hardware: Callable[[int], Hardware] | None = None,
+    personal: Sequence[Score] = (),
 ) -> Summary:
     """Write the summary of a run that `stopped`: rounds, target or interrupted. Only a simulation has the rest."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
     last, total = records[-1], sum(scores, Score())
-    phones = phone_rows(state.roster, names or sorted(state.roster.members), scores)
+    phones = phone_rows(state.roster, names or sorted(state.roster.members), scores, personal)
     # A run that began in an earlier release has no assignments for its first rounds.
     counted = recorder.outcomes.rows == sum(record.invited for record in records)
     for number, row in enumerate(phones):
@@ -77,6 +78,8 @@ def summarise(
         accuracy=total.accuracy,
         bits_per_char=total.bits_per_char,
         accuracy_fp32=fp32.accuracy if fp32 else None,
+        personal_accuracy=sum(personal, Score()).accuracy,
+        personal_bits_per_char=sum(personal, Score()).bits_per_char,
         accuracy_spread=accuracy_spread(phones),
         participation=participation(phones),
         secure=settings.plan.secure,

@@ -2,9 +2,10 @@
 
 from functools import lru_cache, partial
 
+from fedkeys.algorithms import ALGORITHMS, runs_on_any_phone
 from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS
 from fedkeys.config.parts import Parts
-from fedkeys.config.settings import FleetSettings
+from fedkeys.config.settings import SCRIPT, FleetSettings
 from fedkeys.config.suited import Note
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Always, Availability, Diurnal
@@ -12,7 +13,9 @@ from fedkeys.device_sim.fleet.fleet import Fleet
 from fedkeys.device_sim.fleet.hardware import hardware_of
 from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.errors import InputError
+from fedkeys.importing import import_folders, is_import_name
 
 
 def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine, parts: Parts) -> Fleet:
@@ -20,9 +23,20 @@ def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine,
     availability = parts.availability or _availability(settings.availability, settings.seed)
     hardware = lru_cache(maxsize=16_384)(parts.hardware or partial(hardware_of, settings.seed))
     faults = (settings.faulty_rate, settings.fault)
-    return Fleet(
-        texts, availability, hardware, settings.seed, settings.dropout_rate, engine, *faults, settings.algorithm
-    )
+    code = _own_code(settings)
+    known = {name: each for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
+    if code.algorithm:
+        known[code.algorithm] = code.algorithm_for(code.algorithm)
+    if parts.algorithm:
+        known[SCRIPT] = parts.algorithm
+    return Fleet(texts, availability, hardware, settings.seed, settings.dropout_rate, engine, *faults, code, known)
+
+
+def _own_code(settings: FleetSettings) -> OwnCode:
+    algorithm, network = (name if is_import_name(name) else None for name in (settings.algorithm, settings.network))
+    code = OwnCode(algorithm, network, import_folders() if algorithm or network else ())
+    code.network_for(network)  # so that a mistake in it is named now, and not in the first round
+    return code
 
 
 def _availability(name: str, seed: int) -> Availability:

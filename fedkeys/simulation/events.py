@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from fedkeys.broker.protocol.messages import Invite, Message
+from fedkeys.device_sim.fleet.states import Listing
 from fedkeys.device_sim.phone.machine import Phone
 
 
@@ -76,6 +77,8 @@ class World(msgspec.Struct):
     """How far the quick estimate of accuracy was below the last full score."""
     had_model: dict[str, tuple[int, float]] = {}
     """By phone: for which assignment it got the model, and when. No message tells the coordinator this."""
+    states: Listing = {}
+    """The files in which phones keep the algorithm's state."""
 
     @property
     def next_event_at(self) -> float:

@@ -14,6 +14,7 @@ from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
 from fedkeys.device_sim.fleet.hardware import Hardware
+from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone import machine as phone_machine
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.jobs import Trained
@@ -50,12 +51,14 @@ class SimulatedCoordinator(Protocol):
 class Simulation:
     """Drives a coordinator and its phones, moving the clock from one event to the next."""
 
-    def __init__(self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool) -> None:
+    def __init__(
+        self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool, states: PhoneStates
+    ) -> None:
         self.world = World(text_crc32=fleet.text_crc32())
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
         self._topics = coordinator.topics
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
-        self._prefetcher = Prefetcher(fleet, pool)
+        self._prefetcher = Prefetcher(fleet, pool, states)
 
     def _hardware(self, name: str) -> Hardware:
         return self._fleet.hardware(phone_number(name))
@@ -136,7 +139,9 @@ class Simulation:
     async def _come_online(self, name: str) -> None:
         world, number = self.world, phone_number(name)
         session = self._fleet.availability.next_session(number, world.now)
-        machine = Phone(name, self._coordinator.stamp, self._fleet.text(number).training_chars)
+        machine = Phone(
+            name, self._coordinator.stamp, self._fleet.text(number).training_chars, can_run=self._fleet.can_run
+        )
         phone = world.online[name] = OnlinePhone(machine, leaves_at=session[1] if session else world.now)
         connection = f"c{world.sequence}"
         world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))
@@ -195,7 +200,7 @@ class Simulation:
             if phone and not self._fleet.dropout(number, invite):
                 chars[name] = self._fleet.chars_to_train(number, invite)
                 ends = self.world.now + len(model_data) / hardware.bytes_down_per_second
-                ends += chars[name] / hardware.chars_per_second
+                ends += chars[name] / self._fleet.speed(number, invite)
                 if ends < phone.leaves_at:
                     forecasts[name] = (ends, ends + len(model_data) / hardware.bytes_up_per_second)
         needed = self._coordinator.would_wait_for(forecasts)

@@ -1,12 +1,14 @@
 """Keeps the workers busy with the training that a simulation will need, in the order it will need it.
 
-A job's answer depends only on its invitation and its model, so starting it early, or never, changes no result.
+A job's answer depends only on its invitation, which names its model and the phone's state. So starting it early, or
+never, changes no result.
 """
 
 import asyncio
 from collections.abc import Collection
 
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
+from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone.machine import StartWork
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
 from fedkeys.device_sim.workers.pools import Pool
@@ -16,8 +18,8 @@ _JOBS_AHEAD = 32
 
 
 class Prefetcher:
-    def __init__(self, fleet: Fleet, pool: Pool) -> None:
-        self._fleet, self._pool = fleet, pool
+    def __init__(self, fleet: Fleet, pool: Pool, states: PhoneStates) -> None:
+        self._fleet, self._pool, self._states = fleet, pool, states
         self._expected: dict[str, StartWork] = {}
         self._started: dict[str, tuple[StartWork, asyncio.Future[Answer]]] = {}
 
@@ -40,9 +42,7 @@ class Prefetcher:
         if future is None or started != work:
             future = self._start(phone, work)
         self._start_more()
-        answer = await future
-        assert isinstance(answer, Trained | Declined)
-        return answer
+        return self._states.take_from(await future, phone, work.invite)
 
     def _start_more(self) -> None:
         while self._expected and len(self._started) < _JOBS_AHEAD:
@@ -51,4 +51,4 @@ class Prefetcher:
             self._started[phone] = (work, self._start(phone, work))
 
     def _start(self, phone: str, work: StartWork) -> asyncio.Future[Answer]:
-        return self._pool.submit(self._fleet.job(phone_number(phone), work.invite), work.model_data)
+        return self._pool.submit(self._fleet.job(phone_number(phone), work.invite, self._states), work.model_data)

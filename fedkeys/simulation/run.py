@@ -21,11 +21,13 @@ from fedkeys.config.settings import SimulationSettings
 from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.deployment.claims import coordinating
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
+from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.workers.pools import Pool, open_pool
 from fedkeys.errors import RunError
 from fedkeys.models.scores import Score
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
+from fedkeys.recording.paths import STATES
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.status import StatusPublisher
 from fedkeys.recording.summary import Summary, summarise
@@ -50,8 +52,8 @@ async def run_federation(
     note = observer.note
     async with AsyncExitStack() as stack:
         folder, given = stack.enter_context(open_run(config, note))
-        workers = resolve_workers(given, note, own_network=bool(parts.network))
-        pool = pool or await stack.enter_async_context(open_pool(workers.workers, parts.network))
+        workers = resolve_workers(given, note, parts)
+        pool = pool or await stack.enter_async_context(open_pool(workers.workers, parts.network, parts.phone_algorithm))
         settings, texts = resolve_simulation(given, parts, workers, note)
         fleet, devices = build_fleet(settings.fleet, texts, workers.engine, parts), settings.fleet.devices
         broker = settings.broker
@@ -81,8 +83,9 @@ class _Run:
     ) -> None:
         self._settings, self._recorder, self._coordinator = settings, recorder, recorder.coordinator
         self._stop_when, self._told_to_stop = stop_when, False
-        self._transport, self._scorer = transport, Scorer(pool, fleet.texts)
-        self._simulation = Simulation(self._coordinator, fleet, transport, pool)
+        self._states = PhoneStates(recorder.folder.path / STATES)
+        self._transport, self._scorer = transport, Scorer(pool, fleet, self._states, settings)
+        self._simulation = Simulation(self._coordinator, fleet, transport, pool, self._states)
         self._hardware = fleet.hardware
         self._names = [phone_name(number) for number in range(settings.fleet.devices)]
         self._status = StatusPublisher(recorder, lambda: self._simulation.world.now, self._names)
@@ -114,7 +117,8 @@ class _Run:
             raise
         scores, whole = await self._scorer.each_text(recorder.model), stopped != "interrupted"
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None
-        summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware)
+        personal = await self._scorer.personal(self._coordinator.state) if whole else []
+        summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware, personal)
         status.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
         self._transport.said_goodbye = await link.flushed(5)
         return summary
@@ -122,27 +126,34 @@ class _Run:
     async def _rounds(self, world: bytes | None) -> None:
         if world:
             await self._simulation.restore(msgspec.msgpack.decode(world, type=World))
+            self._states.restore(self._simulation.world.states)
         else:
             self._simulation.populate(len(self._names))
         save_at = 0.0
         while not self._done():
             await self._record(await self._simulation.next_round(self._settings.plan.timing.pause))
             if time.monotonic() >= save_at or self._done() or self._settings.plan.noise:
-                self._recorder.save(msgspec.msgpack.encode(self._simulation.world))
+                self._save()
                 save_at = time.monotonic() + _SAVE_EVERY_SECONDS
         self._recorder.save_model()
+
+    def _save(self) -> None:
+        world, coordinator = self._simulation.world, self._coordinator
+        with self._states.checkpoint(coordinator.state.roster.last_accepted, coordinator.carried_over) as world.states:
+            self._recorder.save(msgspec.msgpack.encode(world))
 
     async def _record(self, closed: ClosedRound) -> None:
         """Record a round, even if the run is interrupted while its model is scored."""
         recorder, totals, record = self._recorder, self._simulation.totals(), None
         try:
             score = await self._score_if_due(closed)
-            record = closed.record(recorder.wall_seconds, score, totals)
+            personal = await self._score_personal() if score else None
+            record = closed.record(recorder.wall_seconds, score, totals, personal)
             measures = record.measures = recorder.measures(closed.number)
             self._told_to_stop = bool(self._stop_when and self._stop_when(record))
             if self._told_to_stop and record.accuracy is None:  # a run's last round is always scored
-                score = await self._score(closed)
-                record = closed.record(recorder.wall_seconds, score, totals)
+                score, personal = await self._score(closed), await self._score_personal()
+                record = closed.record(recorder.wall_seconds, score, totals, personal)
                 record.measures = measures
         finally:
             recorder.add(closed, record or closed.record(recorder.wall_seconds, None, totals))
@@ -171,3 +182,6 @@ class _Run:
         scores = await self._scorer.each_text(self._coordinator.state.model)
         self._recorder.observer.scored(closed.number, scores)
         return sum(scores, Score())
+
+    async def _score_personal(self) -> Score:
+        return sum(await self._scorer.personal(self._coordinator.state), Score())

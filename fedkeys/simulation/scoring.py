@@ -2,23 +2,33 @@
 
 import asyncio
 
-from fedkeys.broker.protocol.messages import Encoding
+from msgspec.structs import astuple, replace
+
+from fedkeys.broker.protocol.messages import Encoding, Invite
+from fedkeys.config.settings import SimulationSettings
+from fedkeys.coordinator.bounds import Bounds
 from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.device_sim.data.text import PhoneText
-from fedkeys.device_sim.workers.jobs import Scored, ScoreJob
+from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
+from fedkeys.device_sim.fleet.states import PhoneStates
+from fedkeys.device_sim.workers.jobs import Answer, PersonalJob, Scored, ScoreJob
 from fedkeys.device_sim.workers.pools import Pool
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import Weights
 
 _JOBS = 12
+# A queued job holds its phone's state in memory.
+_STATES_AT_ONCE = 32
 _PROBE_CHARS = 30_000
 
 
 class Scorer:
     """Scores models in the workers, and remembers the last one's scores."""
 
-    def __init__(self, pool: Pool, texts: list[PhoneText]) -> None:
-        self._pool, self._held_out = pool, [text.held_out for text in texts]
+    def __init__(self, pool: Pool, fleet: Fleet, states: PhoneStates, settings: SimulationSettings) -> None:
+        self._pool, self._fleet, self._states, self._settings = pool, fleet, states, settings
+        self._held_out = [text.held_out for text in fleet.texts]
+        self._last_personal: tuple[int, list[Score]] = (-1, [])
         messages = [message for held_out in self._held_out for message in held_out]
         self._probe = messages[:: max(1, sum(map(len, messages)) // _PROBE_CHARS)]
         self._last: tuple[Weights | None, list[Score]] = (None, [])
@@ -38,9 +48,33 @@ class Scorer:
         scores = await self._scores(weights, [[self._probe[0::2]], [self._probe[1::2]]], int8=True)
         return sum(scores, Score()).accuracy or 0
 
+    async def personal(self, state: CoordinatorState) -> list[Score]:
+        """Give a score for each phone's own model. There are none unless the algorithm has such models."""
+        if self._settings.algorithm.personal_model and self._last_personal[0] != state.rounds:
+            self._last_personal = (state.rounds, await self._personal_scores(state))
+        return self._last_personal[1]
+
+    async def _personal_scores(self, state: CoordinatorState) -> list[Score]:
+        plan, numbers, scores = self._settings.plan, range(self._settings.fleet.devices), list[Score]()
+        offer = EncodedModel.of(state.model, state.rounds, Encoding.FP32, state.broadcast, plan.own_network)
+        work, unbounded = plan.strategy.local_work(state.rounds), Bounds()
+        invite = Invite(0, state.rounds, offer.ref, work, plan.seed, Encoding.FP32, unbounded.norm, unbounded.weight, 0)
+
+        def job(number: int) -> PersonalJob:
+            last = state.roster.last_accepted(phone_name(number))
+            own = replace(invite, algorithm=self._settings.run.algorithm, last_accepted=last)
+            return PersonalJob(*astuple(self._fleet.job(number, own, self._states)))
+
+        for first in numbers[::_STATES_AT_ONCE]:
+            jobs = (self._pool.submit(job(number), offer.data) for number in numbers[first : first + _STATES_AT_ONCE])
+            scores += _scores_in(await asyncio.gather(*jobs))
+        return scores
+
     async def _scores(self, weights: Weights, groups: list[list[list[bytes]]], int8: bool) -> list[Score]:
-        offer = EncodedModel.of(weights, 0, Encoding.FP32)
-        jobs = (self._pool.submit(ScoreJob(offer.ref, group, int8), offer.data) for group in groups)
-        return [
-            score for answer in await asyncio.gather(*jobs) if isinstance(answer, Scored) for score in answer.scores
-        ]
+        offer = EncodedModel.of(weights, 0, Encoding.FP32, network=self._settings.plan.own_network)
+        jobs = (self._pool.submit(ScoreJob(offer.ref, group, int8, self._fleet.code), offer.data) for group in groups)
+        return _scores_in(await asyncio.gather(*jobs))
+
+
+def _scores_in(answers: list[Answer]) -> list[Score]:
+    return [score for answer in answers if isinstance(answer, Scored) for score in answer.scores]

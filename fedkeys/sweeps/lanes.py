@@ -58,7 +58,8 @@ class LocalLane:
     async def do(self, run: PlannedRun) -> None:
         """Begin a run or resume it, and take it to its end. If it diverges, its folder says so."""
         config = replace(run.config, workers=run.config.workers or self._workers)
-        pool = None if run.config.workers or run.parts.network else await self._shared_pool()
+        needs_its_own = run.config.workers or run.parts.network or run.parts.phone_algorithm
+        pool = None if needs_its_own else await self._shared_pool()
         try:
             config = replace(config, resume=(run.folder / CONFIG).exists())
             summary = await run_federation(config, run.callbacks, run.parts, pool, run.stop_when)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from fedkeys.config import Config
 from fedkeys.config.checks import check_broker, refuse_unused
-from fedkeys.config.options import SETTINGS, flag
+from fedkeys.config.options import IMPORTED, SETTINGS, flag
 from fedkeys.cpu import usable_cores
 from fedkeys.errors import InputError, RunError
 from fedkeys.files import locked, replacing
+from fedkeys.importing import refuse_recorded
 from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
 from fedkeys.recording.paths import CONFIG, SWEEP, SWEEPS, runs_in
 from fedkeys.recording.summary import Summary
@@ -75,6 +76,8 @@ def _planned(common: PlannedRun, variation: Variation, folder: Path) -> PlannedR
     cores_only = isinstance(common.config.workers, int)  # they are the whole sweep's
     config = varied_config(replace(common.config, workers=None) if cores_only else common.config, variation)
     check_broker(config)
+    for name in IMPORTED:  # here, since a lane's process can't tell where its settings came from
+        refuse_recorded(name, getattr(config, name))
     refuse_unused(config, common.parts.names)
     return replace(common, config=replace(config, out=folder / folder_name(variation), resume=None))
 

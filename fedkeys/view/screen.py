@@ -14,8 +14,9 @@ from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
-from fedkeys.config.options import flag
+from fedkeys.config.options import IMPORTED, flag
 from fedkeys.errors import InputError
+from fedkeys.importing import is_import_name
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.summary import Summary
 from fedkeys.view.dashboard import dashboard, fleet_panel
@@ -30,6 +31,7 @@ class Screen(Observer):
         interactive = sys.stdout.isatty() and not self._console.is_dumb_terminal
         self._live = Live(console=self._console, auto_refresh=False, vertical_overflow="crop") if interactive else None
         self._last_note = ""
+        self._own_code: list[str] = []
         self._last_fleet_line = 0.0
         self._completions: dict[str, list[str]] = {}
 
@@ -55,6 +57,8 @@ class Screen(Observer):
             self.say(text)
 
     def started(self, config: Config, broker_url: str | None) -> None:
+        named = {flag(name): value for name in IMPORTED if is_import_name(value := getattr(config, name))}
+        self._own_code = [part for pair in named.items() for part in pair]
         for line in _settings(config):
             self.say(line)
         if broker_url:
@@ -97,7 +101,7 @@ class Screen(Observer):
             self._compare_keyboards(Path(summary.folder))
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
-            self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder)}")
+            self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
         self.say(f"Try it: {command('type', summary.folder)}")
 
     def _compare_keyboards(self, run: Path) -> None:
@@ -126,12 +130,15 @@ def _settings(config: Config) -> list[str]:
     deadline = f"{config.deadline:g} s" if config.deadline else f"{FOR_COORDINATOR['deadline']:g} s after transfers"
     close = "waits for all" if config.close == "all" else f"deadline {deadline}"
     close = f"{config.close}, {close}" if config.close in ("timed", "buffered") else close
+    network = f"LSTM of {config.layers} x {config.hidden} ({config.preset})" if config.hidden else config.network
+    server = ", ".join(
+        filter(None, [None if config.aggregator == "mean" else config.aggregator, config.server_optimizer])
+    )
     lines = [
-        f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, "
-        f"LSTM of {config.layers} x {config.hidden} ({config.preset})",
+        f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, {network}",
         f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause:g} s",
         f"Learning  E={config.epochs}, B={config.batch_size}, examples {config.max_examples}, "
-        f"rate {config.client_lr:g}; server {config.server_optimizer}, rate {config.server_lr:g}",
+        f"rate {config.client_lr:g}; server {server or 'of its own'}, rate {config.server_lr:g}",
     ]
     if config.secure or config.is_private:
         noise = f"noised, a phone counts {config.dp_times} times at most and {config.dp_gap} rounds apart"
@@ -170,6 +177,9 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
         findings.insert(
             1, ("by phone", f"{percent(spread['p10'])} to {percent(spread['p90'])} (10th to 90th percentile)")
         )
+    if summary.personal_accuracy is not None:
+        personal = f"{percent(summary.personal_accuracy)} with each phone's own model"
+        findings.insert(1, ("personal", f"{personal}, {summary.personal_bits_per_char:.2f} bits a character"))
     if summary.kept_round != summary.rounds:
         findings.append(("kept", f"the model of round {summary.kept_round}, which scored best"))
     if summary.secure:

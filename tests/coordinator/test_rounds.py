@@ -7,7 +7,7 @@ import pytest
 from support.federation import DEADLINE, Federation
 
 from fedkeys.algorithms.fedavg import WeightedMean
-from fedkeys.algorithms.interface import Candidate, Update
+from fedkeys.algorithms.interface import Candidate
 from fedkeys.algorithms.tuned import freshest_first
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import CheckIn, Gone, Grant, Outcome, Stamp, seal, unseal
@@ -194,7 +194,7 @@ def test_the_order_of_reports_changes_no_bit():
     for _ in range(5):
         average = WeightedMean(100)
         for index in rng.permutation(8):
-            average.add(Update(str(index), *reports[index]))
+            average.add(*reports[index])
         means.add(average.result().tobytes())
     assert len(means) == 1
 

@@ -13,12 +13,12 @@ from support.processes import TINY, fedkeys
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.file import read_config
 from fedkeys.device_sim.training.batches import Batches, plan_batches
+from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.compiler import compiled_kernel
-from fedkeys.device_sim.training.gradient import train_locally
 from fedkeys.device_sim.training.native import Kernel, NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
 from fedkeys.models.network import Network
-from fedkeys.models.weights import Architecture
+from fedkeys.models.weights import Architecture, flatten
 
 torch.set_num_threads(1)
 
@@ -81,8 +81,8 @@ def test_two_steps_down_a_steady_slope(work, expected):
 
     architecture, batches = Architecture(1, 1), Batches([[np.array([1, 2])]] * 2, 1, 2, 1)
     start = np.ones(architecture.size, np.float32)
-    change, loss = train_locally(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
-    assert change == pytest.approx(expected or -1e-3 / architecture.size**0.5, rel=1e-2)
+    end, loss = train_locally(slope, architecture.unflatten(start), batches, LocalWork(learning_rate=0.5, **work))
+    assert flatten(end) - start == pytest.approx(expected or -1e-3 / architecture.size**0.5, rel=1e-2)
     assert loss == 3
 
 

@@ -95,6 +95,21 @@ def test_frozen_weights_stay_as_they_were():
     assert [name for name in first if np.array_equal(first[name], last[name])] == ["unused", "mix.weight", "mix.bias"]
 
 
+def test_hooks_that_a_network_registers_when_it_is_made_take_effect():
+    class Hooked(Leaky):
+        def __init__(self):
+            super().__init__()
+            self.mix.weight.register_hook(lambda gradient: gradient * 0)
+            self.mix.register_forward_hook(lambda _module, _inputs, output: output + self.unused.sum())
+
+    spec, folder = OwnModelSpec(Hooked), fedkeys.simulate(SMALL, network=Hooked).folder
+    first, last = spec.first_weights(0), load_weights(folder / "model.safetensors", spec.shapes)
+    assert [name for name in first if np.array_equal(first[name], last[name])] == ["mix.weight"]
+    only_one = Hooked()
+    with pytest.raises(fedkeys.InputError, match="new parameters each time"):
+        OwnModelSpec(lambda: only_one)
+
+
 def test_a_phone_declines_a_network_that_it_does_not_know():
     spec = OwnModelSpec(Leaky)
     offer = EncodedModel.of(spec.first_weights(0), 0, Encoding.FP32)

@@ -12,7 +12,7 @@ from fedkeys.cli import app
 from fedkeys.config.options import SETTINGS
 from fedkeys.experiments.studies import QUESTIONS
 
-MADE_BY_USERS = ("Config", "Hardware", "LocalWork", "Messages")
+MADE_BY_USERS = ("Algorithm", "Config", "Hardware", "LocalResult", "LocalWork", "Messages", "Update")
 
 
 def needs(name, needed):
