@@ -90,6 +90,8 @@ class Checkpoint(msgspec.Struct):
     replaced: list[str] = []
     """The parts that a script replaced, which a resume must be given again."""
     best: Best | None = None
+    config: str | None = None
+    """The run's `config.toml` as it was written, which shows whether the file has been edited since."""
 
 
 class DamagedCheckpoint(ValueError):

@@ -31,7 +31,12 @@ def check_heading(path: Path, text: str) -> None:
 
 
 def read_config(path: Path) -> Config:
-    text = read_text(path)
+    """Read a file of settings."""
+    return parse_config(path, read_text(path))
+
+
+def parse_config(path: Path, text: str) -> Config:
+    """Parse the text of a file of settings. Errors name `path`."""
     check_heading(path, text)
     try:
         table = tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r")))

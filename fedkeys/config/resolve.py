@@ -32,7 +32,7 @@ from fedkeys.coordinator.global_model import rate_schedule
 from fedkeys.coordinator.plan import Plan, Strategy, Timing
 from fedkeys.coordinator.privacy.noise import Noise
 from fedkeys.coordinator.privacy.participation import Limits
-from fedkeys.device_sim.data.corpora import load_corpus
+from fedkeys.device_sim.data.corpora import Corpus, load_corpus
 from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
@@ -67,7 +67,8 @@ def resolve_simulation(
     """Resolve the settings of `fedkeys run`. Some defaults depend on the phones' texts, so it reads them too."""
     given = replace(given, kernel=workers.engine.kernel, train_precision="bf16" if workers.engine.bf16 else "fp32")
     given, code = _with_code(given, parts)
-    texts, own = parts.texts or texts_for(given), defaults_of(parts.algorithm) if parts.algorithm else {}
+    corpus = None if parts.texts else _corpus_for(given)
+    texts, own = parts.texts or texts_for(given, corpus), defaults_of(parts.algorithm) if parts.algorithm else {}
     values = with_defaults(given, **own | suited_to_texts(with_defaults(given, **own).given(), texts, note)).given()
     network = code.parts.network or lstm_for(values)
     if not (given.availability or parts.availability):
@@ -76,7 +77,8 @@ def resolve_simulation(
     deadline = usual_deadline(values, local_work(values), texts, network.shapes, extras, gradients)
     values.setdefault("deadline", float(deadline))
     shared, fleet = _settings(values, network, code, people=len(texts)), _group(FleetSettings, values)
-    return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"]), texts
+    revision = corpus.revision if corpus else 0
+    return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"], revision=revision), texts
 
 
 def resolve_coordinator(given: Config) -> Settings:
@@ -122,19 +124,24 @@ def resolve_workers(given: Config, note: Note, parts: Parts) -> WorkerSettings:
     return WorkerSettings(values["workers"], usable_engine(engine, note))
 
 
-def population_for(given: Config) -> Population:
-    """Read the corpus that the settings name."""
-    config = with_defaults(given)
-    corpus = load_corpus(
-        str(config.corpus), person_column=config.person_column, text_column=config.text_column, encoding=config.encoding
+def _corpus_for(given: Config) -> Corpus:
+    name, columns = (
+        str(with_defaults(given).corpus),
+        {key: getattr(given, key) for key in ("person_column", "text_column")},
     )
-    return Population.of(corpus).for_tuning() if config.tuning else Population.of(corpus)
+    return load_corpus(name, **columns, encoding=given.encoding, resuming=bool(given.resume))
 
 
-def texts_for(given: Config) -> list[PhoneText]:
-    """Read the corpus, and share it out among the phones."""
+def population_for(given: Config, corpus: Corpus | None = None) -> Population:
+    """Sort the people of the corpus that the settings name, which is read unless it is given."""
+    population = Population.of(corpus or _corpus_for(given))
+    return population.for_tuning() if given.tuning else population
+
+
+def texts_for(given: Config, corpus: Corpus | None = None) -> list[PhoneText]:
+    """Share the corpus out among the phones."""
     values = with_defaults(given).given()
-    return phone_texts(population_for(given), given.devices, values["split"], values["seed"])
+    return phone_texts(population_for(given, corpus), given.devices, values["split"], values["seed"])
 
 
 def local_work(values: Values) -> LocalWork:

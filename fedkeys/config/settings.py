@@ -87,3 +87,5 @@ class SimulationSettings(Settings):
 
     fleet: FleetSettings
     eval_every: int
+    revision: int
+    """The corpus's: the last READER_REVISION that changed how its files are read."""

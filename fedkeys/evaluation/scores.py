@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -44,8 +44,9 @@ def people_of(run: Path, given: Config) -> tuple[Config, Population]:
         raise InputError("A script gave this run its texts, and they aren't stored. Name some with --corpus.")
     inherited = ["tuning", *([] if given.corpus else ["corpus", "person_column", "text_column", "encoding"])]
     config = with_defaults(given, **{name: trained_on[name] for name in inherited if name in trained_on})
-    population = population_for(config)
-    if trained_on.get("corpus") == config.corpus:
+    is_its_own = trained_on.get("corpus") == config.corpus
+    population = population_for(replace(config, resume=is_its_own))  # a file that a run began on is never doubted
+    if is_its_own:
         population = population.sampled(trained_on.get("devices"), trained_on.get("seed", 0))
     return config, population
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.progress import RoundRecord
+from fedkeys.config.file import config_toml
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.outbox import ClosedRound
@@ -87,9 +88,12 @@ class Recorder:
     def save(self, world: bytes | None = None) -> None:
         """Write a checkpoint and the model."""
         plan = self.settings.plan
-        checkpoint = Checkpoint(self.coordinator.state, world, list(self.settings.run.replaced), self.best)
-        self.folder.write_checkpoint(checkpoint, owner_only=bool(plan.secure or plan.noise))
+        self.folder.write_checkpoint(self._checkpoint(world, self.best), owner_only=bool(plan.secure or plan.noise))
         self.save_model()
+
+    def _checkpoint(self, world: bytes | None, best: Best | None) -> Checkpoint:
+        config = config_toml(self.settings.stored).decode()
+        return Checkpoint(self.coordinator.state, world, list(self.settings.run.replaced), best, config)
 
     def save_model(self) -> None:
         if self.coordinator.state.rounds:
@@ -99,7 +103,7 @@ class Recorder:
         """Delete the key to the noise, and the simulated phones, whose last reports and states have none."""
         run, noise = self.settings.run, self.settings.plan.noise
         if noise and not noise.repeatable:
-            bare = Checkpoint(self.coordinator.state, b"" if run.simulated else None, list(run.replaced))
+            bare = self._checkpoint(b"" if run.simulated else None, None)
             self.folder.write_checkpoint(bare, owner_only=True, kept=1)
             self.folder.delete_noise_key()
             shutil.rmtree(self.folder.path / STATES, ignore_errors=True)

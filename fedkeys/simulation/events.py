@@ -66,6 +66,8 @@ class OnlinePhone(msgspec.Struct):
 
 class World(msgspec.Struct):
     text_crc32: int
+    reader_revision: int = 0
+    """That of the readers which gave this text."""
     now: float = 0.0
     sequence: int = 0
     events: list[tuple[float, str, int, Event]] = []

@@ -11,6 +11,7 @@ from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator import outbox
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
+from fedkeys.device_sim.data.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
 from fedkeys.device_sim.fleet.hardware import Hardware
@@ -19,7 +20,7 @@ from fedkeys.device_sim.phone import machine as phone_machine
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.device_sim.workers.pools import Pool
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import RunError
 from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
 from fedkeys.simulation.network import SimulatedNetwork, recipient
 from fedkeys.simulation.prefetch import Prefetcher
@@ -54,7 +55,7 @@ class Simulation:
     def __init__(
         self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool, states: PhoneStates
     ) -> None:
-        self.world = World(text_crc32=fleet.text_crc32())
+        self.world = World(fleet.text_crc32(), READER_REVISION)
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
         self._topics = coordinator.topics
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
@@ -68,8 +69,8 @@ class Simulation:
             self._schedule_session(phone_name(number), 0.0)
 
     async def restore(self, world: World) -> None:
-        if world.text_crc32 != self.world.text_crc32:
-            raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
+        """Go on from a checkpoint's world, with the text that the fleet has now."""
+        world.text_crc32, world.reader_revision = self.world.text_crc32, self.world.reader_revision
         self.world, self._network = (
             world,
             SimulatedNetwork(world, self._fleet, self._transport, self._coordinator.stamp),

@@ -23,7 +23,7 @@ from fedkeys.deployment.claims import coordinating
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.workers.pools import Pool, open_pool
-from fedkeys.errors import RunError
+from fedkeys.errors import InputError, RunError
 from fedkeys.models.scores import Score
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
@@ -41,6 +41,13 @@ from fedkeys.simulation.transport import COORDINATOR, Transport
 
 _SAVE_EVERY_SECONDS = 5.0
 _NEAR_TARGET = 0.04
+_READ_ANEW = (
+    "The corpus gives other text than when this run began, and fedkeys has since corrected how it reads such files. "
+    "The run goes on with the new text, so its earlier scores are of other held-out messages."
+)
+_EPSILON_IN_TWO_PARTS = (
+    " People may now be on other phones, so for a person ε holds for the rounds before and those after separately."
+)
 
 StopWhen = Callable[[RoundRecord], bool]
 
@@ -125,8 +132,11 @@ class _Run:
 
     async def _rounds(self, world: bytes | None) -> None:
         if world:
-            await self._simulation.restore(msgspec.msgpack.decode(world, type=World))
-            self._states.restore(self._simulation.world.states)
+            stored = msgspec.msgpack.decode(world, type=World)
+            if stored.text_crc32 != self._simulation.world.text_crc32:
+                await self._accept_other_text(stored.reader_revision)
+            await self._simulation.restore(stored)
+            self._states.restore(stored.states)
         else:
             self._simulation.populate(len(self._names))
         save_at = 0.0
@@ -141,6 +151,16 @@ class _Run:
         world, coordinator = self._simulation.world, self._coordinator
         with self._states.checkpoint(coordinator.state.roster.last_accepted, coordinator.carried_over) as world.states:
             self._recorder.save(msgspec.msgpack.encode(world))
+
+    async def _accept_other_text(self, read_by: int) -> None:
+        """Refuse to resume on other text, unless the reader of its files has been corrected since."""
+        recorder = self._recorder
+        if self._settings.revision <= read_by:
+            raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
+        recorder.observer.note(_READ_ANEW + _EPSILON_IN_TWO_PARTS * bool(self._settings.plan.noise))
+        if best := recorder.best:  # so that it competes with later rounds on the same text
+            score = sum(await self._scorer.each_text(best.weights), Score())
+            best.bits_per_char = score.bits_per_char or math.inf
 
     async def _record(self, closed: ClosedRound) -> None:
         """Record a round, even if the run is interrupted while its model is scored."""
