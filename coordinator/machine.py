@@ -8,6 +8,7 @@ This module deals with what phones say, and `rounds/` with a round's life. Invar
 - Between rounds, `state` is everything.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable, Collection, Mapping
 
@@ -15,14 +16,16 @@ from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import messages
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, unseal
+from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator.downloads import Downloads
 from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.coordinator.outbox import Effect, Outbox
+from fedkeys.coordinator.outbox import ClosedRound, Effect, Outbox
 from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
 from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
+from fedkeys.coordinator.rounds.history import WENT_OFFLINE
 from fedkeys.coordinator.rounds.masked import MaskedRounds
 from fedkeys.coordinator.rounds.reports import check_report, unreadable_report, within_work
 from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
@@ -130,6 +133,16 @@ class Coordinator:
         self.state.roster.forget_connections()
         if self.round:
             self.round.check_ins_due = now + self.plan.timing.upload_patience
+
+    def count_as_dropped(self, closed: ClosedRound, phones: Collection[str]) -> ClosedRound:
+        """Correct a closed round for late phones that had gone, though their wills hadn't come. No model changes."""
+        roster, counts = self.state.roster, closed.counts
+        for phone in phones:
+            ended = closed.assignments[phone]
+            ended.stage, ended.history.reason = Stage.DROPPED, WENT_OFFLINE
+            roster.members[phone].standing = Standing.DROPPED
+        moved = {"late": counts["late"] - len(phones), "dropped": counts["dropped"] + len(phones)}
+        return dataclasses.replace(closed, counts={**counts, **moved, "fleet": roster.letters()})
 
     def offer_final_model(self, model: Weights) -> None:
         """Offer the model to type on, which need not be the last one that phones trained."""

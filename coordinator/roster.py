@@ -1,6 +1,7 @@
 """Who is there, as far as messages tell."""
 
 import math
+from itertools import islice
 
 import msgspec
 
@@ -8,7 +9,7 @@ from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import CheckIn, Invite, Report
-from fedkeys.broker.protocol.progress import Standing
+from fedkeys.broker.protocol.progress import PHONES_RECORDED, Standing
 from fedkeys.broker.protocol.work import LocalWork
 
 # The power of two above the heaviest report. A phone that claimed endless text would stay the freshest for ever.
@@ -106,6 +107,10 @@ class Roster(msgspec.Struct):
     def candidates(self) -> list[Candidate]:
         present = sorted(name for name, member in self.members.items() if member.present and not member.unable)
         return [self.members[name].as_candidate(name) for name in present]
+
+    def letters(self) -> str:
+        """Give the standing of each of the first phones, for a round's record."""
+        return "".join(map(self.standing, islice(self.members, PHONES_RECORDED)))
 
     def standing(self, phone: str) -> Standing:
         member = self.members.get(phone)

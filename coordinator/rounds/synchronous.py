@@ -4,14 +4,13 @@
 """
 
 import math
-from itertools import islice
 
 from msgspec.structs import replace
 
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
-from fedkeys.broker.protocol.progress import PHONES_RECORDED, Standing
+from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.transfers import cut, encoded_size
 from fedkeys.coordinator.bounds import FEWEST_FOR_A_MEDIAN, Bounds, usual_steps, with_recent_steps
 from fedkeys.coordinator.global_model import EncodedModel, renew_broadcast, take_step
@@ -188,7 +187,7 @@ class SynchronousRounds:
             "chars_trained": state.chars_trained,
             "chars_computed": state.chars_received,
             "epsilon": self._private.guarantee.spent(state.rounds) if self._private else None,
-            "fleet": "".join(map(roster.standing, islice(roster.members, PHONES_RECORDED))),
+            "fleet": roster.letters(),
         }
         return ClosedRound(state.rounds, self.reports.accuracy, counts, round.now, round.settled())
 

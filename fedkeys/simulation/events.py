@@ -81,6 +81,8 @@ class World(msgspec.Struct):
     """By phone: for which assignment it got the model, and when. No message tells the coordinator this."""
     states: Listing = {}
     """The files in which phones keep the algorithm's state."""
+    abandoned: dict[str, int] = {}
+    """The assignment in which each phone went offline, until a round has counted it."""
 
     @property
     def next_event_at(self) -> float:

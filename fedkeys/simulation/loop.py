@@ -11,6 +11,7 @@ from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator import outbox
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
+from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.data.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
@@ -46,6 +47,7 @@ class SimulatedCoordinator(Protocol):
     def phones_for_masking(self) -> int: ...
     def receive(self, topic: str, payload: bytes, now: float) -> list[outbox.Effect]: ...
     def tick(self, now: float) -> list[outbox.Effect]: ...
+    def count_as_dropped(self, closed: ClosedRound, phones: Collection[str]) -> ClosedRound: ...
     def would_wait_for(self, forecasts: Mapping[str, tuple[float, float]]) -> list[str]: ...
 
 
@@ -96,6 +98,7 @@ class Simulation:
             sends = [effect for effect in effects if isinstance(effect, Send)]
             invites = {recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
             if invites:
+                world.abandoned |= {name: each.assignment for name, each in invites.items() if name not in world.online}
                 self._prefetch(invites)
                 await asyncio.sleep(0)  # lets the jobs reach the workers
             for send in sends:
@@ -103,10 +106,17 @@ class Simulation:
             for effect in effects:
                 if isinstance(effect, ClosedRound):
                     self._prefetcher.keep_only(coordinator.carried_over)
-                    for name, ended in effect.assignments.items():
-                        number, time = world.had_model.pop(name, (None, None))
-                        ended.history.had_model_at = time if number == ended.invite.assignment else None
-                    return effect
+                    return self._with_what_only_phones_know(effect)
+
+    def _with_what_only_phones_know(self, closed: ClosedRound) -> ClosedRound:
+        """Add when each phone had the model, and which had gone. A will may come after a short round has closed."""
+        gone = []
+        for name, ended in closed.assignments.items():
+            number, time = self.world.had_model.pop(name, (None, None))
+            ended.history.had_model_at = time if number == ended.invite.assignment else None
+            if self.world.abandoned.pop(name, None) == ended.invite.assignment and ended.stage is Stage.LATE:
+                gone.append(name)
+        return self._coordinator.count_as_dropped(closed, gone) if gone else closed
 
     def totals(self) -> SimulatedTotals:
         """Give the simulated time so far, and the work done in it."""
@@ -156,6 +166,8 @@ class Simulation:
 
     async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name
+        if invite := phone.machine.invite:
+            self.world.abandoned[name] = invite.assignment
         await self._obey(phone, phone.machine.go_offline(self.world.now))
         self._transport.drop(name)
         del self.world.online[name]
