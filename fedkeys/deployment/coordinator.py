@@ -20,7 +20,7 @@ from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.status import StatusPublisher
-from fedkeys.recording.summary import Summary, summarise
+from fedkeys.recording.summary import Summary, give_up, summarise
 from fedkeys.setup.brokers import running_broker
 from fedkeys.setup.tasks import alongside
 
@@ -83,7 +83,7 @@ class _Host:
             await alongside(self._rounds(), self._status.keep_posting(self._link))
             self._recorder.check_something_averaged()
         except RunError as error:
-            self._recorder.give_up(error)
+            give_up(self._recorder, error)
             self._state = RunState.FAILED
             self._status.announce(self._link, RunState.FAILED)
             await self._link.flushed(5)

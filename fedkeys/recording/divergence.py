@@ -7,7 +7,9 @@ from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.errors import Diverged
 
 _HOPELESS_ROUNDS = 3
-_DIVERGED = "Training turned the loss NaN or huge on some phones. The likely cause is too high a --client-lr."
+_DIVERGED = (
+    "Training turned the loss NaN or huge on some phones. The likely cause is too high a --client-lr or --server-lr."
+)
 
 
 def divergence_warning(records: Sequence[RoundRecord], rounds: int, *, noised: bool, shared: bool) -> str | None:
@@ -22,3 +24,9 @@ def divergence_warning(records: Sequence[RoundRecord], rounds: int, *, noised: b
     if shared and hopeless and len(recent) == min(_HOPELESS_ROUNDS, rounds):
         raise Diverged(f"{cause.replace('some', 'all')} None of it reached the model.")
     return f"{cause} Their reports are left out."
+
+
+def ends_in_divergence(records: Sequence[RoundRecord]) -> bool:
+    """Tell it from the records alone, since the first release left no other sign."""
+    recent = records[-_HOPELESS_ROUNDS:]
+    return len(recent) == _HOPELESS_ROUNDS and all(Refusal.DIVERGED in r.refusals and not r.reported for r in recent)

@@ -71,12 +71,15 @@ class RunFolder:
         """Read the settings as they were given, if the folder holds a run. An earlier release kept only the rest."""
         return next((read_config(self.path / name) for name in (GIVEN, CONFIG) if (self.path / name).exists()), None)
 
-    def write_divergence(self, given: Config, message: str) -> None:
-        """Mark a run as diverged. If that was in its first round, its folder has been cleared away."""
+    def write_divergence(self, message: str) -> None:
+        self._replace(DIVERGED, f"{message}\n".encode())
+
+    def keep_diverged(self, given: Config, message: str) -> None:
+        """Make again the folder of a run that diverged in its first round, and so was cleared away."""
         with locked(self.path):
-            if not (self.path / GIVEN).exists():
+            if not (self.path / DIVERGED).exists():
                 self._replace(GIVEN, config_toml(given))
-            self._replace(DIVERGED, f"{message}\n".encode())
+                self.write_divergence(message)
 
     def read_divergence(self) -> str | None:
         return read_text(self.path / DIVERGED).strip() if (self.path / DIVERGED).exists() else None

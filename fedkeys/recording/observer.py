@@ -1,11 +1,13 @@
 """How a driver tells a person or a script what is going on."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
+from fedkeys.config.options import with_keywords
 from fedkeys.models.scores import Score
 from fedkeys.recording.measures import Measure, Snapshot, checked_measures
 
@@ -15,6 +17,10 @@ class Observer:
 
     def note(self, text: str) -> None:
         """Hear something worth knowing, or what is being waited for."""
+
+    def warn(self, text: str) -> None:
+        """Hear that the run is probably going wrong."""
+        self.note(f"Warning: {text}")
 
     def started(self, config: Config, broker_url: str | None) -> None:
         """Hear all the settings, and where the run can be watched."""
@@ -49,6 +55,12 @@ class Callbacks(Observer):
     def note(self, text: str) -> None:
         if self.on_note:
             self.on_note(text)
+
+    def warn(self, text: str) -> None:
+        if self.on_note:
+            super().warn(text)
+        else:
+            warnings.warn(with_keywords(text), stacklevel=2)
 
     def started(self, config: Config, broker_url: str | None) -> None:
         self._rounds = config.rounds or 1

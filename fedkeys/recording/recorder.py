@@ -14,14 +14,16 @@ from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.coordinator.state import Best, Checkpoint
-from fedkeys.errors import Diverged, RunError
+from fedkeys.device_sim.training.model_spec import LstmSpec
+from fedkeys.errors import RunError
 from fedkeys.models.weights import Weights
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.divergence import divergence_warning
 from fedkeys.recording.folder import RunFolder
+from fedkeys.recording.health import health_warnings
 from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
-from fedkeys.recording.paths import STATES, SUMMARY
+from fedkeys.recording.paths import DIVERGED, STATES, SUMMARY
 
 
 class Recorder:
@@ -33,6 +35,7 @@ class Recorder:
         self.folder, self.settings, self.coordinator, self.observer = folder, settings, coordinator, observer
         self.best, self._warned, self.outcomes = best, False, OutcomeCounts()
         self.records = [replace(record, fleet="") for record in folder.read_records(coordinator.state.rounds)]
+        self._steps, self._warnings = coordinator.state.steps, set[str]()
         self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
 
     def begin(self) -> None:
@@ -77,13 +80,24 @@ class Recorder:
         if self.settings.run.keep == "best" and bits is not None and (best is None or bits < best.bits_per_char):
             self.best = Best(record.round, bits, self.coordinator.state.model)
         (self.folder.path / SUMMARY).unlink(missing_ok=True)  # a resumed run has outgrown it
+        (self.folder.path / DIVERGED).unlink(missing_ok=True)
         self.observer.round_closed(record)
+        self._check_health(record)
         plan = self.coordinator.plan
         shared = Refusal.DIVERGED in record.refusals and self.coordinator.state.roster.divergence_is_shared
         warning = divergence_warning(self.records, plan.rounds, noised=bool(plan.noise), shared=shared)
         if warning and not self._warned:
             self._warned = True
             self.observer.note(warning)
+
+    def _check_health(self, record: RoundRecord) -> None:
+        state = self.coordinator.state
+        lstm = state.weights if isinstance(self.settings.network, LstmSpec) else None
+        for warning in health_warnings(record, lstm, stepped=state.steps > self._steps):
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                self.observer.warn(warning)
+        self._steps = state.steps
 
     def save(self, world: bytes | None = None) -> None:
         """Write a checkpoint and the model."""
@@ -124,9 +138,3 @@ class Recorder:
         raise RunError(
             f"No report was averaged in {rounds}, so nothing was learned. Of the phones invited, {details}. {advice}"
         )
-
-    def give_up(self, error: RunError) -> None:
-        """Keep the model of a run that has failed, and its secrets only if a resume could help."""
-        self.save_model()
-        if isinstance(error, Diverged):
-            self.destroy_secrets()

@@ -10,6 +10,7 @@ from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.device_sim.fleet.hardware import Hardware
+from fedkeys.errors import Diverged, RunError
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import weights_sha256
 from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
@@ -51,7 +52,7 @@ def summarise(
     hardware: Callable[[int], Hardware] | None = None,
     personal: Sequence[Score] = (),
 ) -> Summary:
-    """Write the summary of a run that `stopped`: rounds, target or interrupted. Only a simulation has the rest."""
+    """Write the summary of a run that `stopped`: for some reason. Only a simulation has the rest."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
     last, total = records[-1], sum(scores, Score())
     phones = phone_rows(state.roster, names or sorted(state.roster.members), scores, personal)
@@ -95,6 +96,16 @@ def summarise(
     if stopped != "interrupted":
         recorder.destroy_secrets()
     return summary
+
+
+def give_up(
+    recorder: Recorder, error: RunError, names: Sequence[str] = (), hardware: Callable[[int], Hardware] | None = None
+) -> None:
+    """Keep the model of a run that has failed. One that diverged has ended, so it gets a summary, without scores."""
+    recorder.save_model()
+    if isinstance(error, Diverged) and recorder.records:
+        recorder.folder.write_divergence(error.with_flags)
+        summarise(recorder, "diverged", names, hardware=hardware)
 
 
 def _privacy(settings: Settings, state: CoordinatorState) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from fedkeys.config.options import SETTINGS, flag
 from fedkeys.errors import InputError
+from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.paths import ASSIGNMENTS, PHONES
 from fedkeys.report import figures, timelines
 from fedkeys.report.groups import Group, grouped
@@ -57,6 +58,7 @@ def report_page(runs: list[StoredRun], round: int | None = None) -> str:
         parts = [
             "<h1>fedkeys report</h1>",
             _results(groups),
+            *(_divergence(run) for run in runs if run.state == "diverged"),
             f"<h2>Learning</h2><p>{_LEARNING}</p>",
             _plots(figures.learning_curves(groups), pdf=True),
             "<h2>The spread across phones</h2>",
@@ -105,6 +107,11 @@ def _results(groups: list[Group]) -> str:
     ]
     note = "<p>Figures are means over the seeds that didn't diverge, and ± gives their standard deviation.</p>"
     return _table(["", "Seeds", *columns], rows) + note * any(len(group.runs) > 1 for group in groups)
+
+
+def _divergence(run: StoredRun) -> str:
+    cause = RunFolder(run.folder).read_divergence() or ""
+    return f"<p><b>{_text(run.folder)} diverged</b>, so it has no scores. {_text(cause)}</p>"
 
 
 def _count(group: Group) -> str:

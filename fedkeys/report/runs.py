@@ -13,6 +13,7 @@ from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.config.options import Config
 from fedkeys.errors import InputError
+from fedkeys.recording.divergence import ends_in_divergence
 from fedkeys.recording.folder import RunFolder, replaced_parts
 from fedkeys.recording.paths import ASSIGNMENTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, SWEEP, runs_in
 from fedkeys.recording.tables import read_table
@@ -60,6 +61,7 @@ class StoredRun:
         config = read_config(folder / (GIVEN if diverged and not (folder / CONFIG).exists() else CONFIG))
         given = set(read_config(folder / GIVEN).given()) if (folder / GIVEN).exists() else _not_by_default(config)
         phones = read_table(folder / PHONES, PhoneRow) if (folder / PHONES).exists() else []
+        diverged = diverged or (not stored.has_ended() and ends_in_divergence(records))
         state = "diverged" if diverged else "finished" if stored.has_ended() else "unfinished"
         return cls(folder, config.given(), given, records, phones, replaced_parts(folder), state)  # type: ignore[arg-type]
 

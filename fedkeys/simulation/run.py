@@ -30,7 +30,7 @@ from fedkeys.recording.opening import begin_or_resume, open_run
 from fedkeys.recording.paths import STATES
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.status import StatusPublisher
-from fedkeys.recording.summary import Summary, summarise
+from fedkeys.recording.summary import Summary, give_up, summarise
 from fedkeys.setup.brokers import any_broker
 from fedkeys.setup.fleet import build_fleet, check_fleet, connections_needed
 from fedkeys.setup.tasks import alongside
@@ -120,7 +120,7 @@ class _Run:
         except RunError as error:
             status.announce(link, RunState.FAILED)
             self._transport.said_goodbye = await link.flushed(2)
-            recorder.give_up(error)
+            give_up(recorder, error, self._names, self._hardware)
             raise
         scores, whole = await self._scorer.each_text(recorder.model), stopped != "interrupted"
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None

@@ -64,7 +64,7 @@ class LocalLane:
             config = replace(config, resume=(run.folder / CONFIG).exists())
             summary = await run_federation(config, run.callbacks, run.parts, pool, run.stop_when)
         except Diverged as error:
-            RunFolder(run.folder).write_divergence(run.config, str(error))
+            RunFolder(run.folder).keep_diverged(run.config, str(error))
         except BrokerError as error:
             raise InputError(str(error)) from error
         else:
