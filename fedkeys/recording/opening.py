@@ -74,7 +74,7 @@ def _check_unedited(path: Path, checkpointed: str, config: Config, note: Callabl
     if changes := _changes(was, now, (name for name in SETTINGS if name not in _MAY_BE_EDITED)):
         raise InputError(
             f"{path} has been edited, and a resumed run can't change {changes}. "
-            f"Undo that, or begin a new run with --config {path}."
+            "Undo that, or begin a new run."
         )
     if changes := _changes(was, now, _CHANGE_THE_RESULT):
         note(f"The run goes on with a change to {changes}.")

@@ -122,7 +122,7 @@ def test_killed_runs_resume_to_the_very_same_end(programs, undisturbed):
 
 def test_resuming_refuses_changes_allows_more_rounds_and_survives_damage(undisturbed):
     shutil.copytree(undisturbed.folder, "runs/copy")
-    with pytest.raises(InputError, match=r"--seed \(was 0, now 4\), --epochs"):
+    with pytest.raises(InputError, match=r"seed \(was 0, now 4\), epochs"):
         simulate(Config(resume=True, seed=4, epochs=2))
     with pytest.raises(InputError, match="has done 40"):
         simulate(Config(resume=True, rounds=3))
