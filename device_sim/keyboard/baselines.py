@@ -57,7 +57,7 @@ class WordNgram:
         self._order = order
         self._counts: dict[tuple[str, ...], _Counts] = defaultdict(_Counts)
         self._strip = Strip(lambda context, typed: Candidates(*self.completions(context, typed)))
-        wanted = only_for and {gram[start:-1] for gram in self._grams(only_for) for start in range(order)}
+        wanted = {gram[start:-1] for gram in self._grams(only_for or ()) for start in range(order)}
         grams = Counter(self._grams(messages))
         for _ in range(order):
             for gram, times in grams.items():
