@@ -52,7 +52,7 @@ def summarise(
     hardware: Callable[[int], Hardware] | None = None,
     personal: Sequence[Score] = (),
 ) -> Summary:
-    """Write the summary of a run that `stopped`: for some reason. Only a simulation has the rest."""
+    """Write the summary of a run, with why it `stopped`. Only a simulation has the other arguments."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
     last, total = records[-1], sum(scores, Score())
     phones = phone_rows(state.roster, names or sorted(state.roster.members), scores, personal)
