@@ -1,6 +1,7 @@
 """The loss along the line through two models: Figure 1 of McMahan et al. 2017.
 
 As there, both models overfit a small sample at one rate. Underfit ones have no variance for an average to cancel.
+Trained much longer, they grow so overconfident that any mix helps, whatever its start.
 """
 
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import load_weights
 
 _FIRST, _SHARED, _APART = "first model", "second, from the same start", "second, from another start"
-_CHARS, _RATE = 800, 1.0
+_CHARS, _RATE = 800, 2.0
 _SHARES = [step / 20 for step in range(-4, 25)]
 
 
@@ -30,7 +31,7 @@ def _phones(half: int, trial: Trial) -> Parts:
 
 
 def _arms(size: Size) -> list[Arm]:
-    settings = {"cohort": 1, "rounds": size.of(8), "epochs": 25, "eval_every": 100}
+    settings = {"cohort": 1, "rounds": size.of(2), "epochs": 30, "eval_every": 100}
     return [
         Arm(_FIRST, partial(_phones, 0), settings, rate=_RATE),
         Arm(_SHARED, partial(_phones, 1), settings, rate=_RATE),
