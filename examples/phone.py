@@ -70,7 +70,8 @@ class Phone:
         self.invite: dict[str, Any] = {}
         self.chunks: dict[int, bytes] = {}
         self.report: dict[str, Any] = {}
-        self.change, self.newest, self.finished, self.last_said = b"", 0, False, 0.0
+        self.change, self.newest, self.finished = b"", 0, False
+        self.last_said, self.patience = 0.0, RETRY_SECONDS
         self.client = Client(CallbackAPIVersion.VERSION2, self.name)
         self.client.will_set(f"{self.root}/up/{self.name}", self.seal("gone", connection=self.connection), 1)
         self.client.on_connect = lambda *_: self.client.subscribe(
@@ -86,6 +87,7 @@ class Phone:
         self.client.publish(f"{self.root}/up/{self.name}", self.seal(kind, **fields) + b"\n" + data, 1)
 
     def ask_again(self) -> None:
+        self.patience = min(2 * self.patience, 4 * RETRY_SECONDS)  # on a slow link, the answer may only be queued
         if not self.invite:
             self.say("checkin", connection=self.connection)
         elif self.report:
@@ -103,9 +105,10 @@ class Phone:
         envelope = json.loads(header)
         stamp, message = envelope["stamp"], envelope["message"]
         kind, current = message["type"], self.invite and message.get("assignment") == self.invite["assignment"]
-        if kind == "status" and message["state"] == "running":
-            if stamp != self.stamp:
-                self.stamp, self.invite, self.newest = stamp, {}, 0
+        running, self.patience = kind == "status" and message["state"] == "running", RETRY_SECONDS
+        if stamp != self.stamp and (running or kind in ("welcome", "invite")):
+            self.stamp, self.invite, self.newest = stamp, {}, 0
+        if running:
             self.say("checkin", connection=self.connection, assignment=self.invite.get("assignment"))
         elif stamp != self.stamp:
             return
@@ -116,6 +119,7 @@ class Phone:
             self.say("fetch", version=message["model"]["version"])
         elif kind == "chunk" and self.invite and not self.report and message["of"] == self.invite["model"]["version"]:
             self.chunks[message["index"]] = bytes(data)
+            self.say("fetch", version=message["of"], chunks=[])  # the download is going on
             if not self.missing():
                 self.work(b"".join(piece for _, piece in sorted(self.chunks.items())))
         elif kind == "grant" and current:
@@ -124,6 +128,8 @@ class Phone:
         elif kind == "outcome" and current:
             print(f"round {self.invite['round']}: {message['refusal'] or 'averaged'}", flush=True)
             self.invite = {}
+        if kind == "outcome" and "detail" in message:
+            print(f"What was wrong: {message['detail']}", flush=True)
 
     def work(self, data: bytes) -> None:
         invite, model, chars = self.invite, self.invite["model"], len(self.tokens) - 1
@@ -154,7 +160,7 @@ def main(text_file: str, port: str = "18830", run: str = "default") -> None:
     while not phone.finished:
         if phone.client.loop(timeout=0.2):
             sys.exit("The broker has gone, or it wants a login.")
-        if time.monotonic() > phone.last_said + RETRY_SECONDS:
+        if time.monotonic() > phone.last_said + phone.patience:
             phone.ask_again()
     phone.client.disconnect()
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -131,6 +132,15 @@ def test_late_joiners_need_no_retained_messages(programs, strict):
     for program in (programs.fedkeys("spawn", **PHONES, broker=broker), coordinator, watcher):
         program.ends_with(0)
     assert "round 2: averaged" in watcher.output
+
+
+def test_the_example_phone_needs_none_either(programs, strict):
+    broker = strict("retain_available false")
+    coordinator = programs.fedkeys("coordinator", **NETWORK, rounds=1, broker=broker).says("Waiting for phones")
+    Path("said.txt").write_text("hello there\n")
+    phone = programs.start(sys.executable, Path(__file__).parents[2] / "examples/phone.py", "said.txt", broker.port)
+    phone.says("round 1: averaged").ends_with(0)
+    coordinator.ends_with(0)
 
 
 @pytest.mark.parametrize(("limit", "command"), [("message_size_limit", "coordinator"), ("max_packet_size", "run")])
