@@ -60,7 +60,7 @@ class Timing:
 
     @property
     def real(self) -> bool:
-        """Whether the phones and links are real ones, which can lose messages and fall silent."""
+        """Whether the phones and links are real ones, which can lose messages, fall silent and miscount."""
         return self.retry < math.inf
 
     def extended(self, deadline: float, began: float, now: float) -> float:

@@ -42,8 +42,9 @@ def select(
 
 def _reserved_seats(state: CoordinatorState, plan: Plan, round: Round, seats: int) -> int:
     """Reserve a third of the seats, or a whole cohort's if most of the last round's newcomers came to nothing."""
-    reports = [(state.roster.members[phone].reported, each.refusal) for phone, each in state.outcomes.items()]
-    if sum(not reported for reported, _ in reports) > reports.count((1, None)):
+    last = [(state.roster.members[phone].reported, each.refusal) for phone, each in state.outcomes.items()]
+    failed, succeeded = sum(not reports for reports, _ in last), last.count((1, None))
+    if failed > succeeded:
         return max(1, min(round.wanted, seats - 1))
     return min(max(math.ceil(seats / 3), FEWEST_REPORTS * plan.secure), seats - 1)
 
@@ -69,8 +70,7 @@ def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Seq
             max_weight=bounds.weight,
             seconds_left=min(plan.timing.deadline, 1e12),
             boost=_boost(member.reported, roster.reports / len(roster.members)) if strategy.correct_rates else 1.0,
-            # One phone alone doesn't say what is usual.
-            usual_steps=state.usual_steps if strategy.correct_steps and len(state.recent_steps) != 1 else None,
+            usual_steps=_usual_steps(state, plan) if strategy.correct_steps else None,
             scale=scale,
             algorithm=plan.client_update,
             extras=tensors_of(strategy.extra_shapes),
@@ -78,6 +78,13 @@ def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Seq
         )
         member.count_invitation(work)
     return invites
+
+
+def _usual_steps(state: CoordinatorState, plan: Plan) -> float | None:
+    """Give the usual steps, unless they rest on one real phone's word, as those in an old checkpoint may."""
+    if not plan.timing.real or len(state.recent_steps) > 1:
+        return state.usual_steps
+    return None if state.recent_steps else 1.0
 
 
 def _boost(reported: int, mean_reported: float) -> float:

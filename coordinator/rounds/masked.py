@@ -31,13 +31,15 @@ from fedkeys.models.weights import Array, Shapes
 
 T = TypeVar("T")
 _LONGEST_STAGE = 60.0
+# One phone can raise a masked mean at will, and the usual steps multiply every phone's change.
+_MOST_STEPS_BELIEVED = 8.0
 
 
 class MaskedReports(Reports):
     """Collects one round's keys, shares and masked reports, and unmasks their sum."""
 
     def __init__(self, shapes: Shapes, invites: Mapping[str, Invite], plan: Plan, now: float) -> None:
-        super().__init__(shapes, plan.strategy)
+        super().__init__(shapes, plan)
         first = next(iter(invites.values()))
         assert first.scale
         self._sum, self._timing = MaskedSum(invites, first.scale, self.length), plan.timing
@@ -67,7 +69,9 @@ class MaskedReports(Reports):
 
     def steps_by_phone(self, earlier: Mapping[str, float]) -> dict[str, float]:
         """Only the mean is known. A phone is given the lowest that it was part of, which another's lie can't raise."""
-        return {phone: min(earlier.get(phone, math.inf), self.mean_steps) for phone in self.phones}
+        if self._tallies.steps > self.chars:  # a step takes a character at least
+            return {}
+        return {phone: min(earlier.get(phone, _MOST_STEPS_BELIEVED), self.mean_steps) for phone in self.phones}
 
     @property
     def closing(self) -> bool:

@@ -16,7 +16,7 @@ from fedkeys.broker.protocol.messages import Encoding, Invite, Report, shapes_in
 from fedkeys.broker.protocol.transfers import decode_vector, encoded_size, norm
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.bounds import believed, most_chars, most_steps
-from fedkeys.coordinator.plan import Strategy
+from fedkeys.coordinator.plan import Plan
 from fedkeys.models.weights import Array, Shapes, Weights, flatten, size_of, unflatten
 
 # Extras are summed in the fixed point of the mean. This weight gives them eight more bits, as both ends keep totals.
@@ -68,11 +68,12 @@ def unreadable_report(payload: bytes) -> int | None:
 class Reports:
     """The reports that one round has accepted: their aggregate, and their counts and scores."""
 
-    def __init__(self, shapes: Shapes, strategy: Strategy) -> None:
-        self.shapes, self.length, self._strategy = shapes, size_of(shapes), strategy
+    def __init__(self, shapes: Shapes, plan: Plan) -> None:
+        self.shapes, self.length, self._strategy = shapes, size_of(shapes), plan.strategy
+        self._real = plan.timing.real
         self.phones: set[str] = set()
         self._max_weight = 1
-        self._mean, self._extras = WeightedMean(self.length), WeightedMean(size_of(strategy.extra_shapes))
+        self._mean, self._extras = WeightedMean(self.length), WeightedMean(size_of(plan.strategy.extra_shapes))
         self._updates: list[Update] = []
         """Kept only for an aggregator other than the mean."""
         self.norms: list[float] = []
@@ -85,11 +86,11 @@ class Reports:
 
     @property
     def train_loss(self) -> float | None:
-        return _weighted([(each.loss, each.chars) for each in self._figures.values()])
+        return self._weighted([(each.loss, each.chars) for each in self._figures.values()])
 
     @property
     def accuracy(self) -> float | None:
-        return _weighted([(each.correct / (each.scored or 1), each.scored) for each in self._figures.values()])
+        return self._weighted([(each.correct / (each.scored or 1), each.scored) for each in self._figures.values()])
 
     @property
     def mean_steps(self) -> float:
@@ -142,8 +143,8 @@ class Reports:
             named = unflatten(change * np.float32(scale), self.shapes)
             self._updates.append(Update(phone, weight, named, unflatten(extras, self._strategy.extra_shapes)))
 
-
-def _weighted(figures: list[tuple[float, int]]) -> float | None:
-    weights = believed([count for _, count in figures])
-    total = math.fsum(value * weight for (value, _), weight in zip(figures, weights, strict=True))
-    return total / sum(weights) if any(weights) else None
+    def _weighted(self, figures: list[tuple[float, int]]) -> float | None:
+        counts = [count for _, count in figures]
+        weights = believed(counts) if self._real else counts
+        total = math.fsum(value * weight for (value, _), weight in zip(figures, weights, strict=True))
+        return total / sum(weights) if any(weights) else None

@@ -43,7 +43,7 @@ class SynchronousRounds:
         self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
         self.offer = EncodedModel.to_train(state, plan)
         self.round: Round | None = None
-        self.reports = Reports(shapes_of(state.weights), plan.strategy)
+        self.reports = Reports(shapes_of(state.weights), plan)
 
     def wake_at(self, round: Round) -> float:
         return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
@@ -87,6 +87,8 @@ class SynchronousRounds:
         timing = self._plan.timing
         round.congested, round.remind_at = True, max(round.remind_at, now + timing.retry)
         round.deadline = timing.extended(round.deadline, round.opened, now)
+        for assignment in round.assignments.values():
+            assignment.expires = timing.extended(assignment.expires, assignment.began, now)
         round.uploads.postpone(now)
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
@@ -170,7 +172,7 @@ class SynchronousRounds:
         state.refusals, state.opens_at = {}, now + pause
         state.outcomes = {name: each.outcome for name, each in round.settled().items()}
         self.offer = EncodedModel.to_train(state, plan)
-        self.round, self.reports = None, Reports(self.reports.shapes, plan.strategy)
+        self.round, self.reports = None, Reports(self.reports.shapes, plan)
 
     def _closed(self, round: Round) -> ClosedRound:
         state, roster = self._state, self._state.roster
@@ -199,8 +201,10 @@ class SynchronousRounds:
             return
         if (change := reports.aggregate()) is not None:
             take_step(state, change, strategy)
-            if strategy.correct_steps:
-                state.recent_steps = with_recent_steps(state.recent_steps, reports.steps_by_phone(state.recent_steps))
+            if not self._plan.timing.real:
+                state.usual_steps = max(1.0, reports.mean_steps)
+            elif strategy.correct_steps and (steps := reports.steps_by_phone(state.recent_steps)):
+                state.recent_steps = with_recent_steps(state.recent_steps, steps)
                 state.usual_steps = usual_steps(reports.mean_steps, state.recent_steps)
             self._fit_next_round()
         renew_broadcast(state, self._plan, change, reports.extras(), len(reports.phones))

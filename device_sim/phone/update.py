@@ -26,9 +26,6 @@ from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of
 
-# The usual steps come from other phones' word, which a masked round can't check.
-_LARGEST_SCALING = 30.0
-
 
 class ReceivedModel:
     """A model's bytes, decoded and exported at most once however many phones train on it."""
@@ -111,7 +108,7 @@ def _is_finite(arrays: Weights) -> bool:
 def _at_usual_speed(change: Array, batches: Batches, invite: Invite) -> tuple[Array, int]:
     """Give the change and the length of its text as if the phone had taken the usual steps, if asked (FedNova)."""
     if invite.usual_steps and batches.steps:
-        return change * np.float32(min(invite.usual_steps / len(batches.steps), _LARGEST_SCALING)), batches.text
+        return change * np.float32(invite.usual_steps / len(batches.steps)), batches.text
     return change, batches.weight
 
 

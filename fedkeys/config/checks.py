@@ -103,6 +103,8 @@ def _check_algorithm(config: Config, plan: Plan) -> None:
         raise InputError(f"{name} has no proximal term. Leave --proximal out.")
     if plan.strategy.extra_shapes and config.secure:
         raise InputError(f"{name} has phones send extras, and the masks of --secure cover only the change.")
+    if plan.strategy.extra_shapes and plan.strategy.defended:
+        raise InputError(f"{name} has phones send extras, and --defence clip bounds only the change.")
     if plan.strategy.extra_shapes and config.is_private:
         raise InputError(f"{name} has phones send extras without noise, so it can't go with differential privacy.")
     if plan.strategy.broadcast and config.is_private:

@@ -28,6 +28,7 @@ _ENDING_SECONDS = 120
 _BACKLOG_BYTES = 2 << 20
 # A broker that takes longer to acknowledge has messages queued before its answer.
 _CONGESTED_SECONDS = 1.0
+_LOOK_SECONDS = 0.5
 
 
 async def coordinate(config: Config, observer: Observer) -> Summary:
@@ -49,6 +50,7 @@ class _Host:
         self._claims = coordinator_claims(topics.run)
         self._begun, self._state = False, RunState.RUNNING
         self._sent_since_flush = self._warned = 0
+        self._congested_at = -math.inf
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = ReconnectingLink(
             dial,
@@ -115,7 +117,7 @@ class _Host:
             if idle:
                 self._observer.note(self._awaited())
             try:
-                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), 0.5)):
+                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), _LOOK_SECONDS)):
                     topic, payload = await self._inbox.get()
             except TimeoutError:
                 self._notice_congestion()
@@ -126,8 +128,9 @@ class _Host:
                 self._obey(coordinator.tick(time.monotonic()))
 
     def _notice_congestion(self) -> None:
-        if self._link.lag > _CONGESTED_SECONDS:
-            self._coordinator.congested(time.monotonic())
+        if self._link.lag > _CONGESTED_SECONDS and (now := time.monotonic()) >= self._congested_at + _LOOK_SECONDS:
+            self._congested_at = now
+            self._coordinator.congested(now)
 
     def _awaited(self) -> str:
         needed = " and ".join(self._coordinator.plan.lacking(()))

@@ -102,7 +102,8 @@ class Screen(Observer):
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
             self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
-        self.say(f"Try it: {command('type', summary.folder)}")
+        if summary.phones_averaged:
+            self.say(f"Try it: {command('type', summary.folder)}")
 
     def _compare_keyboards(self, run: Path) -> None:
         from fedkeys.evaluation.comparison import compare

@@ -15,10 +15,13 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import CheckIn, Outcome, Report, seal, unseal
 from fedkeys.broker.protocol.transfers import announce, norm
 from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.config import Config
+from fedkeys.config.resolve import resolve_coordinator
 from fedkeys.coordinator.plan import Strategy, Timing
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import Declined, Trained, TrainJob
+from fedkeys.errors import InputError
 from fedkeys.models.weights import Architecture, initial_weights
 from fedkeys.recording.divergence import divergence_warning
 
@@ -92,10 +95,45 @@ def masked_result(federation, name, value=0.001, **tallies):
     return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding)), data)
 
 
+@settings(max_examples=15)
+@given(counts(2**53), counts(2**53), st.sampled_from(WORKS))
+@example(10**6, 100, WORKS[0])
+@example(10**6, 10**6, WORKS[2])
+def test_a_masked_count_of_steps_has_a_bound_too(steps, chars, work):
+    federation = Federation(strategy=Strategy(local_work=lambda _: work, correct_steps=True), secure=True)
+    for _ in range(3):
+        for name in list(federation.open_round().work):
+            claim = {"steps": steps, "chars": chars} if name == "a" else {"steps": 2, "chars": 40}
+            federation.finish(name, masked_result(federation, name, **claim))
+        federation.settle()
+        assert federation.coordinator.state.usual_steps <= (32 if steps <= chars + 80 else 1)
+
+
+def test_steps_that_an_earlier_release_believed_are_not_passed_on():
+    federation = Federation(strategy=Strategy(correct_steps=True))
+    federation.coordinator.state.usual_steps = 1e5
+    assert federation.open_round().work["a"].invite.usual_steps == 1
+
+
+def test_simulated_phones_are_believed_however_unequal():
+    federation = Federation(strategy=Strategy(correct_steps=True), timing=Timing(DEADLINE)).open_round()
+    for name, count in zip("abc", (1, 1, 9_997), strict=True):
+        good = federation.result(name, 0.0)
+        report = replace(good.report, steps=count, scored=count, correct=count * (name == "c"))
+        federation.finish(name, Trained(report, good.change))
+    federation.settle()
+    assert (federation.coordinator.state.usual_steps, federation.records[0].cohort_accuracy) == (3_333, 9_997 / 9_999)
+
+
+def test_the_defence_is_refused_where_it_cannot_bound_all_that_phones_send():
+    with pytest.raises(InputError, match="--defence clip bounds only the change"):
+        resolve_coordinator(Config(algorithm="scaffold", defence="clip"))
+
+
 def test_a_masked_sum_is_believed_no_further_than_the_work_that_was_asked_for():
     federation = Federation(strategy=Strategy(local_work=lambda _: WORKS[1], correct_steps=True), secure=True)
     for name in list(federation.open_round().work):
-        federation.finish(name, masked_result(federation, name, chars=2**53, steps=2**53, nats=1e15))
+        federation.finish(name, masked_result(federation, name, chars=2**53, steps=30, nats=1e15))
     federation.settle()
     assert (federation.records[0].chars_trained, federation.coordinator.state.usual_steps) == (3 * 40, 2)
 

@@ -111,6 +111,11 @@ def test_masked_rounds_on_a_slow_link_are_full(links):
     assert [record.reported for record in Linked(**links, secure=True).run(3)] == [10] * 3
 
 
+def test_buffered_rounds_on_a_slow_link_lose_no_work():
+    records = Linked(coordinator_rate=30_000, buffered=True).run(4)
+    assert [(record.reported, record.late) for record in records[:-1]] == [(10, 0)] * 3
+
+
 def test_a_given_deadline_holds_and_is_named_when_it_is_too_short():
     roomy, tight = (Linked(phone_rate=rate, flexible=False) for rate in (200_000, 15_000))
     assert (roomy.run(1)[0].reported, tight.run(1)[0].reported) == (10, 0)
