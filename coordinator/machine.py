@@ -195,7 +195,7 @@ class Coordinator:
             case messages.Chunk():
                 self._chunk(phone, message, now)
             case messages.Keys() | messages.Shares() | messages.Reveal():
-                self._masking(phone, message)
+                self._masking(phone, message, now)
             case messages.Decline() if self._unsettled(phone, message.assignment):
                 self.state.roster.members[phone].diverged |= message.reason is Refusal.DIVERGED
                 self._reject(phone, ProtocolError(message.reason))
@@ -289,9 +289,9 @@ class Coordinator:
         except ProtocolError as error:
             self._reject(phone, error)
 
-    def _masking(self, phone: str, message: messages.Keys | messages.Shares | messages.Reveal) -> None:
+    def _masking(self, phone: str, message: messages.Keys | messages.Shares | messages.Reveal, now: float) -> None:
         # A round closes as soon as enough have revealed, so the others did nothing wrong.
-        if not self._rounds.hear(phone, message) and not isinstance(message, messages.Reveal):
+        if not self._rounds.hear(phone, message, now) and not isinstance(message, messages.Reveal):
             self._refuse_settled(phone, message.assignment)
 
     def _unsettled(self, phone: str, number: int | None = None) -> Assignment | None:

@@ -35,6 +35,8 @@ class Member(msgspec.Struct, gc=False):
     """It can't run this run's algorithm or network, so it is never invited."""
     last_accepted: int | None = None
     """The assignment of its last accepted report."""
+    min_cohort: int = 0
+    """The smallest masked sum that it reports into; 0 if it doesn't insist on masks."""
 
     @property
     def present(self) -> bool:
@@ -82,7 +84,7 @@ class Roster(msgspec.Struct):
         member = self.members.setdefault(phone, Member())
         new = member.connection != message.connection
         member.connection, member.once, member.unable = message.connection, message.once, unable
-        member.text_size = min(message.text_size, _LARGEST_TEXT)
+        member.text_size, member.min_cohort = min(message.text_size, _LARGEST_TEXT), message.min_cohort
         return new
 
     def leave(self, phone: str, connection: str) -> bool:
@@ -111,6 +113,13 @@ class Roster(msgspec.Struct):
     def letters(self) -> str:
         """Give the standing of each of the first phones, for a round's record."""
         return "".join(map(self.standing, islice(self.members, PHONES_RECORDED)))
+
+    def willing(self, candidates: list[Candidate], masked_cohort: int) -> list[Candidate]:
+        """Leave out the phones that insist on a larger masked sum than the cohort, or than the rest can make."""
+        demands = sorted(self.members[each.phone].min_cohort for each in candidates)
+        possible = [demand for size, demand in enumerate(demands, 1) if demand <= min(size, masked_cohort)]
+        largest = max(possible, default=0)
+        return [each for each in candidates if self.members[each.phone].min_cohort <= largest]
 
     def standing(self, phone: str) -> Standing:
         member = self.members.get(phone)

@@ -80,6 +80,8 @@ class CheckIn(_Tagged, frozen=True, tag="checkin"):
     """After one accepted report, don't invite it until it checks in again."""
     can_run: CodeNames = ()
     """What it knows besides the built-in LSTM and the SGD that `LocalWork` describes."""
+    min_cohort: Count = 0
+    """Unless 0, it reports only under masks, and into a sum of at least this many reports."""
 
 
 class Gone(_Tagged, frozen=True, tag="gone"):
@@ -116,6 +118,8 @@ class Invite(_Tagged, frozen=True, tag="invite"):
     """Further arrays to send. They follow the change in its transfer, in fp32."""
     last_accepted: Count | None = None
     """With an `algorithm`: the assignment whose state to go on from. A phone may have missed that outcome."""
+    min_cohort: Count = 0
+    """With a `scale`: the report will stay masked unless the sum holds this many. It is 3 in any case."""
 
 
 class Fetch(_Tagged, frozen=True, tag="fetch"):
@@ -168,6 +172,8 @@ class Outcome(_Tagged, frozen=True, tag="outcome", omit_defaults=True):
 class Keys(_Tagged, frozen=True, tag="keys"):
     assignment: Count
     keys: masking.PublicKeys
+    max_seats: Annotated[int, Meta(ge=masking.DEFAULT_MAX_SEATS, le=2**53)] = masking.DEFAULT_MAX_SEATS
+    """The largest neighbourhood that the phone accepts, itself included."""
 
 
 class Neighbours(_Tagged, frozen=True, tag="neighbours"):
@@ -201,6 +207,12 @@ class Status(_Tagged, frozen=True, tag="status"):
     state: RunState
     private: bool = False
     """The run promises differential privacy, so no person may have two phones in it."""
+    epsilon: Annotated[float, Meta(ge=0)] | None = None
+    """Of the whole run; None unless its noise protects people."""
+    masked: bool | None = None
+    """None: the coordinator doesn't say."""
+    cohort: Count | None = None
+    """The reports that a round wants, if that is a fixed number."""
 
 
 class Progress(_Tagged, frozen=True, tag="progress"):

@@ -75,6 +75,7 @@ def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Seq
             algorithm=plan.client_update,
             extras=tensors_of(strategy.extra_shapes),
             last_accepted=member.last_accepted if plan.client_update else None,
+            min_cohort=member.min_cohort,
         )
         member.count_invitation(work)
     return invites

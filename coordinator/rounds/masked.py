@@ -3,7 +3,7 @@
     keys -> shares -> reports -> shares revealed -> the sum, or nothing
 
 Phones download and train during the first two stages, each of which ends when all have answered or its time is up.
-That time is short, but grows while transfers are holding the answers up.
+That time is short, but grows while answers keep coming, or transfers are holding them up.
 """
 
 import math
@@ -42,7 +42,8 @@ class MaskedReports(Reports):
         super().__init__(shapes, plan)
         first = next(iter(invites.values()))
         assert first.scale
-        self._sum, self._timing = MaskedSum(invites, first.scale, self.length), plan.timing
+        promised = {phone: invite.min_cohort for phone, invite in invites.items()}
+        self._sum, self._timing = MaskedSum(invites, first.scale, self.length, promised), plan.timing
         self._rng = generator(first.seed, "seating", first.round)
         self._numbers = {phone: invite.assignment for phone, invite in invites.items()}
         self._questions: dict[str, Message] = dict(invites)
@@ -94,14 +95,16 @@ class MaskedReports(Reports):
     def unanswered(self) -> Iterator[tuple[str, Message]]:
         return ((phone, self._questions[phone]) for phone in sorted(self._sum.waiting_for))
 
-    def hear(self, phone: str, message: Keys | Shares | Reveal) -> None:
+    def hear(self, phone: str, message: Keys | Shares | Reveal, now: float) -> None:
         match message:
             case Keys():
-                self._sum.add_keys(phone, message.keys)
+                self._sum.add_keys(phone, message.keys, message.max_seats)
             case Shares():
                 self._sum.add_shares(phone, message.shares)
             case Reveal():
                 self._sum.add_revealed(phone, message.shares)
+        if self._timing.real:  # a fleet's phones take turns on one core, and each has many neighbours to deal to
+            self.stage_ends = max(self.stage_ends, min(now + self._timing.exchange, self._stage_limit))
 
     def add(self, phone: str, invite: Invite, report: Report, data: bytes, staleness: int) -> None:
         self._sum.add_report(phone, data)
@@ -117,6 +120,7 @@ class MaskedReports(Reports):
                 self._ask(Shares, self._sum.forward())
             elif stage is Collecting.REPORTS and round_is_over:
                 self._ask(Survivors, self._sum.close())
+                self.phones &= self._sum.survivors
             elif stage is Collecting.REVEALED and (self._sum.can_unmask or not waiting):
                 self.unmasked = self._sum.unmask()
                 self._tallies = self.unmasked.tallies
@@ -178,11 +182,11 @@ class MaskedRounds(SynchronousRounds):
         """Hold back the outcome of a phone whose shares are needed, since hearing it makes it forget them."""
         return assignment.stage is Stage.ACCEPTED or (assignment.stage is Stage.LATE and self._masks.closing)
 
-    def hear(self, phone: str, message: Keys | Shares | Reveal) -> bool:
+    def hear(self, phone: str, message: Keys | Shares | Reveal, now: float) -> bool:
         assignment = self.round.assignments.get(phone) if self.round else None
         if assignment is None or assignment.invite.assignment != message.assignment:
             return False
-        self._masks.hear(phone, message)
+        self._masks.hear(phone, message, now)
         return True
 
     def advance(self, now: float) -> None:

@@ -8,6 +8,7 @@ import math
 from msgspec.structs import replace
 
 from fedkeys.algorithms.interface import Candidate
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
 from fedkeys.broker.protocol.progress import Standing
@@ -53,13 +54,13 @@ class SynchronousRounds:
         plan, state, fewest = self._plan, self._state, self._fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
-        there = [candidate for candidate in state.roster.candidates() if candidate.phone not in busy]
+        there = self._willing([candidate for candidate in state.roster.candidates() if candidate.phone not in busy])
         if len(there) + len(busy) < fewest:
             return
         # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
-        allowed = [
-            each for each in there if not self._private or self._private.may_invite(each.phone, state.rounds + 1)
-        ]
+        allowed = there
+        if self._private:
+            allowed = self._willing([each for each in there if self._private.may_invite(each.phone, state.rounds + 1)])
         wanted = min(max(plan.wanted(len(state.roster.members)), fewest), len(allowed) + len(busy))
         in_flight = in_flight or InFlight(Uploads.of(self.largest_report(), plan.timing.upload_patience))
         self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)
@@ -108,12 +109,16 @@ class SynchronousRounds:
         """Tell whether a settled phone hears nothing until the round closes."""
         return False
 
-    def hear(self, phone: str, message: Keys | Shares | Reveal) -> bool:
+    def hear(self, phone: str, message: Keys | Shares | Reveal, now: float) -> bool:
         """Take a message about masks, and tell whether the open round has a use for it."""
         return False
 
     def largest_report(self) -> int:
         return encoded_size(self.reports.length, self._plan.encoding) + 4 * size_of(self._plan.strategy.extra_shapes)
+
+    def _willing(self, candidates: list[Candidate]) -> list[Candidate]:
+        plan, roster = self._plan, self._state.roster
+        return roster.willing(candidates, max(plan.wanted(len(roster.members)), FEWEST_REPORTS) if plan.secure else 0)
 
     def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
         count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))

@@ -17,8 +17,9 @@ from enum import StrEnum
 import msgspec
 
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe, Will
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import messages
-from fedkeys.broker.protocol.errors import ProtocolError
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.protocol.transfers import Assembly, cut
@@ -80,6 +81,8 @@ class Phone(msgspec.Struct):
     can_run: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
     """What the coordinator last said that it needs besides."""
+    min_cohort: int = 0
+    """Unless 0, its owner insists on masks, and on a sum of at least this many reports."""
 
     @property
     def topics(self) -> Topics:
@@ -99,7 +102,9 @@ class Phone(msgspec.Struct):
         # Only the nearest power of two: selection needs no more, and a length says something about a person.
         size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
         assignment = self.invite.assignment if self.invite else None
-        return [self._say(messages.CheckIn(self.connection, assignment, size, self.once, self.can_run))]
+        return [
+            self._say(messages.CheckIn(self.connection, assignment, size, self.once, self.can_run, self.min_cohort))
+        ]
 
     def go_offline(self, now: float) -> list[Effect]:
         effects = self._abandon(now)
@@ -192,10 +197,13 @@ class Phone(msgspec.Struct):
             announced_shapes(invite.model)
         except ProtocolError as error:
             return effects + self._finish_with(Declined(error.reason), now)
+        if self.min_cohort > (max(invite.min_cohort, FEWEST_REPORTS) if invite.scale else 0):
+            # A new kind of refusal would be unreadable to older coordinators and watchers.
+            return effects + self._finish_with(Declined(Refusal.WRONG_TYPE), now)
         self.download = Assembly(invite.model.transfer)
         self._enter(Activity.DOWNLOADING, now)
         if invite.scale:
-            self.masker = Masker(invite.scale)
+            self.masker = Masker(invite.scale, min_cohort=self.min_cohort)
             effects.append(self._say(self.masker.keys(invite.assignment)))
         return [*effects, Subscribe(self.topics.model), self._say(messages.Fetch(invite.model.version))]
 

@@ -4,6 +4,7 @@ import msgspec
 
 from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.masking.keys import Mask
+from fedkeys.broker.masking.messages import MAX_SEATS
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
@@ -17,18 +18,19 @@ class Masker(msgspec.Struct):
     masks: list[Mask] | None = None
     unmasked: Trained | None = None
     """A report that was ready before its masks were."""
+    min_cohort: int = 0
 
     def keys(self, assignment: int) -> Keys:
-        return Keys(assignment, self.secrets.keys)
+        return Keys(assignment, self.secrets.keys, MAX_SEATS)
 
     def answer(self, question: Neighbours | Shares | Survivors) -> Shares | Reveal | None:
         match question:
             case Neighbours():
                 return Shares(question.assignment, self.secrets.share(question.neighbourhood))
             case Survivors():
-                return Reveal(question.assignment, self.secrets.reveal(question.seats))
+                return Reveal(question.assignment, self.secrets.reveal(question.seats, self.min_cohort))
             case Shares() if self.masks is None:
-                self.masks = self.secrets.masks(question.shares)
+                self.masks = self.secrets.masks(question.shares, self.min_cohort)
         return None
 
     def take_masked(self) -> Trained | None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedkeys.cli.flags import INTERRUPTED, with_settings
+from fedkeys.cli.flags import INTERRUPTED, MinCohort, RequireMasks, insisted_cohort, with_settings
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
@@ -69,6 +69,8 @@ def spawn(
     shard: Annotated[str | None, typer.Option(metavar="K/N", help="Be the Kth of N equal parts of --devices.")] = None,
     time_scale: Annotated[float, typer.Option(metavar="X", help="How much faster the phones' day passes.")] = 120,
     logins: Annotated[Path | None, typer.Option(metavar="FILE", help="A name:password line for each phone.")] = None,
+    require_masks: RequireMasks = False,
+    min_cohort: MinCohort = None,
 ) -> None:
     """Run a fleet of phones, until the run ends. A second fleet adds new phones."""
     from fedkeys.deployment.fleet import spawn as spawn_fleet
@@ -76,13 +78,16 @@ def spawn(
     from fedkeys.view.screen import Screen
 
     scale, part = checked("time_scale", real(0, 1e6, above=True), time_scale), None
+    least = insisted_cohort(require_masks, min_cohort)
     if shard is not None:
         found = re.fullmatch(r"(\d{1,7})/(\d{1,7})", shard)
         if not found or not 1 <= int(found[1]) <= int(found[2]):
             raise InputError(f"--shard must be like 2/4, counting from 1, not {shard!r}.")
         part = int(found[1]), int(found[2])
     with Screen() as screen:
-        averaged = run_to_end(spawn_fleet(config, screen, shard=part, time_scale=scale, logins_file=logins))
+        averaged = run_to_end(
+            spawn_fleet(config, screen, shard=part, time_scale=scale, logins_file=logins, min_cohort=least)
+        )
         screen.say(f"The run has finished. {averaged} of this fleet's reports were averaged.")
 
 

@@ -11,7 +11,8 @@ import typer
 
 from fedkeys.config import Config
 from fedkeys.config.defaults import is_resolved, overridden, usual_values
-from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, flag
+from fedkeys.config.kinds import whole
+from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, checked, flag
 from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
 from fedkeys.recording.paths import CONFIG, newest_run
@@ -24,6 +25,20 @@ _LONGEST_METAVAR = 9
 
 def switch(name: str, help: str, **more: Any) -> Any:
     return typer.Option(name, metavar="", help=help, **more)
+
+
+RequireMasks = Annotated[bool, switch("--require-masks", "Decline any round in which reports aren't masked.")]
+MinCohort = Annotated[int | None, typer.Option(metavar="N", help="Require masks, and at least N phones in the sum.")]
+
+
+def insisted_cohort(require_masks: bool, min_cohort: int | None) -> int:
+    """Give the smallest masked sum that a phone will report into, or 0 if it needs no masks."""
+    from fedkeys.broker.masking.graph import FEWEST_REPORTS
+    from fedkeys.broker.protocol.limits import PHONES
+
+    if min_cohort is None:
+        return FEWEST_REPORTS if require_masks else 0
+    return int(checked("min_cohort", whole(FEWEST_REPORTS, PHONES), min_cohort))
 
 
 def with_settings(

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fedkeys.cli.corpus import Encoding, PersonColumn, TextColumn
-from fedkeys.cli.flags import named_or_newest, switch, with_settings
+from fedkeys.cli.flags import MinCohort, RequireMasks, insisted_cohort, named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.options import CONNECTION_SETTINGS, checked, in_groups
@@ -38,6 +38,8 @@ def type_(
     shared_only: Annotated[bool, switch("--shared-only", "Neither read nor write a profile.")] = False,
     no_filter: NoFilter = False,
     contribute: Annotated[bool, switch("--contribute", "With --broker: train on what you type.")] = False,
+    require_masks: RequireMasks = False,
+    min_cohort: MinCohort = None,
     learn_from: Annotated[
         Path | None, typer.Option(metavar="PATH", help="First teach your profile your messages in this export.")
     ] = None,
@@ -57,6 +59,8 @@ def type_(
         raise InputError("--learn-from teaches a profile, and --shared-only uses none. Give one or the other.")
     if not learn_from and (person or person_column or text_column or encoding):
         raise InputError("--as, --encoding and the columns describe an export. Name it with --learn-from PATH.")
+    if (least := insisted_cohort(require_masks, min_cohort)) and not contribute:
+        raise InputError("--require-masks and --min-cohort go with --contribute. Without it, nothing is sent.")
     preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter, config.language)
 
     def learn() -> None:
@@ -80,7 +84,7 @@ def type_(
     from fedkeys.setup.tasks import run_to_end
 
     learn()
-    run_to_end(FederatedRepl(config, preferences, contribute=contribute).run())
+    run_to_end(FederatedRepl(config, preferences, contribute=contribute, min_cohort=least).run())
 
 
 @app.command()

@@ -7,17 +7,20 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fedkeys.broker.client.cluster import Cluster
-from fedkeys.broker.protocol.errors import ProtocolError
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.limits import TRANSFER_CHUNKS
-from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, Status, seal
+from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, RunState, Status, seal
+from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import NAME_RULE, Topics, is_name
 from fedkeys.broker.protocol.transfers import Assembly, chunk_count
 from fedkeys.deployment.phone import LivePhone
+from fedkeys.deployment.terms import DECLINED, disclosure, shortfall
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.phone.download import decode_model
-from fedkeys.device_sim.phone.machine import StartWork
-from fedkeys.device_sim.workers.jobs import Answer, TrainJob
+from fedkeys.device_sim.phone.machine import Activity, StartWork
+from fedkeys.device_sim.workers.jobs import Answer, Declined, TrainJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import InputError
 from fedkeys.models.weights import Weights
@@ -25,12 +28,26 @@ from fedkeys.recording.observer import Observer
 from fedkeys.setup.tasks import alongside
 
 _FETCH_SECONDS = 1.0
+_AT_WORK = {
+    Activity.DOWNLOADING: "invited, and fetching the model",
+    Activity.TRAINING: "invited, and training",
+    Activity.REPORTING: "reporting, and waiting to hear that it counted",
+}
 
 
 class OwnPhone(Follower):
     """Takes each new model. It checks in only to contribute, and only while it has lines that weren't averaged."""
 
-    def __init__(self, broker: Cluster, run_id: str, observer: Observer, on_model: Callable[[Weights], None]) -> None:
+    def __init__(
+        self,
+        broker: Cluster,
+        run_id: str,
+        observer: Observer,
+        on_model: Callable[[Weights], None],
+        on_new_terms: Callable[[int], None],
+        min_cohort: int,
+    ) -> None:
+        """`on_new_terms` hears that `disclosure` has changed, and how many waiting lines were withdrawn for that."""
         # A broker's ACL knows a phone by its login.
         self._name = broker.login.username if broker.login else f"keyboard-{secrets.token_hex(4)}"
         if not is_name(self._name):
@@ -39,7 +56,11 @@ class OwnPhone(Follower):
         super().__init__(broker.dial, run_id, observer, [topics.model, topics.down(self._name)])
         self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)
         self._phone.machine.once = True
-        self._on_model = on_model
+        self._broker, self._on_model, self._on_new_terms, self._min_cohort = broker, on_model, on_new_terms, min_cohort
+        self._status, self._instance = Status(RunState.PAUSED), ""
+        self._progress: Progress | None = None
+        self._refusal: Refusal | None = None
+        self.disclosure: dict[str, str] = {}
         self._offered: ModelRef | None = None
         self._chunks: dict[int, Chunk] = {}
         self._fetch_at = 0.0
@@ -53,6 +74,41 @@ class OwnPhone(Follower):
     @property
     def lines_waiting(self) -> int:
         return len(self._lines)
+
+    @property
+    def masked(self) -> bool:
+        """Whether reports are sure to be masked."""
+        return bool(self._phone.machine.min_cohort)
+
+    @property
+    def hindrance(self) -> str | None:
+        """What keeps any line from being sent to this run, as things stand."""
+        machine = self._phone.machine
+        if self.finished.is_set():
+            return "the run is over"
+        if self._progress and self._progress.clock is not None:
+            return "a simulated run invites only its own phones; use `fedkeys coordinator`"
+        if not self.link.up.is_set():
+            return "the broker is out of reach"
+        if self.paused:
+            return "the coordinator has stopped"
+        if machine.lacks:
+            return f"this run needs phones that can run {' and '.join(machine.lacks)}"
+        return DECLINED if self._refusal is Refusal.WRONG_TYPE else shortfall(self._status, self._min_cohort)
+
+    @property
+    def awaited(self) -> str:
+        """What the waiting lines are waiting for, if there is no `hindrance`."""
+        machine, counts = self._phone.machine, self._progress.counts if self._progress else {}
+        if machine.invite:
+            return _AT_WORK[machine.activity]
+        online = max(1, sum(counts.values()) - counts.get(Standing.OFFLINE, 0))
+        if online < machine.min_cohort:
+            return f"masks need {machine.min_cohort} phones online, and there {'is' if online == 1 else 'are'} {online}"
+        if self._refusal:
+            return f"the last try didn't count ({self._refusal.replace('_', ' ')}); waiting for another invitation"
+        limit = ", which a private run gives each phone only so often" if self._status.private else ""
+        return f"waiting for an invitation{limit}"
 
     async def run(self, *, contribute: bool) -> None:
         try:
@@ -74,6 +130,16 @@ class OwnPhone(Follower):
         self._all_averaged.set()
 
     def running(self, status: Status) -> None:
+        self._status, self._refusal = status, None
+        if self._instance != self.stamp.instance:
+            self._instance, self._progress, self.averaged_in = self.stamp.instance, None, None
+        # Once its owner has been told of masks, the phone holds the coordinator to them.
+        self._phone.machine.min_cohort = max(self._min_cohort, FEWEST_REPORTS if status.masked else 0)
+        told = disclosure(status, self._min_cohort, run_id=self.topics.run, broker=self._broker, name=self._name)
+        if told != self.disclosure:  # lines go only on the terms under which they were typed
+            self.disclosure, waiting = told, self.lines_waiting
+            self.withdraw()
+            self._on_new_terms(waiting)
         self._phone.check_in()
 
     def heard(self, message: Message) -> None:
@@ -82,7 +148,7 @@ class OwnPhone(Follower):
         elif isinstance(message, Progress):
             if message.model != self._offered:
                 self._fetch_at = min(self._fetch_at, time.monotonic() + _FETCH_SECONDS)
-            self._offered = message.model
+            self._offered, self._progress = message.model, message
         if self._offered and self._offered != self.model:
             self._take(self._offered)
 
@@ -108,11 +174,14 @@ class OwnPhone(Follower):
 
     async def _train(self, work: StartWork) -> Answer:
         assert self._pool
+        if self._phone.machine.stamp != self.stamp:  # a coordinator whose terms haven't come yet
+            return Declined(Refusal.STALE)
         self._reported = (len(self._lines), work.invite.round)
         job = TrainJob(self._name, work.invite, PhoneText(list(self._lines), []))
         return await self._pool.submit(job, work.model_data)
 
     def _settled(self, outcome: Outcome) -> None:
+        self._refusal = outcome.refusal
         if outcome.refusal is None:
             count, self.averaged_in = self._reported
             del self._lines[:count]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from fedkeys.broker.client.link import Dial, Send
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.client.size_probe import check_message_size
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import RunState, seal
 from fedkeys.config import Config
@@ -135,7 +136,14 @@ class _Host:
     def _awaited(self) -> str:
         needed = " and ".join(self._coordinator.plan.lacking(()))
         which = f"that can run {needed}" if needed else "to check in"
-        return f"Waiting for phones {which}. Start some with `fedkeys spawn`."
+        awaited = f"Waiting for phones {which}. Start some with `fedkeys spawn`."
+        members = self._coordinator.state.roster.members.values()
+        least = max((each.min_cohort for each in members if each.present), default=0)
+        if least and not self._coordinator.plan.secure:
+            return f"{awaited} Those that are here insist on masks, which need --secure."
+        if least > FEWEST_REPORTS:
+            return f"{awaited} Some that are here insist on a round that sums {least} reports."
+        return awaited
 
     def _obey(self, effects: list[Effect]) -> None:
         for effect in effects:

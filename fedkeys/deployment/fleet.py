@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Outcome, Status
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
@@ -24,6 +25,7 @@ from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker, resolve_fleet, resolve_workers, texts_for
 from fedkeys.deployment.claims import Claims, IsTaken
 from fedkeys.deployment.phone import LivePhone
+from fedkeys.deployment.terms import DECLINED, shortfall
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.fleet.fleet import Fleet, is_phone_name, phone_name, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
@@ -52,10 +54,11 @@ class FleetHost(Follower):
         *,
         dealt: bool,
         needs_large_broker: bool,
+        min_cohort: int,
     ) -> None:
         topics = [*([EMBEDDED_TOPIC] if needs_large_broker else []), Topics(run_id).claims]
         super().__init__(dial_as(FLEET_LOGIN), run_id, observer, topics)
-        self._broker_is_too_small = False
+        self._broker_is_too_small, self._min_cohort = False, min_cohort
         self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
         self._claims = Claims(
             run_id,
@@ -85,6 +88,8 @@ class FleetHost(Follower):
     def running(self, status: Status) -> None:
         if status.private:
             self._privacy_promised.set()
+        if lacking := shortfall(status, self._min_cohort):
+            self.observer.note(f"These phones send nothing: {lacking}.")
         for phone in self._online.values():
             phone.check_in()
 
@@ -161,11 +166,14 @@ class FleetHost(Follower):
 
         def heard(outcome: Outcome) -> None:
             self.averaged += outcome.refusal is None
+            if outcome.refusal is Refusal.WRONG_TYPE:
+                self.observer.note(f"These phones send nothing: {DECLINED}.")
             self._mark(number, Standing.LATE if outcome.refusal else Standing.REPORTED)
 
         name = phone_name(number)
         phone = self._online[number] = LivePhone(name, self.topics.run, self._dial_as(name), work, heard)
         phone.machine.text_size, phone.machine.can_run = self._fleet.text(number).training_chars, self._fleet.can_run
+        phone.machine.min_cohort = self._min_cohort
         try:
             return await alongside(dropped_out.get(), phone.stay_online())
         finally:
@@ -206,7 +214,13 @@ class FleetHost(Follower):
 
 
 async def spawn(
-    config: Config, observer: Observer, *, shard: tuple[int, int] | None, time_scale: float, logins_file: Path | None
+    config: Config,
+    observer: Observer,
+    *,
+    shard: tuple[int, int] | None,
+    time_scale: float,
+    logins_file: Path | None,
+    min_cohort: int,
 ) -> int:
     """Run a fleet until the run has finished, and return how many of its reports were averaged."""
     broker = running_broker(resolve_broker(config))
@@ -238,6 +252,7 @@ async def spawn(
         dealt=settings.split != "person",
         # The embedded broker has no logins, and one that has might refuse the question.
         needs_large_broker=online > EMBEDDED_CONNECTIONS and not (logins or broker.login or broker.tls),
+        min_cohort=min_cohort,
     )
     await host.run(_chooser(allowed, devices, shard))
     return host.averaged

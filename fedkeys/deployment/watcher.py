@@ -21,7 +21,7 @@ class Follower:
         self.topics, self.observer = Topics(run_id), observer
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
-        self._failed = False
+        self._failed = self.paused = False
         client_id = f"fedkeys-{secrets.token_hex(6)}"
         self.link = ReconnectingLink(
             dial,
@@ -63,7 +63,7 @@ class Follower:
     def _follow(self, stamp: Stamp, message: Message) -> None:
         state = message.state if isinstance(message, Status) else None
         if isinstance(message, Status) and state is RunState.RUNNING:
-            self.stamp = stamp
+            self.stamp, self.paused = stamp, False
             self.started.set()
             self.finished.clear()
             self.observer.note(f"The coordinator of run {self.topics.run!r} is there.")
@@ -74,6 +74,7 @@ class Follower:
             self._failed = state is RunState.FAILED
             self.finished.set()
         elif state is RunState.PAUSED:
+            self.paused = True
             self.observer.note("The coordinator has stopped. Waiting for it to resume.")
         else:
             self.heard(message)

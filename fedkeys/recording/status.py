@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
-from fedkeys.broker.protocol.progress import Curves, OpenRound, Standing
+from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing
 from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.keyboard import Keyboard
@@ -27,6 +28,11 @@ _COMPLETE_EVERY_SECONDS = 2.0
 _CURVE_POINTS = 120
 _PHONES_SHOWN = 4_000
 _RECENT_ROUNDS = 12
+# What a private run publishes of a round. Any other field, a future one too, may come from someone's text.
+_PUBLIC_FIELDS = (
+    *("round", "wanted", "invited", "reported", "dropped", "late", "rejected", "online"),
+    *("wall_seconds", "simulated_seconds", "bytes_up", "bytes_down", "epsilon"),
+)
 
 
 class StatusPublisher:
@@ -56,6 +62,8 @@ class StatusPublisher:
             self._published_at, self._rounds_published = now, rounds
             self._retained_at = now if retain else self._retained_at
             public = replace(progress, status=None if retain else self._status(RunState.RUNNING))
+            if self._coordinator.plan.noise:
+                public = _without_unnoised_figures(public)
             link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, public), retain=retain)
 
     def finish(self, link: ReconnectingLink) -> None:
@@ -78,7 +86,14 @@ class StatusPublisher:
         return seal(self._coordinator.stamp, self._status(state))
 
     def _status(self, state: RunState) -> Status:
-        return Status(state, bool(self._coordinator.plan.noise))
+        plan = self._coordinator.plan
+        cohort = plan.cohort if plan.fraction is None else None
+        return Status(state, bool(plan.noise), self._epsilon, plan.secure, cohort)
+
+    @cached_property
+    def _epsilon(self) -> float | None:
+        noise, guarantee = self._coordinator.plan.noise, self._coordinator.state.guarantee
+        return guarantee.spent(guarantee.limits.rounds) if noise and guarantee and not noise.repeatable else None
 
     def _progress(self, final: bool) -> Progress:
         coordinator, records = self._coordinator, self._recorder.records
@@ -126,6 +141,22 @@ class StatusPublisher:
             self._completions = {prompt: keyboard.suggest(prompt) for prompt in PROMPTS}
             self._completed = (state.steps, time.monotonic())
         return self._completions
+
+
+def _without_unnoised_figures(progress: Progress) -> Progress:
+    """Leave out all that was measured on people's text, since every phone can read the progress."""
+    recent = [
+        RoundRecord(
+            **{name: getattr(record, name) for name in _PUBLIC_FIELDS},
+            refusals={},
+            train_loss=None,
+            cohort_accuracy=None,
+            chars_trained=0,
+            chars_computed=0,
+        )
+        for record in progress.recent
+    ]
+    return replace(progress, recent=recent, accuracy=None, curves=Curves(reported=progress.curves.reported))
 
 
 def _thinned(values: list[float]) -> list[float]:

@@ -1,7 +1,9 @@
 """Start the REPL as one of a run's phones."""
 
 import asyncio
+import shutil
 import sys
+import textwrap
 
 from fedkeys.config import Config
 from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
@@ -15,13 +17,16 @@ from fedkeys.repl.terminal import Terminal
 from fedkeys.setup.brokers import running_broker
 from fedkeys.setup.tasks import alongside
 
+_WIDEST = 100
+
 
 class FederatedRepl(Observer):
-    def __init__(self, config: Config, preferences: Preferences, *, contribute: bool) -> None:
+    def __init__(self, config: Config, preferences: Preferences, *, contribute: bool, min_cohort: int) -> None:
         self._preferences, self._contribute = preferences, contribute
         self._models: asyncio.Queue[Weights] = asyncio.Queue()
         broker = running_broker(resolve_broker(config))
-        self._phone = OwnPhone(broker, config.run_id or DEFAULT_RUN_ID, self, self._models.put_nowait)
+        run_id = config.run_id or DEFAULT_RUN_ID
+        self._phone = OwnPhone(broker, run_id, self, self._models.put_nowait, self._terms_changed, min_cohort)
         self._terminal: Terminal | None = None
         self._last_note = ""
 
@@ -33,6 +38,18 @@ class FederatedRepl(Observer):
             self._terminal.tell(text)
         else:
             print(text, file=sys.stderr)
+
+    def _terms_changed(self, withdrawn: int) -> None:
+        lines = f" Unsent lines stay here ({withdrawn})." if withdrawn else ""
+        self._disclose(f"The run's terms have changed.{lines} From now on:")
+
+    def _disclose(self, heading: str) -> None:
+        if self._terminal and self._contribute:
+            self._terminal.tell(heading)
+            width = min(shutil.get_terminal_size().columns, _WIDEST) - 1
+            for label, text in self._phone.disclosure.items():
+                lines = textwrap.wrap(text, max(width - 9, 20), break_on_hyphens=False)
+                self._terminal.tell(f"  {label:<7}" + f"\n{'':<9}".join(lines))
 
     async def run(self) -> None:
         await alongside(self._type(), self._phone.run(contribute=self._contribute))
@@ -46,6 +63,7 @@ class FederatedRepl(Observer):
         session = Session(keyboard, lambda: weights, shared_only=self._preferences.profile is None)
         session.phone, session.contributing = self._phone, self._contribute
         self._terminal = terminal = Terminal(session)
+        self._disclose("You are contributing to a shared model:")
 
         async def take_new_models() -> None:
             nonlocal weights

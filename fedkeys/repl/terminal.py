@@ -5,6 +5,7 @@ import os
 import time
 from functools import partial
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
@@ -23,6 +24,9 @@ from fedkeys.repl.editing import Correction, Line
 from fedkeys.repl.session import COMMANDS, Session
 from fedkeys.setup.tasks import alongside
 from fedkeys.view.formats import printable
+
+if TYPE_CHECKING:
+    from fedkeys.deployment.contributor import OwnPhone
 
 _SLOT_KEYS = {"tab": "Tab", "c-n": "Ctrl-N", "c-t": "Ctrl-T"}
 _CHAR_NAMES = {" ": "space", "\n": "enter"}
@@ -201,7 +205,7 @@ class Terminal:
     def _transcript_text(self) -> StyleAndTextTuples:
         rows, columns = self._app.output.get_size()
         heights = accumulate(1 + max(0, len(text) - 1) // columns for _, text in reversed(self._transcript))
-        shown = self._transcript[-max(1, sum(height <= rows - 8 for height in heights)) :]
+        shown = self._transcript[-max(1, sum(height <= rows - 9 for height in heights)) :]
         return [(style, text + "\n" * (index < len(shown) - 1)) for index, (style, text) in enumerate(shown)]
 
     def _ghost(self) -> str:
@@ -237,11 +241,19 @@ class Terminal:
             not self._editor.automatic
         )
         facts.append("/help")
-        federation = []
+        federation, sending = [], []
         if phone and phone.model:
             federation.append(f"model of round {phone.model.version}")
-        if phone and phone.lines_waiting:
-            federation.append(f"{phone.lines_waiting} to send")
+        if phone and session.contributing:
+            federation.append("masked" if phone.masked else "not masked")
+            sending.append(_sending(phone, incognito=session.incognito))
         if phone and phone.averaged_in:
             federation.append(f"your report was averaged in round {phone.averaged_in}")
-        return "\n".join(" " + " · ".join(row) for row in (facts, federation) if row)
+        return "\n".join(" " + " · ".join(row) for row in (facts, federation, sending) if row)
+
+
+def _sending(phone: "OwnPhone", *, incognito: bool) -> str:
+    """Say why nothing is being sent, or how far the waiting lines have come."""
+    if count := phone.lines_waiting:
+        return f"{count} line{'s' * (count != 1)} to send: {phone.hindrance or phone.awaited}"
+    return f"nothing to send: {phone.hindrance or ('you are incognito' if incognito else 'enter a line')}"

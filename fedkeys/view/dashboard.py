@@ -111,6 +111,9 @@ def _curves(progress: Progress, width: int, rows: int) -> Panel:
     lines.append(_line(f"share that reported {percent(reported[-1] if reported else None)}"))
     lines.append(_line("    ", (_chart(reported, 0, 1, 1)[0], "green")))
     title = Text(f"cohort accuracy {percent(accuracy[-1] if accuracy else None)}", "default")
+    if not accuracy and any(record.epsilon is not None for record in progress.recent):
+        title, lines[:rows] = Text("cohort accuracy", "default"), [_line()] * rows
+        lines[0] = _line(("a private run publishes no scores", "dim"))
     return Panel(Group(*lines), title=title, title_align="left", border_style=_BORDER)
 
 
@@ -145,7 +148,8 @@ def _totals(progress: Progress) -> Text:
         return _line()
     last = progress.recent[-1]
     facts = [f"↓ {amount(last.bytes_down, 'B')}  ↑ {amount(last.bytes_up, 'B')}"]
-    facts.append(f"{amount(last.chars_trained)} chars trained")
+    if last.chars_trained:
+        facts.append(f"{amount(last.chars_trained)} chars trained")
     if last.epsilon is not None:
         facts.insert(0, f"ε {last.epsilon:.3g} spent")
     if progress.accuracy is not None:

@@ -7,35 +7,25 @@ import numpy as np
 import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
-from support.federation import DEADLINE, Federation, trained
+from support.federation import DEADLINE, Federation, finish_masked, trained
 from support.processes import NETWORK, PHONES, TINY, metrics, summary
 
 import fedkeys
-from fedkeys.broker.masking.encoding import Tallies, Words, masked_report
+from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.protocol.messages import Chunk, Report, unseal
-from fedkeys.broker.protocol.transfers import announce
 from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.coordinator.state import decode_checkpoint
-from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.models.weights import flatten, load_weights
 
 SMALL = TINY | {"rounds": 4, "devices": 30, "max_examples": 5, "broker": "memory"}
 NAMES = "abcdefg"
 
 
-def finish_masked(federation, name):
-    """Phone number n adds 1 to entry n, so the model shows exactly who is in the sum."""
-    invite, change = federation.work[name].invite, np.float32(np.arange(federation.size) == NAMES.index(name))
-    data = masked_report(change, Tallies(invite.scale.max_weight, 100), invite.scale, [], np.random.default_rng(0))
-    report = Report(invite.assignment, invite.model.version, announce(data, invite.encoding), weight=7, chars=100)
-    federation.finish(name, Trained(report, data))
-
-
 def test_a_masked_round_averages_its_cohort_and_no_single_report_is_in_the_open():
     federation, sent = Federation(NAMES, secure=True, cohort=5, over_select=1.4).open_round(), []
     scale = federation.work["a"].invite.scale
     for name in NAMES[:5]:
-        finish_masked(federation, name)
+        finish_masked(federation, name, NAMES.index(name))
         while federation.in_flight:
             sent.append(unseal(federation.in_flight[0][2])[1])
             federation.deliver()
@@ -53,7 +43,7 @@ def test_a_masked_round_averages_its_cohort_and_no_single_report_is_in_the_open(
 def test_too_few_survivors_drop_the_round_and_the_model_stays():
     federation = Federation(NAMES, secure=True).open_round()
     for name in "ab":
-        finish_masked(federation, name)
+        finish_masked(federation, name, NAMES.index(name))
     federation.wait(DEADLINE)
     assert not federation.model.any()
     assert (federation.records[0].reported, federation.records[0].refusals) == (0, {"round_dropped": 2})
@@ -76,7 +66,7 @@ def test_whenever_phones_vanish_or_messages_are_lost_the_sum_is_the_survivors_or
         if step in vanishing:
             federation.vanish(vanishing[step])
         for name in federation.work.keys() - slow:
-            finish_masked(federation, name)
+            finish_masked(federation, name, NAMES.index(name))
         if not federation.in_flight:
             federation.tick(2)
         elif step in lost:

@@ -1,0 +1,53 @@
+"""What a run would do with a phone's reports, in words for the phone's owner."""
+
+from fedkeys.broker.client.cluster import Cluster
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol.messages import Status
+
+DECLINED = "this run's invitations promise less than you require"
+
+
+def shortfall(status: Status, min_cohort: int) -> str | None:
+    """Say what a run lacks of what a phone insists on, as far as its status tells."""
+    if min_cohort and status.masked is False:
+        return "this run doesn't mask reports, and you require masks"
+    if status.cohort and status.cohort < min_cohort:
+        return f"this run sums {status.cohort} reports a round, and you require {min_cohort}"
+    return None
+
+
+def disclosure(status: Status, min_cohort: int, *, run_id: str, broker: Cluster, name: str) -> dict[str, str]:
+    """Say what contributing sends, to whom, and what protects it: a sentence or two under each heading."""
+    encrypted = "with TLS" if broker.tls else "unencrypted"
+    return {
+        "Lines": "Those that you enter from now on. Not commands, /incognito lines, what looks secret, "
+        "or what your profile holds.",
+        "Sent": "Never the text. This machine trains on it, and sends the change to the model, with the text's "
+        "length and loss.",
+        "To": f"The coordinator of run {run_id!r}, through {broker.url}, {encrypted}, as {name}.",
+        "Masks": _masks(status, min_cohort),
+        "Noise": _noise(status, has_login=bool(broker.login)),
+    }
+
+
+def _masks(status: Status, min_cohort: int) -> str:
+    if status.masked or min_cohort:
+        least = max(min_cohort, FEWEST_REPORTS)
+        return (
+            f"{'Yes' if status.masked else 'Required'}. A coordinator that follows the protocol sees only a sum of "
+            f"{least} or more phones' reports. Nothing is sent otherwise."
+        )
+    return (
+        f"{'Unknown, so assume none' if status.masked is None else 'None'}. The coordinator and the broker see your "
+        "own change, which shows the characters that you typed, and may show more. --require-masks refuses that."
+    )
+
+
+def _noise(status: Status, *, has_login: bool) -> str:
+    if status.epsilon is not None:
+        again = "" if has_login else " Without a login, each start of this program counts anew."
+        return f"The coordinator says that it adds noise to the model, for ε = {status.epsilon:.3g}.{again}"
+    if status.private and status.masked is None:  # it is too old to say more
+        return "The coordinator says that it adds noise to the model, but not how much."
+    kind = "Only for a study, which protects nobody" if status.private else "None"
+    return f"{kind}. The model may memorise your phrases, and every phone gets it."
