@@ -73,8 +73,7 @@ def _check_unedited(path: Path, checkpointed: str, config: Config, note: Callabl
         was["availability"] = now.get("availability")
     if changes := _changes(was, now, (name for name in SETTINGS if name not in _MAY_BE_EDITED)):
         raise InputError(
-            f"{path} has been edited, and a resumed run can't change {changes}. "
-            "Undo that, or begin a new run."
+            f"{path} has been edited, and a resumed run can't change {changes}. Undo that, or begin a new run."
         )
     if changes := _changes(was, now, _CHANGE_THE_RESULT):
         note(f"The run goes on with a change to {changes}.")
