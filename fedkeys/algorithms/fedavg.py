@@ -12,6 +12,7 @@ from fedkeys.algorithms.interface import Algorithm, Candidate, LocalResult, Loca
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.models.weights import Array, Weights
 
+# Those of --algorithm fedavg. A run with no flags lays tuned.py's over them.
 DEFAULTS = {
     "rounds": 300,
     "selection": "random",
@@ -21,17 +22,18 @@ DEFAULTS = {
     "client_lr": 1.0,
     "proximal": 0.0,
     "gradient_clip": 0.0,
-    "server_optimizer": "sgd",
+    "server_optimizer": "sgd",  # names `server_step` below
     "server_decay": 0.0,
     "weight_decay": 0.0,
-    "averaging": 0.0,
+    "averaging": 0.0,  # of the model over recent rounds, not of the phones' changes
     "init_gain": 1.0,
     "correct": "none",
     "weighting": "examples",
     "defence": "none",
     "wire_precision": "fp32",
 }
-_SCALE = 2.0**24
+# The sum is kept in 64-bit integers, in which this stands for 1.
+_ONE = 2.0**24
 _CAPACITY = 2.0**62
 
 
@@ -49,7 +51,10 @@ def client_update(task: LocalTask) -> LocalResult:
 
 
 class WeightedMean:
-    """Averages the changes as they come, in one fixed-point sum, where their order doesn't matter."""
+    """Averages the phones' changes: sum(weight * change) / sum(weight). A weight is a phone's number of examples.
+
+    Changes are added as they come, to one sum of integers, where their order doesn't matter.
+    """
 
     def __init__(self, length: int) -> None:
         self._sum = np.zeros(length, np.int64)
@@ -58,7 +63,7 @@ class WeightedMean:
 
     def add(self, change: Array, weight: float, scale: float = 1.0) -> None:
         """Add a flat change, times its `scale` and its weight. If the sum could overflow, add nothing and raise."""
-        weight = round(weight * _SCALE)
+        weight = round(weight * _ONE)
         largest = self._largest_possible + max(float(change.max()), -float(change.min())) * weight
         if largest >= _CAPACITY:
             raise ProtocolError(Refusal.ABSURD_WEIGHT)
@@ -73,7 +78,7 @@ class WeightedMean:
 
     def total(self) -> NDArray[np.float64]:
         """Give the undivided sum, to which a private run adds its noise."""
-        return self._sum / _SCALE
+        return self._sum / _ONE
 
 
 def server_step(change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:

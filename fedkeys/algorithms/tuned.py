@@ -23,7 +23,7 @@ DEFAULTS = {
     "batch_size": 56,
     "max_examples": 56,
     "gradient_clip": 5.0,
-    "server_optimizer": "muon",
+    "server_optimizer": "muon",  # names `Muon` below
     "server_decay": 0.5,
     "weight_decay": 0.1,
     "averaging": 0.1,

@@ -1,6 +1,7 @@
 """Defaults, in layers: the common ones, the algorithm's, the preset's, and on top what the user gave.
 
-An algorithm's own are on its page in `fedkeys/algorithms/`. `resolve.py` adds those that depend on the fleet.
+An algorithm's own are in its file in `fedkeys/algorithms/`: with no flags, that is `tuned.py`, which has the number of
+rounds. `resolve.py` adds those that depend on the fleet.
 """
 
 from typing import Any
@@ -19,7 +20,7 @@ _COMMON: Values = {
     "tuning": False,
     "corpus": "chat",
     "split": "person",
-    "dropout_rate": 0.08,
+    "dropout_rate": 0.08,  # the share of invited phones that vanish
     "faulty_rate": 0.0,
     "fault": "flip",
     "cohort": 10,
