@@ -3,7 +3,7 @@
     keys -> shares -> reports -> shares revealed -> the sum, or nothing
 
 Phones download and train during the first two stages, each of which ends when all have answered or its time is up.
-That time is short, but grows while answers keep coming, or transfers are holding them up.
+That time is short, but grows while answers keep coming, transfers hold them up, or too many are missing to go on.
 """
 
 import math
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.masking.encoding import Tallies, Total
-from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.masking.graph import DROPOUT, FEWEST_REPORTS
 from fedkeys.broker.masking.masked_sum import Collecting, MaskedSum, RoundDropped
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import Refusal
@@ -31,6 +31,7 @@ from fedkeys.models.weights import Array, Shapes
 
 T = TypeVar("T")
 _LONGEST_STAGE = 60.0
+_GONE = (Stage.DROPPED, Stage.REJECTED)
 # One phone can raise a masked mean at will, and the usual steps multiply every phone's change.
 _MOST_STEPS_BELIEVED = 8.0
 
@@ -84,6 +85,11 @@ class MaskedReports(Reports):
 
     def postpone(self, now: float) -> None:
         self.stage_ends = max(self.stage_ends, min(now + 2 * self._timing.exchange, self._stage_limit))
+
+    def lacks_too_many(self) -> bool:
+        """Tell whether ending the stage now would put the round at risk. Any phone may withhold keys, to stall it."""
+        asked, missing = len(self._questions), len(self._sum.waiting_for)
+        return asked - missing < FEWEST_REPORTS if self._sum.stage is Collecting.KEYS else missing > DROPOUT * asked
 
     def left_out(self) -> set[str]:
         """Name the phones that missed a stage, and can't report any more."""
@@ -191,6 +197,8 @@ class MaskedRounds(SynchronousRounds):
 
     def advance(self, now: float) -> None:
         round = self.round
+        if round and round.assignments and self._plan.timing.real and now >= self._masks.stage_ends:
+            self._wait_if_short(round, now)
         while round and round.assignments and self._masks.advance(now, round_is_over=round.is_over(now)):
             for phone in sorted(round.assignments if self._masks.closing else self._masks.left_out()):
                 self._give_up_on(round, phone)
@@ -206,13 +214,19 @@ class MaskedRounds(SynchronousRounds):
             self.reports = MaskedReports(self.reports.shapes, invites, self._plan, now)
         return invites
 
+    def _wait_if_short(self, round: Round, now: float) -> None:
+        """Give a stage more time if the round needs phones that are still there, and may only be busy."""
+        there = (round.assignments[phone].stage not in _GONE for phone, _ in self._masks.unanswered())
+        if self._masks.lacks_too_many() and any(there):
+            self._masks.postpone(now)
+
     def _remind(self, round: Round, now: float) -> None:
         super()._remind(round, now)
         self._ask(round)
 
     def _ask(self, round: Round) -> None:
         for phone, question in self._masks.unanswered():
-            if round.assignments[phone].stage not in (Stage.DROPPED, Stage.REJECTED, Stage.UPLOADING):
+            if round.assignments[phone].stage not in (*_GONE, Stage.UPLOADING):
                 self._outbox.send(phone, question)
 
     def _can_close(self, round: Round, now: float) -> bool:

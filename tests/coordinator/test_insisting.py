@@ -1,4 +1,4 @@
-"""Phones that insist on masks or on a large sum, and phones that limit their neighbours, in the state machines."""
+"""Phones that insist on masks or on a large sum, limit their neighbours or are slow to deal, in the state machines."""
 
 import numpy as np
 import pytest
@@ -68,6 +68,22 @@ def test_a_stage_lasts_while_a_slow_fleets_answers_keep_coming():
             federation.now += 0.7  # for all seven, longer than a stage
         federation.deliver()
     assert [len(phone.masker.masks) for phone in federation.phones.values()] == [7] * 7
+
+
+@pytest.mark.parametrize(("answer", "busy"), [("keys", "bcdefg"), ("shares", "defg"), ("reveal", "defg")])
+def test_a_stage_waits_for_a_busy_fleet_that_the_round_cannot_do_without(answer, busy):
+    federation, resumes = Federation("abcdefg", secure=True, rounds=1), 20
+    while not federation.records:
+        for name in list(federation.work):
+            finish_masked(federation, name, "abcdefg".index(name))
+        held = [
+            federation.now < resumes
+            and topic[-4:] in [f"up/{name}" for name in busy]
+            and f'"{answer}"'.encode() in data
+            for _, topic, data in federation.in_flight
+        ]
+        federation.tick(1) if all(held) else federation.deliver(held.index(False))
+    assert federation.now >= resumes and federation.records[0].reported == 7
 
 
 class SomeWithDefaultLimits(Federation):
