@@ -32,10 +32,12 @@ _PROGRESS: dict[str, Value] = {
 
 
 def learning_curves(groups: list[Group]) -> Figures:
-    """Plot accuracy against each kind of progress, and the loss and a script's own measures against rounds."""
+    """Plot accuracy against each kind of progress, and the other scores and measures against rounds."""
     wanted: list[tuple[str, Value, str]] = [("held-out accuracy (%)", _accuracy, across) for across in _PROGRESS]
     wanted.append(("held-out loss (bits a character)", lambda record: record.bits_per_char, "rounds"))
-    records = (record for group in groups for run in group.sound for record in run.records)
+    records = [record for group in groups for run in group.sound for record in run.records]
+    if any(record.personal_accuracy is not None for record in records):
+        wanted.append(("accuracy of a phone's own model (%)", _own_accuracy, "rounds"))
     wanted += [(name, _measure(name), "rounds") for name in dict.fromkeys(n for r in records for n in r.measures)]
     made = {}
     for up, value, across in wanted:
@@ -93,6 +95,11 @@ def legend_below(figure: Figure, handles: Sequence[Artist], labels: Sequence[str
 
 def _accuracy(record: RoundRecord) -> float | None:
     return None if record.accuracy is None else 100 * record.accuracy
+
+
+def _own_accuracy(record: RoundRecord) -> float | None:
+    """Where phones have no models of their own, they type on the shared one."""
+    return _accuracy(record) if record.personal_accuracy is None else 100 * record.personal_accuracy
 
 
 def _cohort_accuracy(record: RoundRecord) -> float | None:

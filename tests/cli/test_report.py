@@ -106,6 +106,17 @@ def test_seeds_are_grouped_named_by_what_differs_and_drawn_as_a_mean_and_a_band(
     assert "<td>1. fedavg, client-lr=0.5</td><td>3</td><td>20.0 ± 10.0</td>" in Path("report.html").read_text()
 
 
+def test_personal_models_are_drawn_beside_the_shared_model_of_a_run_without_them(run):
+    file = variant(run, "own", 0.25, algorithm="fedper") / "metrics.jsonl"
+    *earlier, last = file.read_text().splitlines()
+    file.write_text("\n".join([*earlier, json.dumps(json.loads(last) | {"personal_accuracy": 0.5})]))
+    runs = read_runs([file.parent, variant(run, "shared", 0.3)])
+    title = "Accuracy of a phone's own model (%) against rounds"
+    [axes] = figures.learning_curves(grouped(runs))[title].axes
+    assert [line.get_ydata()[-1] for line in axes.lines] == pytest.approx([50, 30])
+    assert title not in figures.learning_curves(grouped(runs[1:]))
+
+
 def test_two_runs_with_one_seed_are_not_taken_for_two_tries(run):
     runs = read_runs([variant(run, "one", workers=1), variant(run, "two", workers=2), Path("sweep/one")])
     assert [group.name for group in grouped(runs)] == ["one", "two"]
