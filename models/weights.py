@@ -144,5 +144,6 @@ def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
     if shapes is None and (lstm := Architecture.fitting(shapes_of(weights))):
         shapes = lstm.shapes
     if shapes is None or shapes_of(weights) != shapes:
-        raise InputError(f"The tensors in {path} aren't those of {'this network' if shapes else 'the built-in LSTM'}.")
+        expected = "this network" if shapes else "the built-in LSTM. If its run had another --network, name that"
+        raise InputError(f"The tensors in {path} aren't those of {expected}.")
     return {name: weights[name].astype(np.float32) for name in shapes}

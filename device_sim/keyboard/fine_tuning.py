@@ -7,7 +7,8 @@ from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.training.batches import plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
-from fedkeys.device_sim.training.engine import Engine, gradient_for
+from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.errors import InputError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
@@ -28,15 +29,15 @@ class FineTuning(NamedTuple):
         return self.after.bits < self.before.bits
 
 
-def fine_tune(keyboard: NetworkPredictor, shared: Weights) -> FineTuning:
-    """Always from the shared weights, so that no copy has trained on the lines that judge it."""
+def fine_tune(keyboard: NetworkPredictor, shared: Weights, network: ModelSpec | None = None) -> FineTuning:
+    """Train the LSTM, or another `network`, from the shared weights: a copy may have seen the lines that judge it."""
     messages = keyboard.profile.messages()[-_NEWEST_MESSAGES:]
     if len(messages) < _LEAST_MESSAGES:
         raise InputError(f"Training takes {_LEAST_MESSAGES} lines of yours at least, and there are {len(messages)}.")
     text = PhoneText.split([message.encode() for message in messages])
     batches = plan_batches(text.training, _WORK, generator(0, "fine-tuning", len(messages)))
-    architecture = Architecture.of(shared)
-    tuned = OnnxModel.from_weights(train_locally(gradient_for(architecture, Engine()), shared, batches, _WORK)[0])
+    network = network or LstmSpec(Architecture.of(shared))
+    tuned = OnnxModel(network.export(train_locally(network.gradient(Engine()), shared, batches, _WORK)[0]))
     result = FineTuning(*(score_messages(model, text.held_out) for model in (keyboard.search.reader.model, tuned)))
     if result.kept:
         keyboard.keep_fine_tuned(tuned)

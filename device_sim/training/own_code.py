@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -13,7 +13,7 @@ from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError
-from fedkeys.importing import imported
+from fedkeys.importing import import_folders, imported, is_import_name
 
 
 class OwnCode(msgspec.Struct, frozen=True):
@@ -24,9 +24,22 @@ class OwnCode(msgspec.Struct, frozen=True):
     folders: tuple[str, ...] = ()
     """Where the fleet looks for modules."""
 
+    @classmethod
+    def named(cls, algorithm: str | None, network: str | None) -> Self:
+        """Take what two settings name, and import it now, so that a mistake is named before any round."""
+        imports = is_import_name(algorithm) or is_import_name(network)
+        code = cls(algorithm, network if is_import_name(network) else None, import_folders() if imports else ())
+        code.algorithm_for(code.algorithm)
+        code.network_for(code.network)
+        return code
+
     @property
     def names(self) -> list[str]:
         return [name for name in (self.algorithm, self.network) if name]
+
+    @property
+    def is_imported(self) -> bool:
+        return any(map(is_import_name, self.names))
 
     def algorithm_for(self, name: str | None) -> Algorithm:
         """Find an invitation's algorithm, or decline it."""

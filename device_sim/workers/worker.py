@@ -69,7 +69,7 @@ class Worker:
                 self._model = received(job, model_data or b"")
             return msgspec.msgpack.encode(answer(job, self._model))
         except Exception as error:
-            if isinstance(job, TypeJob) or not (job.code.names or isinstance(error, InputError | RunError)):
+            if isinstance(job, TypeJob) or not (job.code.is_imported or isinstance(error, InputError | RunError)):
                 raise
             return msgspec.msgpack.encode(_failure(error, job.code))
 

@@ -12,7 +12,7 @@ from fedkeys.cli.corpus import Encoding, PersonColumn, TextColumn
 from fedkeys.cli.flags import MinCohort, RequireMasks, insisted_cohort, named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
-from fedkeys.config.options import CONNECTION_SETTINGS, checked, in_groups
+from fedkeys.config.options import CONNECTION_SETTINGS, IMPORTED, checked, in_groups
 from fedkeys.errors import InputError
 from fedkeys.models.files import KEYBOARD
 
@@ -27,9 +27,14 @@ _SAMPLE_TIMES_FILE_BYTES = 20_000 * 420_000
 
 @app.command("type")
 @with_settings(
-    ["language", *CONNECTION_SETTINGS],
-    seldom=in_groups("Login"),
-    reworded={"broker": ("URL", "Be one of the phones of the run there, and take its models."), **_LANGUAGE},
+    ["language", *IMPORTED, *CONNECTION_SETTINGS],
+    seldom=[*IMPORTED, *in_groups("Login")],
+    reworded={
+        **_LANGUAGE,
+        "broker": ("URL", "Be one of the phones of the run there, and take its models."),
+        "algorithm": ("NAME|MODULE:NAME", "With --contribute: the run's algorithm, unless it is plain SGD."),
+        "network": ("MODULE:NAME", "The run's own network, for /train and --broker."),
+    },
 )
 def type_(
     config: Config,
@@ -50,6 +55,7 @@ def type_(
 ) -> None:
     """Type on the keyboard. With piped input, print suggestions for each line."""
     from fedkeys.device_sim.keyboard.profile import default_profile
+    from fedkeys.device_sim.training.own_code import OwnCode
     from fedkeys.models.files import keyboard_file
     from fedkeys.repl.start import Preferences, is_interactive, type_on
 
@@ -61,6 +67,9 @@ def type_(
         raise InputError("--as, --encoding and the columns describe an export. Name it with --learn-from PATH.")
     if (least := insisted_cohort(require_masks, min_cohort)) and not contribute:
         raise InputError("--require-masks and --min-cohort go with --contribute. Without it, nothing is sent.")
+    if config.algorithm and not contribute:
+        raise InputError("--algorithm goes with --contribute. Without it, this keyboard takes part in no round.")
+    code = OwnCode.named(config.algorithm, config.network)
     preferences = Preferences(None if shared_only else profile or default_profile(), not no_filter, config.language)
 
     def learn() -> None:
@@ -71,10 +80,10 @@ def type_(
             corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column, encoding=encoding)
             print(learn_as(person, corpus, preferences.profile), file=sys.stderr)
 
-    if not (config.given().keys() - {"language"} or contribute):
+    if not (config.given().keys() - {"language", "network"} or contribute):
         onnx = keyboard_file(named_or_newest(run))
         learn()
-        type_on(onnx, preferences)
+        type_on(onnx, preferences, code.network_for(code.network))
         return
     if run or not config.broker:
         raise InputError("To be one of a run's phones, give --broker URL and no RUN: the model comes from there.")
@@ -84,7 +93,7 @@ def type_(
     from fedkeys.setup.tasks import run_to_end
 
     learn()
-    run_to_end(FederatedRepl(config, preferences, contribute=contribute, min_cohort=least).run())
+    run_to_end(FederatedRepl(config, preferences, code, contribute=contribute, min_cohort=least).run())
 
 
 @app.command()

@@ -20,7 +20,8 @@ from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity, StartWork
-from fedkeys.device_sim.workers.jobs import Answer, Declined, TrainJob
+from fedkeys.device_sim.training.own_code import OwnCode
+from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained, TrainJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import InputError
 from fedkeys.models.weights import Weights
@@ -46,6 +47,7 @@ class OwnPhone(Follower):
         on_model: Callable[[Weights], None],
         on_new_terms: Callable[[int], None],
         min_cohort: int,
+        code: OwnCode,
     ) -> None:
         """`on_new_terms` hears that `disclosure` has changed, and how many waiting lines were withdrawn for that."""
         # A broker's ACL knows a phone by its login.
@@ -55,7 +57,10 @@ class OwnPhone(Follower):
         topics = Topics(run_id)
         super().__init__(broker.dial, run_id, observer, [topics.model, topics.down(self._name)])
         self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)
-        self._phone.machine.once = True
+        self._phone.machine.once, self._phone.machine.can_run = True, tuple(code.names)
+        self._code = code
+        self._states: dict[int | None, bytes] = {}
+        """The algorithm's, by the assignment that made them."""
         self._broker, self._on_model, self._on_new_terms, self._min_cohort = broker, on_model, on_new_terms, min_cohort
         self._status, self._instance = Status(RunState.PAUSED), ""
         self._progress: Progress | None = None
@@ -124,8 +129,12 @@ class OwnPhone(Follower):
             self._has_lines.set()
 
     def withdraw(self) -> None:
-        """Stop contributing. Whatever wasn't sent yet stays here."""
+        """Stop contributing. Whatever wasn't sent yet stays here, and the algorithm's state forgets what was."""
         self._lines.clear()
+        self._states = {}
+        self._rest()
+
+    def _rest(self) -> None:
         self._has_lines.clear()
         self._all_averaged.set()
 
@@ -153,6 +162,11 @@ class OwnPhone(Follower):
             self._take(self._offered)
 
     def _take(self, offered: ModelRef) -> None:
+        network = self._code.network_for(offered.network)
+        if offered.network != self._code.network:
+            advice = "If you have that code and trust it, give" if offered.network else "Leave out"
+            self.observer.note(f"This run's network is {offered.network or 'lstm'!r}. {advice} --network.")
+            return
         wanted = range(min(chunk_count(offered.transfer.size), TRANSFER_CHUNKS))
         missing = [index for index in wanted if index not in self._chunks or self._chunks[index].of != offered.version]
         if missing:
@@ -164,7 +178,7 @@ class OwnPhone(Follower):
         with suppress(ProtocolError):
             assembly = Assembly(offered.transfer)
             whole = [assembly.add(chunks[index]) for index in wanted]
-            self._on_model(decode_model(offered, b"".join(filter(None, whole))))
+            self._on_model(decode_model(offered, b"".join(filter(None, whole)), network.shapes if network else None))
             self.model, self._fetch_at = offered, time.monotonic() + _FETCH_SECONDS
 
     async def _contribute(self) -> None:
@@ -177,8 +191,12 @@ class OwnPhone(Follower):
         if self._phone.machine.stamp != self.stamp:  # a coordinator whose terms haven't come yet
             return Declined(Refusal.STALE)
         self._reported = (len(self._lines), work.invite.round)
-        job = TrainJob(self._name, work.invite, PhoneText(list(self._lines), []))
-        return await self._pool.submit(job, work.model_data)
+        last = work.invite.last_accepted
+        states = self._states = {last: self._states.get(last, b"")}
+        job = TrainJob(self._name, work.invite, PhoneText(list(self._lines), []), code=self._code, state=states[last])
+        if isinstance(answer := await self._pool.submit(job, work.model_data), Trained):
+            states[work.invite.assignment] = answer.state
+        return answer
 
     def _settled(self, outcome: Outcome) -> None:
         self._refusal = outcome.refusal
@@ -188,4 +206,4 @@ class OwnPhone(Follower):
             if self._lines:
                 self._phone.check_in()
             else:
-                self.withdraw()
+                self._rest()

@@ -8,6 +8,7 @@ import textwrap
 from fedkeys.config import Config
 from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
 from fedkeys.deployment.contributor import OwnPhone
+from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import Weights
 from fedkeys.recording.observer import Observer
@@ -21,12 +22,15 @@ _WIDEST = 100
 
 
 class FederatedRepl(Observer):
-    def __init__(self, config: Config, preferences: Preferences, *, contribute: bool, min_cohort: int) -> None:
+    def __init__(
+        self, config: Config, preferences: Preferences, code: OwnCode, *, contribute: bool, min_cohort: int
+    ) -> None:
         self._preferences, self._contribute = preferences, contribute
+        self._network = code.network_for(code.network)
         self._models: asyncio.Queue[Weights] = asyncio.Queue()
         broker = running_broker(resolve_broker(config))
         run_id = config.run_id or DEFAULT_RUN_ID
-        self._phone = OwnPhone(broker, run_id, self, self._models.put_nowait, self._terms_changed, min_cohort)
+        self._phone = OwnPhone(broker, run_id, self, self._models.put_nowait, self._terms_changed, min_cohort, code)
         self._terminal: Terminal | None = None
         self._last_note = ""
 
@@ -54,14 +58,17 @@ class FederatedRepl(Observer):
     async def run(self) -> None:
         await alongside(self._type(), self._phone.run(contribute=self._contribute))
 
+    def _exported(self, weights: Weights) -> OnnxModel:
+        return OnnxModel(self._network.export(weights)) if self._network else OnnxModel.from_weights(weights)
+
     async def _type(self) -> None:
         weights = await self._models.get()
-        keyboard = self._preferences.keyboard(OnnxModel.from_weights(weights))
+        keyboard = self._preferences.keyboard(self._exported(weights))
         if not is_interactive():
             answer_piped_lines(keyboard)
             return
         session = Session(keyboard, lambda: weights, shared_only=self._preferences.profile is None)
-        session.phone, session.contributing = self._phone, self._contribute
+        session.phone, session.contributing, session.network = self._phone, self._contribute, self._network
         self._terminal = terminal = Terminal(session)
         self._disclose("You are contributing to a shared model:")
 
@@ -73,7 +80,7 @@ class FederatedRepl(Observer):
                 while not self._models.empty():
                     weights = self._models.get_nowait()
                     if self._models.empty():
-                        keyboard.use_model(OnnxModel.from_weights(weights))
+                        keyboard.use_model(self._exported(weights))
                 if self._phone.finished.is_set() and not over:
                     terminal.tell("The run has finished. You can go on typing with its last model.")
                 over = self._phone.finished.is_set()

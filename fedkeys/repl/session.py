@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
 from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
+from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError, RunError
 from fedkeys.models.weights import Weights
 from fedkeys.models.words import WORD, folded
@@ -56,6 +57,8 @@ class Session:
         """Whether the next line answers the question that /reset asked."""
         self.phone: OwnPhone | None = None
         self.contributing = False
+        self.network: ModelSpec | None = None
+        """What /train trains, unless that is the built-in LSTM."""
 
     async def enter(self, line: str) -> str:
         """Learn or obey a line, and give what to tell the person."""
@@ -147,7 +150,7 @@ class Session:
         return f"The filter is {'on' if self.keyboard.filter_obscenities else 'off'}."
 
     async def _train(self) -> str:
-        result = await asyncio.to_thread(fine_tune, self.keyboard, self.weights())
+        result = await asyncio.to_thread(fine_tune, self.keyboard, self.weights(), self.network)
         scores = f"{result.before.bits_per_char:.3f} to {result.after.bits_per_char:.3f} bits a character"
         return f"Kept: your newest lines went from {scores}." if result.kept else f"Not kept: no better ({scores})."
 

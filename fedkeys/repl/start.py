@@ -3,10 +3,12 @@
 import asyncio
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.keyboard.profile import DATABASE
+from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.models.files import WEIGHTS, keyboard_file
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_of
@@ -44,14 +46,16 @@ def answer_piped_lines(keyboard: NetworkPredictor) -> None:
         print(" ".join(keyboard.suggest(line.rstrip("\r\n").removeprefix("\ufeff"))), flush=True)
 
 
-def type_on(run: Path, preferences: Preferences) -> None:
-    """Type on a run's model until the person leaves."""
+def type_on(run: Path, preferences: Preferences, network: ModelSpec | None) -> None:
+    """Type on a run's model until the person leaves. /train needs its `network`, unless that is the LSTM."""
     onnx = keyboard_file(run)
     keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent))
     if not is_interactive():
         answer_piped_lines(keyboard)
         return
-    session = Session(keyboard, lambda: load_weights(onnx.with_name(WEIGHTS)), shared_only=preferences.profile is None)
+    weights = partial(load_weights, onnx.with_name(WEIGHTS), network.shapes if network else None)
+    session = Session(keyboard, weights, shared_only=preferences.profile is None)
+    session.network = network
     terminal = Terminal(session)
     if not (keyboard.dictionary or preferences.language):
         terminal.tell("This run names no language. For a dictionary, add --language en or another.")

@@ -15,7 +15,7 @@ from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.errors import InputError
-from fedkeys.importing import import_folders, is_import_name
+from fedkeys.importing import is_import_name
 
 
 def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine, parts: Parts) -> Fleet:
@@ -23,20 +23,13 @@ def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine,
     availability = parts.availability or _availability(settings.availability, settings.seed)
     hardware = lru_cache(maxsize=16_384)(parts.hardware or partial(hardware_of, settings.seed))
     faults = (settings.faulty_rate, settings.fault)
-    code = _own_code(settings)
+    code = OwnCode.named(settings.algorithm, settings.network)
     known = {name: each for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
-    if code.algorithm:
+    if code.algorithm and is_import_name(code.algorithm):
         known[code.algorithm] = code.algorithm_for(code.algorithm)
     if parts.algorithm:
         known[SCRIPT] = parts.algorithm
     return Fleet(texts, availability, hardware, settings.seed, settings.dropout_rate, engine, *faults, code, known)
-
-
-def _own_code(settings: FleetSettings) -> OwnCode:
-    algorithm, network = (name if is_import_name(name) else None for name in (settings.algorithm, settings.network))
-    code = OwnCode(algorithm, network, import_folders() if algorithm or network else ())
-    code.network_for(network)  # so that a mistake in it is named now, and not in the first round
-    return code
 
 
 def _availability(name: str, seed: int) -> Availability:

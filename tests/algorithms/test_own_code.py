@@ -7,6 +7,7 @@ import pytest
 from support.federation import Federation
 from support.processes import fedkeys as command
 from support.processes import metrics, summary, wait_until
+from support.screen import Screen
 from support.small_fleet import ANY_NETWORK, FLEET, LEARNING, SMALL, small
 
 import fedkeys
@@ -88,6 +89,18 @@ def test_the_transformer_learns_in_a_worker_process_as_in_the_scripts_threads():
     assert by_name.bits_per_char < 5
 
 
+def test_the_keyboard_fine_tunes_ones_own_network_once_it_is_named():
+    run = fedkeys.simulate(fedkeys.Config(**ANY_NETWORK | {"rounds": 1}, network="transformer:Transformer")).folder
+    with Screen("type", run, profile="me") as screen:
+        screen.shows("Tab")
+        screen.type("the quick brown fox\r" * 12 + "/train\r").shows("--network")
+        screen.leave()
+    with Screen("type", run, profile="me", network="transformer:Transformer") as screen:
+        screen.shows("Tab")
+        screen.type("/train\r").shows("Kept: your newest lines")
+        screen.leave()
+
+
 def test_only_phones_that_can_run_the_algorithm_are_invited():
     federation = Federation("ab", client_update="ditto")
     old, new = federation.phones.values()
@@ -147,3 +160,18 @@ def test_a_separate_fleet_runs_only_what_it_was_given_and_keeps_its_states_throu
         wait_until(lambda enough=enough: len(counts()) >= enough, lambda fleet=fleet: fleet.output + coordinator.output)
         fleet.die()
     assert counts() == list(range(len(counts())))
+
+
+def test_a_keyboard_contributes_with_the_code_that_it_was_given_and_a_reset_wipes_its_state(programs, broker):
+    Path("mine.py").write_text(COUNTING)
+    code = {"algorithm": "mine:MINE", "network": "transformer:Transformer", "broker": broker}
+    coordinator = programs.fedkeys("coordinator", rounds=3, server_lr=1e-6, deadline=100, **code, out="run")
+    programs.fedkeys("type", broker=broker).says("network is 'transformer:Transformer'").die()
+    with Screen("type", "--contribute", profile="me", **code) as screen:
+        screen.shows("model of round 0")
+        screen.type("one line\r").shows("averaged in round 1")
+        screen.type("another line\r").shows("averaged in round 2")
+        screen.type("/reset\ryes\ra new start\r").shows("averaged in round 3")
+        screen.leave()
+    coordinator.ends_with(0)
+    assert Path("counts.txt").read_text().split() == ["0", "1", "0"]
