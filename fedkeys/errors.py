@@ -1,6 +1,7 @@
 """Failures that deserve one plain message instead of a traceback."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 
 class Explained(Exception):
@@ -28,3 +29,12 @@ class RunError(Explained, RuntimeError):
 
 class Diverged(RunError):
     """Training can't go on with these settings, so resuming won't help."""
+
+
+@contextmanager
+def trying_to(action: str, kind: type[Exception] = InputError, advice: str = "") -> Iterator[None]:
+    """Turn an OSError into one plain message, which names the action that failed and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"Can't {action}: {error.strerror or error}. {advice}".rstrip()) from error

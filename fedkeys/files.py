@@ -3,23 +3,22 @@
 import codecs
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 
 LOCK = ".lock"
 
 
 def read_text(path: Path) -> str:
     """Read a small text file, as editors on any system save it."""
-    try:
+    with trying_to(f"read {path}"):
         raw = path.read_bytes()
+    try:
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from error
 
@@ -41,10 +40,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
 
 def locked(folder: Path, *, wait: bool = False) -> AbstractContextManager[object]:
     """Become a folder's only writer, until the end of the `with` block. The folder is made if need be."""
-    try:
+    with trying_to(f"write in {folder}"), suppress(Timeout):
         folder.mkdir(parents=True, exist_ok=True)
         return FileLock(folder / LOCK, timeout=-1 if wait else 0).acquire()
-    except Timeout:
-        raise InputError(f"Another fedkeys is writing to {folder}. Wait for it, or stop it.") from None
-    except OSError as error:
-        raise InputError(f"Can't write in {folder}: {error.strerror}.") from error
+    raise InputError(f"Another fedkeys is writing to {folder}. Wait for it, or stop it.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 from fedkeys.models.files import KEYBOARD_FORMAT, refuse_newer
 from fedkeys.models.symbols import Tokens
 from fedkeys.models.weights import Array, Weights
@@ -29,12 +29,12 @@ class OnnxModel:
 
     @classmethod
     def load(cls, path: Path) -> "OnnxModel":
+        with trying_to(f"read {path}"):
+            serialised = path.read_bytes()
         try:
-            model = cls(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"Can't read {path}: {error.strerror}.") from error
+            model = cls(serialised)
         except Exception as error:  # onnxruntime's errors share no narrower base class
-            refuse_newer(path, _format_of_unrunnable(path), KEYBOARD_FORMAT)
+            refuse_newer(path, _format_of_unrunnable(serialised), KEYBOARD_FORMAT)
             raise InputError(f"{path} is damaged, or isn't a fedkeys keyboard model.") from error
         made = model._session.get_modelmeta()
         if made.producer_name == "fedkeys":
@@ -50,12 +50,12 @@ class OnnxModel:
         return logits, next_state
 
 
-def _format_of_unrunnable(path: Path) -> int:
+def _format_of_unrunnable(serialised: bytes) -> int:
     """A newer format may use operators that this onnxruntime lacks."""
     import onnx
 
     try:
-        model = onnx.load_from_string(path.read_bytes())
+        model = onnx.load_from_string(serialised)
     except Exception:  # protobuf's
         return 0
     return model.model_version if model.producer_name == "fedkeys" else 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fedkeys.broker.protocol.errors import BrokerRefused
+from fedkeys.errors import trying_to
 
 DEFAULT_PORT = 18830
 DEFAULT_URL = f"mqtt://127.0.0.1:{DEFAULT_PORT}"
@@ -60,10 +61,8 @@ class Login:
 
 def tls_context(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
     """Set TLS up to check the broker's certificate and name: against `ca_file`, or the system's authorities."""
-    try:
+    with trying_to(f"use {ca_file} as --ca-file", BrokerRefused):
         context = ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise BrokerRefused(f"Can't use {ca_file} as --ca-file: {error.strerror}.") from error
     if key_file and not cert_file:
         raise BrokerRefused("--key-file needs --cert-file.")
     if cert_file:

@@ -9,6 +9,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from zlib_ng.zlib_ng import crc32
 
 from fedkeys.broker.protocol.messages import Invite
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, trying_to
 from fedkeys.models.weights import Weights
 
 Listing = dict[str, dict[int, int]]
@@ -39,6 +40,7 @@ class PhoneStates:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._using = partial(trying_to, f"keep the phones' states in {folder}", RunError)
         self._live: Listing = defaultdict(dict)
         for path in folder.glob("*.safetensors"):
             phone, _, assignment = path.stem.rpartition(".")
@@ -116,10 +118,3 @@ class PhoneStates:
 
     def _path(self, phone: str, assignment: int | None) -> Path:
         return self._folder / f"{phone}.{assignment}.safetensors"
-
-    @contextmanager
-    def _using(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(f"Can't keep the phones' states in {self._folder}: {error.strerror}.") from error

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, trying_to
 
 FORMAT = 1
 DATABASE = "profile.sqlite"
@@ -41,10 +41,8 @@ class Profile:
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, it lives in memory."""
         self.folder = folder
-        try:
+        with trying_to(f"use {folder} as a profile"):
             file = _private_file(folder) if folder else ":memory:"
-        except OSError as error:
-            raise InputError(f"Can't use {folder} as a profile: {error.strerror}.") from error
         with self.reading():
             self.database = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
             weakref.finalize(self, self.database.close)

@@ -9,7 +9,7 @@ import typer
 from fedkeys.cli.flags import INTERRUPTED, named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.options import SETTINGS, in_groups
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.recording.paths import METRICS
 from fedkeys.view.formats import printable
@@ -135,11 +135,9 @@ def report(
 
     page = report_page(read_runs(runs or [named_or_newest(None, holding=METRICS)]), round)
     file = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    try:
+    with trying_to(f"write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Can't write {file}: {error.strerror}.") from error
     print(printable(f"Wrote {file}."))
 
 

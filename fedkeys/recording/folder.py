@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from fedkeys.config import Config
 from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml, read_config
 from fedkeys.coordinator.privacy.noise import new_key
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
@@ -199,15 +199,9 @@ class RunFolder:
         with self._writing(name), replacing(self.path / name, mode) as unfinished:
             unfinished.write_bytes(data)
 
-    @contextmanager
-    def _writing(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"Can't write {self.path / name}: {error.strerror}. What was saved is intact: "
-                "put this right, and continue with --resume."
-            ) from error
+    def _writing(self, name: str) -> AbstractContextManager[None]:
+        advice = "What was saved is intact: put this right, and continue with --resume."
+        return trying_to(f"write {self.path / name}", RunError, advice)
 
     def _clear_away(self, keep_folder: bool) -> None:
         with suppress(OSError):
@@ -222,7 +216,7 @@ def _is_whole(line: bytes) -> bool:
 
 
 def _make_folder(path: Path | None) -> Path:
-    try:
+    with trying_to(f"make the folder {path or RUNS}"):
         if path:
             path.mkdir(parents=True, exist_ok=True)
             return path
@@ -234,8 +228,6 @@ def _make_folder(path: Path | None) -> Path:
                 dated.mkdir()
                 return dated
             dated = RUNS / f"{now}-{next(repeats)}"
-    except OSError as error:
-        raise InputError(f"Can't make the folder {path or RUNS}: {error.strerror}.") from error
 
 
 class _AnySummary(msgspec.Struct):

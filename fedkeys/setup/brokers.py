@@ -16,7 +16,7 @@ from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files
 from fedkeys.config.settings import BrokerSettings
 from fedkeys.device_sim.fleet.fleet import phone_name
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 from fedkeys.files import read_text
 
 PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"
@@ -71,13 +71,11 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
     files = mosquitto_files(folder.absolute(), listener, [phone_name(number) for number in range(devices)])
     if any((folder / name).exists() for name in files):
         raise InputError(f"{folder} already holds a configuration, whose passwords would be lost. Choose another.")
-    try:
+    with trying_to(f"write in {folder}"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for name, text in files.items():
             (folder / name).touch(0o600)
             (folder / name).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Can't write in {folder}: {error.strerror}.") from error
 
 
 def _login(settings: BrokerSettings) -> Login | None:

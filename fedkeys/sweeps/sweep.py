@@ -9,7 +9,7 @@ from fedkeys.config import Config
 from fedkeys.config.checks import check_broker, refuse_unused
 from fedkeys.config.options import IMPORTED, SETTINGS, flag
 from fedkeys.cpu import usable_cores
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, trying_to
 from fedkeys.files import locked, replacing
 from fedkeys.importing import refuse_recorded
 from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
@@ -133,11 +133,8 @@ class _Table:
 
     def write(self) -> None:
         columns = dict.fromkeys(name for row in self.rows.values() for name in row if name not in ("error", "folder"))
-        try:
-            with replacing(self._file) as unfinished:
-                unfinished.write_bytes(csv_table(self.rows.values(), [*columns, "error", "folder"]))
-        except OSError as error:
-            raise RunError(f"Can't write {self._file}: {error.strerror}. The runs are kept.") from error
+        with trying_to(f"write {self._file}", RunError, "The runs are kept."), replacing(self._file) as unfinished:
+            unfinished.write_bytes(csv_table(self.rows.values(), [*columns, "error", "folder"]))
 
     def _row(self, folder: Path) -> Row:
         """Give the varied settings, the main results, the other settings, and the other results."""

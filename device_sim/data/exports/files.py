@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from fedkeys.device_sim.data.exports import limits
 from fedkeys.device_sim.data.exports.limits import GB, TooMuch
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 
 ZIP_MARK = b"PK\x03\x04"
 _EMPTY_ZIP_MARK = b"PK\x05\x06"
@@ -168,10 +168,9 @@ def _natural(name: str) -> list[str]:
 def explained(path: object) -> Iterator[None]:
     """Turn a failure to read or unzip `path` into an InputError that names it."""
     try:
-        yield
+        with trying_to(f"read {path}"):
+            yield
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror or error}.") from error
     except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
         raise InputError(f"Can't unzip {path}: it is damaged or cut short ({error}). Copy it again.") from error
