@@ -8,7 +8,7 @@ which cancels against that neighbour's, and a mask of its own. Neighbours hold s
     share           <- Neighbourhood -  introduce
                     -- Shares ------>   add_shares
     masks           <- Shares -------   forward
-    masked_report   -- bytes ------->   add_report
+    Words.apply     -- bytes ------->   add_report
     reveal          <- Survivors ----   close
                     -- Revealed ---->   add_revealed, and at last unmask
 

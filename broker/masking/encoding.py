@@ -102,10 +102,8 @@ class Total:
         return (self.change / self.shares).astype(np.float32) if self.shares else None
 
 
-def masked_report(
-    change: NDArray[np.float32], tallies: Tallies, scale: Scale, masks: Sequence[Mask], rng: np.random.Generator
-) -> bytes:
-    """Clip, weight, round and mask a change. Two reports under the same masks would show their difference."""
+def encode_report(change: NDArray[np.float32], tallies: Tallies, scale: Scale, rng: np.random.Generator) -> bytes:
+    """Clip, weight and round a change into `Words`, which are still to be masked."""
     exact = change.astype(np.float64) if scale.strict or scale.bits > 16 else change
     length = math.sqrt(np.square(exact).sum()) if scale.strict else norm(change)
     if not math.isfinite(length + tallies.nats + tallies.bits):
@@ -122,9 +120,7 @@ def masked_report(
     counts = [weight, tallies.chars, tallies.steps, tallies.scored, tallies.correct]
     reals = [tallies.nats * _LOSS_UNITS, tallies.bits * _LOSS_UNITS, peak / scale.max_norm * _PEAK_UNITS]
     whole = [min(max(round(tally), 0), 2**63 // scale.invited) for tally in (*counts, *reals)]
-    words = Words.of(whole, values.clip(-scale.levels, scale.levels, out=values), scale.bits)
-    words.apply(masks)
-    return bytes(words.data)
+    return bytes(Words.of(whole, values.clip(-scale.levels, scale.levels, out=values), scale.bits).data)
 
 
 def total_of(words: Words, scale: Scale, reports: int) -> Total | None:

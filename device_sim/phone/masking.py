@@ -34,7 +34,7 @@ class Masker(msgspec.Struct):
         return None
 
     def take_masked(self) -> Trained | None:
-        """Mask the report, once both it and its masks are there. Its counts and scores lie under the mask too."""
+        """Mask the report with its counts and scores, only once: two under one mask would show their difference."""
         if self.unmasked is None or self.masks is None:
             return None
         report, words = self.unmasked.report, Words(bytearray(self.unmasked.change), self.scale.bits)

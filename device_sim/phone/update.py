@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedkeys.algorithms.interface import Algorithm, LocalTask
-from fedkeys.broker.masking.encoding import Tallies, masked_report
+from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
@@ -121,4 +121,4 @@ def _encoded(change: Array, weight: float, counts: tuple[Any, ...], invite: Invi
     if invite.scale is None:
         return encode_vector(change, invite.encoding, rng)
     share = round(weight / invite.max_weight * invite.scale.max_weight)
-    return masked_report(change, Tallies(share, *counts), invite.scale, [], rng)
+    return encode_report(change, Tallies(share, *counts), invite.scale, rng)

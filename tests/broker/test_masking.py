@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from fedkeys.broker.masking import shamir
-from fedkeys.broker.masking.encoding import Tallies, Words, masked_report, total_of
+from fedkeys.broker.masking.encoding import Tallies, Words, encode_report, total_of
 from fedkeys.broker.masking.graph import CORRUPT, DROPOUT, HararyGraph, least_reach, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, own_mask
 from fedkeys.broker.masking.masked_sum import MaskedSum, RoundDropped
@@ -37,7 +37,9 @@ def report_of(name, scale, masks=()):
     rng = np.random.default_rng(number)
     change = (0.02 * rng.standard_t(3, LENGTH)).astype(np.float32)
     tallies = Tallies(40 + number, 1_000 * number, 2, 90, number, 1.25 * number, 0.5)
-    return masked_report(change, tallies, scale, masks, rng)
+    words = Words(bytearray(encode_report(change, tallies, scale, rng)), scale.bits)
+    words.apply(masks)
+    return bytes(words.data)
 
 
 class Cohort:
@@ -372,7 +374,7 @@ def test_the_largest_cohorts_messages_fit():
 
 
 def unmasked(change, weight, scale, seed=0):
-    data = masked_report(np.asarray(change, np.float32), Tallies(weight), scale, [], np.random.default_rng(seed))
+    data = encode_report(np.asarray(change, np.float32), Tallies(weight), scale, np.random.default_rng(seed))
     return total_of(Words(data, scale.bits), scale, 1)
 
 
@@ -398,7 +400,7 @@ def test_a_change_is_clipped_then_weighted_then_clamped():
 @pytest.mark.parametrize("invited", [1, 2, 13, 16, 17, 1_000])
 def test_the_sum_of_everyone_invited_cannot_overflow(invited):
     scale = Scale.fitted(invited, 10.0, 1, peak=0.1)
-    data = masked_report(np.float32([5, -5]), Tallies(1, chars=2**70), scale, [], np.random.default_rng(0))
+    data = encode_report(np.float32([5, -5]), Tallies(1, chars=2**70), scale, np.random.default_rng(0))
     words = Words.zeros(2, scale.bits)
     for _ in range(invited):
         words.add(Words(data, scale.bits))

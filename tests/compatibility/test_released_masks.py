@@ -22,7 +22,7 @@ from support.federation import DEADLINE, Federation
 
 from fedkeys.broker.client.link import Send
 from fedkeys.broker.masking import keys, shamir
-from fedkeys.broker.masking.encoding import Tallies, masked_report
+from fedkeys.broker.masking.encoding import Tallies, Words, encode_report
 from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Report, seal
 from fedkeys.broker.protocol.transfers import announce
@@ -164,9 +164,11 @@ def test_shares_are_those_of_the_example():
 
 def both_reports(scale, change=CHANGE, tallies=TALLIES):
     masks = [keys.own_mask(OURS), keys.KeyPair(OURS).mask(10, 2, public(THEIRS))]
-    ours = masked_report(np.float32(change), Tallies(*tallies), Scale(**scale), masks, np.random.default_rng(0))
+    encoded = encode_report(np.float32(change), Tallies(*tallies), Scale(**scale), np.random.default_rng(0))
+    ours = Words(bytearray(encoded), scale["bits"])
+    ours.apply(masks)
     masks = [(derive(OURS, "own mask"), 1), (derive(agreed(OURS, public(THEIRS)), "mask 2 10"), -1)]
-    return ours, report(change, tallies, scale, masks)
+    return bytes(ours.data), report(change, tallies, scale, masks)
 
 
 def test_the_report_is_that_of_the_example():
@@ -211,7 +213,7 @@ def test_phones_written_from_the_page_share_a_round_with_ours():
     federation.open_round().wait(1)
     for name in "ab":
         invite, change = federation.work[name].invite, np.float32(np.arange(size) == 1)
-        data = masked_report(change, Tallies(invite.scale.max_weight), invite.scale, [], np.random.default_rng(0))
+        data = encode_report(change, Tallies(invite.scale.max_weight), invite.scale, np.random.default_rng(0))
         federation.finish(name, Trained(Report(invite.assignment, 0, announce(data, invite.encoding)), data))
     federation.wait(DEADLINE)
     [record] = federation.records

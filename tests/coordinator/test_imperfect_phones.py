@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from support.federation import DEADLINE, Federation, trained
 
 from fedkeys.algorithms.tuned import freshest_first
-from fedkeys.broker.masking.encoding import Tallies, masked_report
+from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import CheckIn, Outcome, Report, seal, unseal
 from fedkeys.broker.protocol.transfers import announce, norm
@@ -91,7 +91,7 @@ def test_honest_phones_finish_whatever_one_phone_reports(claims, work, names, ra
 def masked_result(federation, name, value=0.001, **tallies):
     invite, rng = federation.work[name].invite, np.random.default_rng(0)
     change = np.full(federation.size, value, np.float32)
-    data = masked_report(change, Tallies(invite.scale.max_weight, **tallies), invite.scale, [], rng)
+    data = encode_report(change, Tallies(invite.scale.max_weight, **tallies), invite.scale, rng)
     return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding)), data)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.federation import Federation, trained
 
-from fedkeys.broker.masking.encoding import Tallies, masked_report
+from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol.messages import Encoding, Fetch, Report
 from fedkeys.broker.protocol.transfers import announce
 from fedkeys.coordinator.plan import Timing
@@ -57,7 +57,7 @@ class Linked(Federation):
         invite, change = self.work[name].invite, np.full(self.size, 0.001, np.float32)
         if not invite.scale:
             return trained(invite, change, 1)
-        data = masked_report(change, Tallies(invite.scale.max_weight), invite.scale, [], np.random.default_rng(0))
+        data = encode_report(change, Tallies(invite.scale.max_weight), invite.scale, np.random.default_rng(0))
         return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding)), data)
 
     def run(self, rounds):

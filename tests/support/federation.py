@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
-from fedkeys.broker.masking.encoding import Tallies, masked_report
+from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol.messages import Report, Stamp, seal
 from fedkeys.broker.protocol.transfers import announce, encode_vector
 from fedkeys.coordinator.machine import Coordinator
@@ -28,7 +28,7 @@ def trained(invite, change, weight):
 def finish_masked(federation, name, entry):
     """Have a phone add 1 to its own entry, so that the model shows exactly who is in the sum."""
     invite, change = federation.work[name].invite, np.float32(np.arange(federation.size) == entry)
-    data = masked_report(change, Tallies(invite.scale.max_weight, 100), invite.scale, [], np.random.default_rng(0))
+    data = encode_report(change, Tallies(invite.scale.max_weight, 100), invite.scale, np.random.default_rng(0))
     report = Report(invite.assignment, invite.model.version, announce(data, invite.encoding), weight=7, chars=100)
     federation.finish(name, Trained(report, data))
 
