@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from fedkeys.device_sim.keyboard.dictionary import Dictionary
 from fedkeys.device_sim.keyboard.personal import ANY_FORM, TIMES_TO_LEARN, PersonalModel
-from fedkeys.device_sim.keyboard.strip import Candidates
+from fedkeys.device_sim.keyboard.strip import Candidates, by_folded_word
 from fedkeys.device_sim.keyboard.with_dictionary import cased_like
 from fedkeys.models.slips import LIKELIEST_SLIP, finger_slips
 from fedkeys.models.word_search import UNLIKELY, Completions
@@ -29,9 +29,7 @@ def mix(
     own = _owners_words(personal, context, typed, may_be_slip=shared.mass < UNLIKELY)
     if not any(own.values()):
         return Candidates(*shared)
-    forms: dict[str, dict[str, float]] = defaultdict(dict)
-    for word, probability in shared.words.items():
-        forms[folded(word)][word] = probability
+    forms = by_folded_word(shared.words)
     spellings = personal.spellings({*forms, *own})
     opening = not typed and opens_sentence(context)
     words, owners, mass = {}, set(), shared.mass
@@ -43,12 +41,10 @@ def mix(
         if from_shared + from_owner > 0:
             known = forms[key] or ({cased_like(typed, listed): 1.0} if listed else {})
             word = _fitting_form(key, known, +spellings[key], typed)
-            if opening:
-                word = (
-                    capitalised(word)
-                    if personal.recent().capitalises
-                    else _in_mid_sentence(word, spellings[key], listed)
-                )
+            if opening and personal.recent().capitalises:
+                word = capitalised(word)
+            elif opening:
+                word = _in_mid_sentence(word, spellings[key], listed)
             words[word] = from_shared + from_owner
             mass += from_owner
         if from_owner > from_shared:

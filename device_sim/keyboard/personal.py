@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -84,10 +84,9 @@ class PersonalModel:
         query = "SELECT 1 FROM words WHERE context = ? AND folded = ?"
         return bool(self._database.execute(query, [_ADDED, folded(word)]).fetchone())
 
-    def words(self) -> Iterator[tuple[str, bool]]:
+    def words(self) -> list[tuple[str, bool]]:
         """Give the owner's words in their usual forms, and whether each was added. The most used lately come first."""
-        for form, added in self._database.execute(_WORDS, [_ADDED, TIMES_TO_LEARN]).fetchall():
-            yield form, bool(added)
+        return [(form, bool(added)) for form, added in self._database.execute(_WORDS, [_ADDED, TIMES_TO_LEARN])]
 
     def recent(self) -> Recent:
         """Give what the last few messages show of the topic, and of the owner's habits."""

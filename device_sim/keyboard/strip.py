@@ -1,5 +1,6 @@
 """Which three words to show. The keyboard and the baselines that it is measured against share these rules."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
@@ -54,7 +55,7 @@ class Strip:
         passed = {shown.word for length in range(len(typed)) for shown in self._shown(context, typed[:length])}
         candidates = self._source(context, typed)
         suggestions = []
-        for key, forms in _by_folded_word(candidates.words).items():
+        for key, forms in by_folded_word(candidates.words).items():
             share = sum(forms.values()) / candidates.mass
             word = max(forms, key=forms.__getitem__)
             # Typing past a word says that it isn't the one, unless it is still likelier than all others together.
@@ -74,8 +75,9 @@ class Strip:
         return tuple(sorted(best, key=lambda suggestion: -suggestion.probability))
 
 
-def _by_folded_word(words: dict[str, float]) -> dict[str, dict[str, float]]:
-    groups: dict[str, dict[str, float]] = {}
+def by_folded_word(words: dict[str, float]) -> defaultdict[str, dict[str, float]]:
+    """Group the forms of each word, with their probabilities."""
+    groups = defaultdict[str, dict[str, float]](dict)
     for word, probability in words.items():
-        groups.setdefault(folded(word), {})[word] = probability
+        groups[folded(word)][word] = probability
     return groups

@@ -33,7 +33,7 @@ class WithDictionary:
 
     def probabilities(self, context: str, words: Sequence[str]) -> list[float]:
         entries = self._dictionary.entries(context, map(folded, words))
-        known = self._model.probabilities(context, words) if self._model else [0.0] * len(words)
+        known = self._asked(context, words)
         listed = (entries.get(folded(word), Entry(0.0, 1.0)) for word in words)
         return [_mixed(own, entry) * entry.lift**_LIFT for own, entry in zip(known, listed, strict=True)]
 
@@ -63,7 +63,7 @@ class WithDictionary:
             words, mass = meant | words, mass + sum(meant.values())
         return Completions(words, mass)
 
-    def _asked(self, context: str, words: list[str]) -> list[float]:
+    def _asked(self, context: str, words: Sequence[str]) -> list[float]:
         return self._model.probabilities(context, words) if self._model else [0.0] * len(words)
 
     def _meant_instead(self, context: str, typed: str, *, unlikely: bool) -> dict[str, float]:

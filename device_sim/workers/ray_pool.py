@@ -163,8 +163,8 @@ class RayPool(QueuedPool):
         except Exception as error:
             raise WorkerDied(last_line(error)) from error
 
-    async def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function)
 
     # On Ray's thread
 

@@ -55,9 +55,8 @@ class RunFolder:
     def reopen(cls, path: Path) -> Iterator["RunFolder"]:
         if not (path / CONFIG).is_file():
             raise InputError(f"{path} holds no run to resume.")
-        folder = cls(path)
-        with locked(folder.path):
-            yield folder
+        with locked(path):
+            yield cls(path)
 
     def write_config(self, config: Config) -> None:
         self._replace(CONFIG, config_toml(config))
@@ -230,10 +229,6 @@ def _make_folder(path: Path | None) -> Path:
             dated = RUNS / f"{now}-{next(repeats)}"
 
 
-class _AnySummary(msgspec.Struct):
-    format: int
-
-
 def stored_summary(folder: Path) -> dict[str, Any]:
     """Read `summary.json`, or give nothing if it isn't there or isn't whole."""
     with suppress(InputError, msgspec.DecodeError):
@@ -250,8 +245,7 @@ def replaced_parts(folder: Path) -> list[str]:
 
 def check_format(folder: Path) -> None:
     """Refuse a newer release's folder. An unfinished run has no summary, so its config names the format too."""
-    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-        summary = msgspec.json.decode((folder / SUMMARY).read_bytes(), type=_AnySummary)
-        refuse_newer(folder, summary.format, FOLDER_FORMAT)
+    if isinstance(format := stored_summary(folder).get("format"), int):
+        refuse_newer(folder, format, FOLDER_FORMAT)
     if (folder / CONFIG).is_file():
         check_heading(folder / CONFIG, read_text(folder / CONFIG))

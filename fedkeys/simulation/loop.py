@@ -15,7 +15,6 @@ from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.data.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
-from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone import machine as phone_machine
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
@@ -59,12 +58,8 @@ class Simulation:
     ) -> None:
         self.world = World(fleet.text_crc32(), READER_REVISION)
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
-        self._topics = coordinator.topics
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
         self._prefetcher = Prefetcher(fleet, pool, states)
-
-    def _hardware(self, name: str) -> Hardware:
-        return self._fleet.hardware(phone_number(name))
 
     def populate(self, devices: int) -> None:
         for number in range(devices):
@@ -160,9 +155,9 @@ class Simulation:
         await self._obey(phone, machine.connected(connection, world.now))
 
     async def _connect(self, phone: OnlinePhone, connection: str) -> None:
-        name = phone.machine.name
-        topics = [self._topics.down(name), *([self._topics.model] if phone.listens_for_model else [])]
-        await self._transport.connect(name, topics, phone.machine.will(connection))
+        name, topics = phone.machine.name, self._coordinator.topics
+        subscribed = [topics.down(name), *([topics.model] if phone.listens_for_model else [])]
+        await self._transport.connect(name, subscribed, phone.machine.will(connection))
 
     async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name
@@ -209,9 +204,9 @@ class Simulation:
         """Train while the model is still crossing the broker, skipping work that the round won't wait for."""
         model_data, forecasts, chars = self._coordinator.offer.data, {}, {}
         for name, invite in invites.items():
-            phone, hardware, number = self.world.online.get(name), self._hardware(name), phone_number(name)
+            phone, number = self.world.online.get(name), phone_number(name)
             if phone and not self._fleet.dropout(number, invite):
-                chars[name] = self._fleet.chars_to_train(number, invite)
+                chars[name], hardware = self._fleet.chars_to_train(number, invite), self._fleet.hardware(number)
                 ends = self.world.now + len(model_data) / hardware.bytes_down_per_second
                 ends += chars[name] / self._fleet.speed(number, invite)
                 if ends < phone.leaves_at:

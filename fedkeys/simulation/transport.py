@@ -25,7 +25,6 @@ class Delivery:
     recipient: str
     topic: str
     payload: bytes
-    received: bytes | None = None
     arrival: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -72,16 +71,17 @@ class Transport:
         return deliveries
 
     async def collect(self, delivery: Delivery) -> bytes:
+        """Wait until these very bytes have come through the broker, and publish them again if they are lost."""
         for seconds in _WAITS:
-            while delivery.received is None:
+            while not delivery.arrival.is_set():
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         await delivery.arrival.wait()
                 ends = (self.links.get(party) for party in (delivery.sender, delivery.recipient))
                 if not any(link and link.busy for link in ends):  # or else it may only be queued
                     break
-            if delivery.received is not None:
-                return delivery.received
+            if delivery.arrival.is_set():
+                return delivery.payload
             self._publish(delivery.sender, delivery.topic, delivery.payload)
         raise RunError(
             f"The broker delivered nothing on {delivery.topic} for {sum(_WAITS):.0f} seconds. Has it stopped, "
@@ -102,7 +102,6 @@ class Transport:
     def _arrived(self, party: str, topic: str, payload: bytes) -> None:
         for delivery in self._expected.get((party, topic), []):
             if delivery.payload == payload:
-                delivery.received = payload
                 delivery.arrival.set()
                 self.forget(delivery)
                 return

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -59,7 +58,9 @@ class LocalLane:
         """Begin a run or resume it, and take it to its end. If it diverges, its folder says so."""
         config = replace(run.config, workers=run.config.workers or self._workers)
         needs_its_own = run.config.workers or run.parts.network or run.parts.phone_algorithm
-        pool = None if needs_its_own else await self._shared_pool()
+        if not (needs_its_own or self._pool):
+            self._pool = await self._stack.enter_async_context(open_pool(self._workers))
+        pool = None if needs_its_own else self._pool
         try:
             config = replace(config, resume=(run.folder / CONFIG).exists())
             summary = await run_federation(config, run.callbacks, run.parts, pool, run.stop_when)
@@ -73,10 +74,6 @@ class LocalLane:
 
     async def close(self) -> None:
         await self._stack.aclose()
-
-    async def _shared_pool(self) -> Pool:
-        self._pool = self._pool or await self._stack.enter_async_context(open_pool(self._workers))
-        return self._pool
 
 
 class ProcessLane:
@@ -130,11 +127,15 @@ class ProcessLane:
         )
 
 
-async def _serve(lane: LocalLane, tell: Callable[[str, Any], None]) -> None:
+async def _serve(lane: LocalLane, news: BinaryIO) -> None:
     """Be the child of a ProcessLane."""
     requests: asyncio.Queue[bytes] = asyncio.Queue()
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
+
+    def tell(kind: str, value: Any) -> None:
+        with suppress(OSError):  # the parent has died, so the input is about to end too
+            news.write(msgspec.json.encode((kind, value)) + b"\n")
 
     def read() -> None:
         for line in sys.stdin.buffer:
@@ -160,19 +161,11 @@ async def _serve(lane: LocalLane, tell: Callable[[str, Any], None]) -> None:
         await lane.close()
 
 
-def _teller(news: BinaryIO) -> Callable[[str, Any], None]:
-    def tell(kind: str, value: Any) -> None:
-        with suppress(OSError):  # the parent has died, so the input is about to end too
-            news.write(msgspec.json.encode((kind, value)) + b"\n")
-
-    return tell
-
-
 if __name__ == "__main__":
     # Whatever a library prints must not end up among the news.
     private_output = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
     with suppress(KeyboardInterrupt):
-        run_to_end(_serve(LocalLane(int(sys.argv[1])), _teller(private_output)))
+        run_to_end(_serve(LocalLane(int(sys.argv[1])), private_output))
     sys.stdout.flush()
     os._exit(0)

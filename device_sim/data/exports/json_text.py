@@ -10,7 +10,7 @@ _GAP = re.compile(r"[\s,\ufeff\x1e]*")
 
 
 class Number(str):
-    """Somebody's message may be 1.50, and an id may be longer than a float."""
+    """A number as it was written: a message may be 1.50, and an id longer than a float. Text has the type `str`."""
 
     __slots__ = ()
 

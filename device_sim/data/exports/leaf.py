@@ -7,7 +7,6 @@ from itertools import chain, pairwise
 from statistics import mode
 from typing import Any
 
-from fedkeys.device_sim.data.exports.json_text import Number
 from fedkeys.device_sim.data.exports.log import Log
 from fedkeys.device_sim.data.exports.times import instant
 from fedkeys.errors import InputError
@@ -101,6 +100,6 @@ def _detokenised(sample: Any) -> str:
     """A comment of the Reddit set."""
     rows: list[Any] = sample if isinstance(sample, list) else [None]
     tokens: list[Any] = [token for row in rows for token in (row if isinstance(row, list) else [row])]
-    if not all(isinstance(token, str) and not isinstance(token, Number) for token in tokens):
+    if not all(type(token) is str for token in tokens):
         raise InputError("This LEAF set holds numbers, not text. Use Shakespeare, Sentiment140 or Reddit.")
     return " ".join(token for token in tokens if token not in ("<BOS>", "<EOS>", "<PAD>"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import Any
 
-from fedkeys.device_sim.data.exports.json_text import Number, string
+from fedkeys.device_sim.data.exports.json_text import string
 from fedkeys.device_sim.data.exports.log import Log, Unrecognised, Unusable
 from fedkeys.device_sim.data.exports.table import Columns, Row, read_table
 
@@ -31,7 +31,7 @@ def read_records(documents: list[Any], columns: Columns) -> Log:
     if tables:
         format = format if _USUAL_WRAPPERS.intersection(map(str.lower, tables)) else LOOSE_JSON
         return _read_list(format, [record for key in tables for record in lists[key]], columns)
-    if lists and all(isinstance(each, list) and all(map(_is_text, each)) for each in value.values()):
+    if lists and all(isinstance(each, list) and all(type(text) is str for text in each) for each in value.values()):
         return _read_by_person(lists)
     if longest := max(filter(_are_objects, lists.values()), key=len, default=None):
         return _read_list(format, longest, columns)
@@ -119,7 +119,3 @@ def _keys(items: list[dict[str, Any]]) -> list[str]:
 
 def _are_objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, dict) for each in value)
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and not isinstance(value, Number)
