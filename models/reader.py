@@ -21,7 +21,7 @@ class Position(NamedTuple):
 
 
 class Reader:
-    """Feeds a byte at a time: int8 scales depend on what is fed together, and a result mustn't depend on that."""
+    """Runs the network along a text, a byte at a time, since int8 scales depend on what is fed together."""
 
     def __init__(self, model: OnnxModel) -> None:
         self.model = model
@@ -34,6 +34,7 @@ class Reader:
         return Position(state, softmax(logits[0, 0]), position.log_probability + surprise)
 
     def after(self, text: bytes) -> Position:
+        """Give the position at the end of a text, reading only what differs from the last one."""
         shared = shared_length(text, self._text)
         if shared < self._forgotten:
             self._text, self._forgotten, self._positions, shared = b"", 0, [self._start], 0

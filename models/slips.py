@@ -68,9 +68,7 @@ def _one_slip_away(reader: Reader, context: bytes, typed: str) -> dict[str, floa
         before, key, after = typed[:place], typed[place], typed[place + 1 :]
         first = ord("A") if key.isupper() else _A
         expected = positions[place].next_symbol[first : first + 26]
-        wrong_key = (
-            _WRONG_KEY[ord(key.lower()) - _A] if key.isascii() and key.isalpha() else np.full(26, _ANY_OTHER_KEY)
-        )
+        wrong_key = _WRONG_KEY[ord(key.lower()) - _A] if key.isalpha() else np.full(26, _ANY_OTHER_KEY)
         for letter in np.argsort(-expected * wrong_key)[:_LETTERS_TRIED].tolist():
             chances[before + chr(first + letter) + after] = float(wrong_key[letter])
         for letter in np.argsort(-expected)[:2].tolist():

@@ -82,9 +82,8 @@ class WordSearch:
         later = np.take_along_axis(next_symbol[:-1], tokens[1:, :, None], axis=2)[..., 0]
         letters = position.next_symbol[tokens[0]] * np.where(tokens[1:] == PADDING, 1, later).prod(axis=0, dtype=float)
         ends = next_symbol[(tokens != PADDING).sum(axis=0) - 1, np.arange(len(words))] @ _ENDS
-        probabilities: list[float] = (
-            math.exp(position.log_probability - start.log_probability) * letters * ends
-        ).tolist()
+        beginning = math.exp(position.log_probability - start.log_probability)
+        probabilities: list[float] = (beginning * letters * ends).tolist()
         return probabilities
 
     def _as_typed(self, before: bytes, typed: str, slips: bool) -> Completions:

@@ -40,7 +40,7 @@ def words_in_context(message: str) -> Iterator[tuple[str, str, str]]:
 
 
 def folded(word: str) -> str:
-    """The same for all forms that differ only in case, or in the shape of the apostrophe."""
+    """Fold a word's case and the shape of its apostrophe, so that all its forms compare equal."""
     return word.casefold().replace("’", "'")
 
 
@@ -60,5 +60,5 @@ def opens_sentence(context: str) -> bool:
 
 
 def wants_a_space(text: str) -> bool:
-    """After a closing mark, a digit or an emoji, the next word comes with a space before it."""
+    """Whether the next word needs a space before it, as it does after a closing mark, a digit or an emoji."""
     return bool(text) and not (text[-1].isspace() or text[-1] in _OPENERS or split_last_word(text)[1])

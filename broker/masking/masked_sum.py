@@ -143,7 +143,7 @@ class MaskedSum:
 
     @property
     def can_unmask(self) -> bool:
-        """Then there is no need to wait for the rest."""
+        """Whether enough shares have been revealed, so that there is no need to wait for the rest."""
         return self.stage is Collecting.REVEALED and not self._lacking
 
     def unmask(self) -> Total:

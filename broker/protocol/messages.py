@@ -276,6 +276,7 @@ _ANY_VERSION = msgspec.json.Decoder(_AnyVersion)
 
 
 def seal(stamp: Stamp, message: Message) -> bytes:
+    """Encode a message in its envelope. Nothing is encrypted."""
     if isinstance(message, Chunk):
         return msgspec.json.encode(Envelope(VERSION, stamp, replace(message, data=b""))) + b"\n" + message.data
     return msgspec.json.encode(Envelope(VERSION, stamp, message))

@@ -58,6 +58,7 @@ def clipped(vector: NDArray[np.float32], max_norm: float) -> NDArray[np.float32]
 
 
 def announce(data: bytes, encoding: Encoding) -> Transfer:
+    """Describe bytes, so that their receiver can put the chunks together and check them."""
     return Transfer(encoding, len(data), crc32(data))
 
 
@@ -66,6 +67,7 @@ def chunk_count(size: int) -> int:
 
 
 def cut(data: bytes, of: int, indices: Iterable[int] | None = None) -> list[Chunk]:
+    """Cut bytes into chunks: all of them, or those that are asked for."""
     every = range(chunk_count(len(data)))
     wanted = every if indices is None else sorted({index for index in indices if index in every})
     return [Chunk(of, index, data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]) for index in wanted]

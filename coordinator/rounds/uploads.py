@@ -37,7 +37,7 @@ class Uploads(msgspec.Struct):
 
     @property
     def wake_at(self) -> float:
-        """A grant that nobody else is waiting for needn't lapse."""
+        """When the next grant lapses. One that nobody else is waiting for needn't."""
         return min((upload.expires for upload in self.granted.values()), default=math.inf) if self.queue else math.inf
 
     def request(self, phone: str, report: Report, now: float) -> Grant | None:
@@ -51,6 +51,7 @@ class Uploads(msgspec.Struct):
         return None
 
     def add(self, phone: str, chunk: Chunk, now: float) -> tuple[Report, bytes] | None:
+        """Take a chunk, and give the report with its bytes once they are complete."""
         if phone in self.lapsed and len(self.granted) < 2 * self.slots:  # it was slow, and not stalled
             self.patience = max(self.patience, min(2 * self.patience, _LONGEST_PATIENCE))
             self._admit(phone, now)

@@ -113,9 +113,8 @@ def _intervals(records: list[_Record]) -> list[Intervals]:
 
 def _ungrouped(values: list[str]) -> list[str]:
     """Without separators of thousands. One number such as 7,200.5 shows what 3,600 means."""
-    values = [
-        re.sub(r"[\s']", "", each) if re.fullmatch(r"\d{1,3}([\s']\d{3})+([.,]\d+)?", each) else each for each in values
-    ]
+    spaced = re.compile(r"\d{1,3}([\s']\d{3})+([.,]\d+)?")
+    values = [re.sub(r"[\s']", "", each) if spaced.fullmatch(each) else each for each in values]
     for group, point in (",.", ".,"):
         grouped = [each for each in values if re.fullmatch(rf"[1-9]\d?\d?(\{group}\d{{3}})+(\{point}\d+)?", each)]
         if any(point in each or each.count(group) > 1 for each in grouped):

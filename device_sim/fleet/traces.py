@@ -69,9 +69,8 @@ def _why_dropped(path: str | os.PathLike[str], recorded: Intervals, dropped: int
     }
     counts["outside the days that the rest cover"] = dropped - sum(counts.values())
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
-    return (
-        f"{dropped:,} of {len(recorded):,} intervals in {path} {'was' if dropped == 1 else 'were'} dropped: {reasons}."
-    )
+    were = "was" if dropped == 1 else "were"
+    return f"{dropped:,} of {len(recorded):,} intervals in {path} {were} dropped: {reasons}."
 
 
 def bridged(intervals: Intervals, gap: float) -> list[Session]:

@@ -90,9 +90,8 @@ class Autocorrect:
         # The network's own search allows for slips, and its best word must stand out to count as one.
         chances = {word: typo_chance(folded(word), key, 1) for word in self.model.completions(context, typed).words}
         words = [word for word, chance in chances.items() if 0 < chance < 1]
-        return {
-            word: p * chances[word] for word, p in zip(words, self.model.probabilities(context, words), strict=True)
-        }
+        probabilities = self.model.probabilities(context, words)
+        return {word: p * chances[word] for word, p in zip(words, probabilities, strict=True)}
 
     def _owners_words(self, typed: str) -> dict[str, float]:
         key, scores = folded(typed), {}
@@ -142,9 +141,8 @@ class Autocorrect:
         """Whether the owner writes it so on purpose."""
         spellings = self.personal.spellings({folded(typed), folded(meant)})
         as_typed, as_meant = spellings[folded(typed)], spellings[folded(meant)]
-        times, rival = (
-            (as_typed[typed], as_typed[meant]) if as_typed is as_meant else (as_typed.total(), as_meant.total())
-        )
+        same_word = as_typed is as_meant
+        times, rival = (as_typed[typed], as_typed[meant]) if same_word else (as_typed.total(), as_meant.total())
         return times >= TIMES_TO_LEARN and rival < _USUAL_SLIP * times
 
 

@@ -39,7 +39,7 @@ def default_profile() -> Path:
 
 class Profile:
     def __init__(self, folder: Path | None) -> None:
-        """Without a folder, it lives in memory."""
+        """Open the profile in a folder, or make it. Without a folder, it lives in memory."""
         self.folder = folder
         with trying_to(f"use {folder} as a profile"):
             file = _private_file(folder) if folder else ":memory:"
@@ -65,6 +65,7 @@ class Profile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Turn a failure to read the database into an InputError."""
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -74,7 +75,7 @@ class Profile:
 
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing, and one writer at a time."""
+        """Open a transaction: all or nothing, and one writer at a time."""
         try:
             with self.database:
                 self.database.execute("BEGIN IMMEDIATE")

@@ -40,7 +40,7 @@ class Strip:
     def __init__(
         self, source: Source, allows: Callable[[str, str], bool] = lambda _word, _typed: True, *, patient: bool = False
     ) -> None:
-        """A patient strip is for people, who don't look at it after every key: see `_OVERLOOKED`."""
+        """A `patient` strip keeps a likely word that was typed past, since people don't look after every key."""
         self._source, self._allows, self._patient = source, allows, patient
         self._shown = lru_cache(maxsize=256)(self._choose)
 

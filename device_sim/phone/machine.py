@@ -102,9 +102,8 @@ class Phone(msgspec.Struct):
         # Only the nearest power of two: selection needs no more, and a length says something about a person.
         size = 2 ** round(math.log2(self.text_size)) if self.text_size else 0
         assignment = self.invite.assignment if self.invite else None
-        return [
-            self._say(messages.CheckIn(self.connection, assignment, size, self.once, self.can_run, self.min_cohort))
-        ]
+        message = messages.CheckIn(self.connection, assignment, size, self.once, self.can_run, self.min_cohort)
+        return [self._say(message)]
 
     def go_offline(self, now: float) -> list[Effect]:
         effects = self._abandon(now)
@@ -130,6 +129,7 @@ class Phone(msgspec.Struct):
             return effects + self._finish_with(Declined(error.reason), now)
 
     def worked(self, result: Trained | Declined, now: float) -> list[Effect]:
+        """Take the result of training, and report it as soon as any masks are there."""
         if self.activity is not Activity.TRAINING:
             return []
         if self.masker and isinstance(result, Trained):

@@ -24,11 +24,13 @@ class Batches:
 
 
 def batches_for(phone: str, invite: Invite, messages: Sequence[bytes], chars_per_second: float) -> Batches:
+    """Plan the batches of one invitation, the same each time. Timed work gets as many as fit at this speed."""
     rng = generator(invite.seed, "batches", phone, invite.assignment)
     return plan_batches(messages, invite.work, rng, invite.work.seconds and invite.work.seconds * chars_per_second)
 
 
 def held_out_for(phone: str, invite: Invite, messages: Sequence[bytes]) -> Sequence[bytes]:
+    """Draw the held-out messages that the phone scores the model on."""
     if invite.work.max_scored is None:
         return messages
     order = generator(invite.seed, "scoring", phone, invite.assignment).permutation(len(messages))

@@ -26,6 +26,7 @@ class NoKernel(Exception):
 
 @cache
 def compiled_kernel(*, bf16: bool, cpu_flags: tuple[str, ...] | None = None) -> Path:
+    """Find the kernel's library in the user's cache, or compile it. Raise NoKernel if that fails."""
     if cpu_flags is None:
         cpu_flags = _X86_FLAGS if platform.machine().lower() in ("x86_64", "amd64") else ()
     command = [*_compiler(), *_FLAGS, *cpu_flags, f"-DBF16={bf16:d}", str(_SOURCE)]

@@ -24,6 +24,7 @@ _LONGEST_METAVAR = 9
 
 
 def switch(name: str, help: str, **more: Any) -> Any:
+    """Declare a flag that takes no value."""
     return typer.Option(name, metavar="", help=help, **more)
 
 
@@ -79,13 +80,8 @@ def with_settings(
             info = typer.Option("--config", metavar="FILE", help=help, rich_help_panel="Run")
             parameters.append(_parameter("config_file", Path | None, info, None))
         if hidden:
-            info = switch(
-                "--help-all",
-                "Show the flags that are seldom needed, too.",
-                is_eager=True,
-                callback=_help_all,
-                rich_help_panel="More" if everyday else None,
-            )
+            help, panel = "Show the flags that are seldom needed, too.", "More" if everyday else None
+            info = switch("--help-all", help, is_eager=True, callback=_help_all, rich_help_panel=panel)
             parameters.append(_parameter("help_all", bool, info, False))
         with_config.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_config.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -60,11 +60,8 @@ class FleetHost(Follower):
         super().__init__(dial_as(FLEET_LOGIN), run_id, observer, topics)
         self._broker_is_too_small, self._min_cohort = False, min_cohort
         self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
-        self._claims = Claims(
-            run_id,
-            "fleet",
-            "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard.",
-        )
+        conflict = "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard."
+        self._claims = Claims(run_id, "fleet", conflict)
         self._dealt, self._privacy_promised = dealt, asyncio.Event()
         self._online: dict[int, LivePhone] = {}
         self._lately: dict[int, tuple[Standing, float]] = {}

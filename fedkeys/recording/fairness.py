@@ -19,23 +19,17 @@ def phone_rows(
     rows = []
     for number, name in enumerate(names):
         member, score = roster.members.get(name, Member()), scores[number % len(scores)] if scores else Score()
-        rows.append(
-            {
-                "phone": name,
-                "invited": member.invited,
-                "reported": member.reported,
-                "held_out_symbols": score.symbols,
-                "accuracy": score.accuracy,
-                "bits_per_char": score.bits_per_char,
-            }
-        )
+        row: dict[str, Any] = {"phone": name, "invited": member.invited, "reported": member.reported}
+        row |= {"held_out_symbols": score.symbols, "accuracy": score.accuracy, "bits_per_char": score.bits_per_char}
         if personal:
             own = personal[number]
-            rows[-1] |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
+            row |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
+        rows.append(row)
     return rows
 
 
 def participation(rows: list[dict[str, Any]]) -> dict[str, float]:
+    """Sum up how the averaged reports are spread over the phones."""
     reports = np.sort([row["reported"] for row in rows])
     return {
         "phones": len(reports),

@@ -124,11 +124,8 @@ class RunFolder:
             with self._writing(name), (self.path / name).open("ab") as file:
                 os.fsync(file.fileno())
                 (self.path / CHECKPOINTS).mkdir(exist_ok=True)
-        self._replace(
-            f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}",
-            encode_checkpoint(checkpoint),
-            0o600 if owner_only else 0o666,
-        )
+        name = f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}"
+        self._replace(name, encode_checkpoint(checkpoint), 0o600 if owner_only else 0o666)
         for old in self._checkpoints()[kept:]:
             old.unlink()
 

@@ -15,7 +15,7 @@ _NAMES_SHOWN = 12
 
 
 def learn_as(name: str | None, corpus: Corpus, folder: Path) -> str:
-    """Returns what to tell the owner. Secrets and forgotten words are left out, as when typing."""
+    """Teach a profile one person's messages, without secrets and forgotten words, and give what to tell them."""
     person, secrets = _person(name, corpus), SecretFilter()
     pieces = (piece for message in corpus.people[person] for piece in secrets.without_secrets(message))
     profile = Profile(folder)

@@ -215,10 +215,8 @@ class Terminal:
     def _strip(self) -> StyleAndTextTuples:
         strip: StyleAndTextTuples = [("class:dim", "  training…")] if self._busy else []
         for key, (word, _, personal) in zip(_SLOT_KEYS.values(), self._answer()[0], strict=False):
-            strip += [
-                ("class:dim", f"  {key} "),
-                ("class:own" if personal else "class:word", f"{word + '*' * personal:<12}"),
-            ]
+            style, shown = ("class:own", f"{word}*") if personal else ("class:word", word)
+            strip += [("class:dim", f"  {key} "), (style, f"{shown:<12}")]
         return strip
 
     def _next_chars(self) -> StyleAndTextTuples:
@@ -237,9 +235,8 @@ class Terminal:
         saved, chars = self._keys_saved + self._saved_on_this_line, self._chars_entered + self._length
         mode = "incognito" if session.incognito else "shared only" if session.shared_only else "learning"
         facts = [f"{saved} keys saved ({saved / max(chars, 1):.0%})", f"{1000 * self._latency:.1f} ms", mode]
-        facts += ["no dictionary"] * (not session.keyboard.dictionary) + ["no autocorrect"] * (
-            not self._editor.automatic
-        )
+        facts += [] if session.keyboard.dictionary else ["no dictionary"]
+        facts += [] if self._editor.automatic else ["no autocorrect"]
         facts.append("/help")
         federation, sending = [], []
         if phone and phone.model:

@@ -62,16 +62,15 @@ class Simulation:
         self._prefetcher = Prefetcher(fleet, pool, states)
 
     def populate(self, devices: int) -> None:
+        """Schedule each phone's first session."""
         for number in range(devices):
             self._schedule_session(phone_name(number), 0.0)
 
     async def restore(self, world: World) -> None:
         """Go on from a checkpoint's world, with the text that the fleet has now."""
         world.text_crc32, world.reader_revision = self.world.text_crc32, self.world.reader_revision
-        self.world, self._network = (
-            world,
-            SimulatedNetwork(world, self._fleet, self._transport, self._coordinator.stamp),
-        )
+        self.world = world
+        self._network = SimulatedNetwork(world, self._fleet, self._transport, self._coordinator.stamp)
         for phone in world.online.values():
             phone.machine.stamp = self._coordinator.stamp  # they were saved together, so all share the new epoch
             await self._connect(phone, phone.machine.connection)
@@ -145,9 +144,8 @@ class Simulation:
     async def _come_online(self, name: str) -> None:
         world, number = self.world, phone_number(name)
         session = self._fleet.availability.next_session(number, world.now)
-        machine = Phone(
-            name, self._coordinator.stamp, self._fleet.text(number).training_chars, can_run=self._fleet.can_run
-        )
+        text_size = self._fleet.text(number).training_chars
+        machine = Phone(name, self._coordinator.stamp, text_size, can_run=self._fleet.can_run)
         phone = world.online[name] = OnlinePhone(machine, leaves_at=session[1] if session else world.now)
         connection = f"c{world.sequence}"
         world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))

@@ -66,9 +66,8 @@ def varied_config(config: Config, variation: Variation) -> Config:
 
 def deciding_settings(config: Config) -> dict[str, Any]:
     """Give the settings that a run's result depends on, as its folder stores them."""
-    return {
-        name: value for name, value in tomllib.loads(config_toml(config).decode()).items() if name not in INCIDENTAL
-    }
+    stored = tomllib.loads(config_toml(config).decode())
+    return {name: value for name, value in stored.items() if name not in INCIDENTAL}
 
 
 def label(settings: Mapping[str, Any]) -> str:

@@ -125,9 +125,8 @@ class _Table:
         self.rows = {each: self._row(each) for each in self._settings}
 
     def update(self, run: PlannedRun, failure: InputError | RunError | None) -> Row:
-        self.rows[run.folder] = self._row(run.folder) | (
-            {"stopped": "failed", "error": failure.with_flags} if failure else {}
-        )
+        failed = {"stopped": "failed", "error": failure.with_flags} if failure else {}
+        self.rows[run.folder] = self._row(run.folder) | failed
         self.write()
         return self.rows[run.folder]
 

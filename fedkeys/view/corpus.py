@@ -34,9 +34,8 @@ def show_corpus(corpus: Corpus) -> None:
     for note in corpus.notes:
         print(printable(note))
     count = "1 person" if len(people) == 1 else f"{len(people):,} people"
-    print(
-        f"{count}, of whom {report['phones']:,} {'has' if report['phones'] == 1 else 'have'} enough text for a phone."
-    )
+    have = "has" if report["phones"] == 1 else "have"
+    print(f"{count}, of whom {report['phones']:,} {have} enough text for a phone.")
     print(f"{'messages':>10}{'characters':>12}  person")
     for who, counts in shown:
         print(f"{counts['messages']:>10,}{counts['chars']:>12,}  {printable(who)}")

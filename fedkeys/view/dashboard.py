@@ -24,6 +24,7 @@ _CELLS = {
 _PRECEDENCE = "".join(_CELLS)
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _BORDER = "bright_black"
+_BAR_CELLS = 13
 
 
 def dashboard(progress: Progress, width: int, height: int) -> RenderableType:
@@ -55,9 +56,8 @@ def fleet_panel(standings: str, counts: Mapping[str, int], width: int, rows: int
         grid.append(*_CELLS[Standing(max(standings[start : start + per_cell], key=_PRECEDENCE.index))])
     legend = [(f"{_CELLS[each][0]} {each.name.lower()}", _CELLS[each][1]) for each in Standing]
     total = sum(counts.values())
-    title = f"{total} phones, {total - counts.get(Standing.OFFLINE, 0)} online" + (
-        f", {per_cell} to a cell" if per_cell > 1 else ""
-    )
+    title = f"{total} phones, {total - counts.get(Standing.OFFLINE, 0)} online"
+    title += f", {per_cell} to a cell" if per_cell > 1 else ""
     subtitle = Text("  ").join(Text(*entry) for entry in legend)
     return Panel(grid, title=Text(title, "default"), title_align="left", subtitle=subtitle, border_style=_BORDER)
 
@@ -97,9 +97,8 @@ def _reports(reported: int, wanted: int, invited: int) -> list[str | tuple[str, 
     return ["reports ", _bar(reported / max(wanted, 1), "green"), f" {reported:>2}/{wanted} of {invited} invited   "]
 
 
-def _bar(share: float, style: str, width: int = 13) -> tuple[str, str]:
-    filled = round(min(share, 1) * width)
-    return "█" * filled + "░" * (width - filled), style
+def _bar(share: float, style: str) -> tuple[str, str]:
+    return ("█" * round(min(share, 1) * _BAR_CELLS)).ljust(_BAR_CELLS, "░"), style
 
 
 def _curves(progress: Progress, width: int, rows: int) -> Panel:
@@ -129,16 +128,10 @@ def _chart(values: list[float], low: float, high: float, rows: int) -> list[str]
 
 
 def _completions(progress: Progress, rows: int) -> Panel:
-    lines = [
-        _line(
-            printable(prompt),
-            "▏",
-            (printable(" ".join(words[:1])), "bold green"),
-            " ",
-            (printable(" ".join(words[1:])), "dim"),
-        )
-        for prompt, words in progress.completions.items()
-    ]
+    lines = []
+    for prompt, words in progress.completions.items():
+        best, others = printable(" ".join(words[:1])), printable(" ".join(words[1:]))
+        lines.append(_line(printable(prompt), "▏", (best, "bold green"), " ", (others, "dim")))
     title = Text("completions", "default")
     return Panel(Group(*lines[:rows]), title=title, title_align="left", border_style=_BORDER, height=rows + 2)
 

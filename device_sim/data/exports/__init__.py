@@ -75,9 +75,8 @@ def _sorted_out(outcomes: _Outcomes) -> tuple[list[tuple[PurePosixPath, list[Log
             is_an_archive |= log.format in (MESSENGER, SLACK)
     read, ignored = [], {}
     for path, outcome in outcomes:
-        if any(
-            not sent[folder].isdisjoint(path.relative_to(folder).parts) for folder in path.parents if folder in sent
-        ):
+        chats = (folder for folder in path.parents if folder in sent)
+        if any(not sent[folder].isdisjoint(path.relative_to(folder).parts) for folder in chats):
             ignored[path] = "It is an attachment or a copy that came with a chat's export."
         elif isinstance(outcome, Unrecognised) and is_an_archive and path.suffix == ".json":
             ignored[path] = _NO_MESSAGES

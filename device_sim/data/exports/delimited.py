@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from fedkeys.device_sim.data.exports import limits
 from fedkeys.device_sim.data.exports.log import Log
@@ -44,14 +45,8 @@ def rows_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         text = "\n" + text[hint.end() :]
     if f'" {separator}' in text or '" \n' in text or '"  ' in text:
         text = re.sub(_QUOTED_CELL.format(re.escape(separator)), r"\1", text, flags=re.MULTILINE)
-    literal = separator == "\t" and _quotes_are_text(text)
-    reader = csv.reader(
-        _lines(text),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=True,
-        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
-    )
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" and _quotes_are_text(text) else csv.QUOTE_MINIMAL
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
     line = 1
     try:
         for row in reader:

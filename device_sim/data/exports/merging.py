@@ -51,10 +51,8 @@ def _settle_date_order(logs: list[Log]) -> None:
             (certain if len(log.other_times) == 1 else favoured)[next(iter(log.other_times))] += len(log.texts)
     for log in logs:
         if log.other_times:
-            log.times = log.other_times[
-                max(log.other_times, key=lambda order: (certain[order], favoured[order], order))
-            ]
-            log.other_times = {}
+            best = max(log.other_times, key=lambda order: (certain[order], favoured[order], order))
+            log.times, log.other_times = log.other_times[best], {}
 
 
 def _name_people(logs: list[Log]) -> None:

@@ -132,9 +132,8 @@ def _parse(file: File, encoding: str) -> list[_Message]:
     parser.EntityDeclHandler = refuse
     try:
         for at, piece in enumerate(_whole_tags(file, encoding)):
-            parser.Parse(
-                _REFERENCE_OR_CONTROL.sub(_disguised, piece if at else piece.lstrip("\ufeff \t\r\n")).encode(), False
-            )
+            text = piece if at else piece.lstrip("\ufeff \t\r\n")
+            parser.Parse(_REFERENCE_OR_CONTROL.sub(_disguised, text).encode(), False)
         parser.Parse(b"", True)
     except expat.ExpatError as error:
         raise InputError(f"The XML is damaged or cut short: {error}. Make the backup again.") from error

@@ -39,7 +39,7 @@ _CALL = re.compile(
 
 
 class Notices:
-    """What one export shows of its own language and phone is evidence about each of its entries."""
+    """Tells typed text from notices, by what one export shows of its own language and phone."""
 
     def __init__(self, text: str, bodies: list[str], *, iphone: bool) -> None:
         self.attachments: set[str] = set()
@@ -77,9 +77,8 @@ class Notices:
             return "", MEDIA if line_is_marked else SYSTEM
         if self._iphone and (last := max(body.rfind(" " + mark) for mark in self._marks)) > 0:
             caption, notice = (part.translate(_UNMARKED).strip() for part in (body[:last], body[last:]))
-            if ((line_is_marked or " • " in caption) and notice[:1].isalpha()) or phrases.folded(
-                notice
-            ) in phrases.PHRASES:
+            follows_a_file = (line_is_marked or " • " in caption) and notice[:1].isalpha()
+            if follows_a_file or phrases.folded(notice) in phrases.PHRASES:
                 return "" if _DOCUMENT_TITLE.fullmatch(caption[:_LONGEST_NOTICE]) else caption, MEDIA
         return bare, NO_TEXT
 
@@ -141,19 +140,15 @@ class Notices:
     def _caption(self, text: str) -> str | None:
         """What was typed beside an attachment, or None if there is no attachment."""
         first, _, rest = text.partition("\n")
-        if (
-            first.startswith("<")
-            and not _IPHONE_FILE.match(first)
-            and (caption := self._after_placeholder(text)) is not None
-        ):
+        may_be_a_placeholder = first.startswith("<") and not _IPHONE_FILE.match(first)
+        if may_be_a_placeholder and (caption := self._after_placeholder(text)) is not None:
             return caption
         if self._iphone and "<" in text and (found := _IPHONE_FILE.search(text)):
             name, before = (found[1] or found[2] or "").strip(), text[: found.start()].strip()
             if self.marked or name[:1].isdigit() or not before:
                 self.attachments.add(name)
-                is_title = _DOCUMENT_TITLE.fullmatch(before[:_LONGEST_NOTICE]) or name.rpartition(".")[0].endswith(
-                    before
-                )
+                stem = name.rpartition(".")[0]
+                is_title = _DOCUMENT_TITLE.fullmatch(before[:_LONGEST_NOTICE]) or stem.endswith(before)
                 return ("" if is_title else before) + text[found.end() :]
         found = _ANDROID_FILE.fullmatch(first.rstrip()) if first.rstrip().endswith((")", ">", "）")) else None
         if found and (_WHATSAPPS_OWN_NAME.match(first) or found[2].lower() in self._attached):

@@ -97,12 +97,8 @@ def _entries(lines: list[str]) -> list[_Entry]:
             found = _SENDER.match(line.rstrip("\r"), stamp.length)
             name = _name(found[1]) if found else None
             # The newer layout opens a system line with a dash, and such a line may hold a colon.
-            if (
-                found
-                and name
-                and not (stamp.frame.bracket and name.startswith(("- ", "– ")))
-                and not _is_a_sentence(name, line[found.end() :])
-            ):
+            is_dashed = name and stamp.frame.bracket and name.startswith(("- ", "– "))
+            if found and name and not is_dashed and not _is_a_sentence(name, line[found.end() :]):
                 entries.append(_Entry(at, stamp, name, found.end()))
             else:
                 entries.append(_Entry(at, stamp, None, stamp.length))

@@ -15,10 +15,8 @@ _DATE = (
 )
 _CLOCK = r"(?P<hour>\d\d?)(?:[:.٫]|\s?h\s?)(?P<minute>\d\d)(?:(?:[:.٫]|\smin\s)(?P<second>\d\d))?"
 _BEFORE, _AFTER = r"(?P<before>[^\d\[\]:;|]{0,24}?)", r"(?P<after>[^\d\[\]:;|\t]{0,20}?)"
-_OPEN, _CLOSE = (
-    rf"{_GAP}(?P<bracket>\[)?{_GAP}",
-    rf"(?P<close>(?(bracket)\]:?|(?:\s[{MARKS}]?[-–—]|:)(?=[\s{MARKS}]|$)))",
-)
+_OPEN = rf"{_GAP}(?P<bracket>\[)?{_GAP}"
+_CLOSE = rf"(?P<close>(?(bracket)\]:?|(?:\s[{MARKS}]?[-–—]|:)(?=[\s{MARKS}]|$)))"
 _DATE_FIRST = re.compile(_OPEN + _DATE + _BEFORE + _CLOCK + _AFTER + _CLOSE)
 _CLOCK_FIRST = re.compile(_OPEN + r"(?P<before>[^\W\d]{0,4}\s?)" + _CLOCK + _AFTER + _DATE + rf"\.?{_GAP}" + _CLOSE)
 _FIELDS = ("a", "b", "c", "hour", "minute", "second", "before", "after", "separator", "bracket", "close")
@@ -107,9 +105,8 @@ def _afternoon_words(stamps: list[Stamp]) -> dict[str, bool]:
 
 def _half_of_day(words: str) -> bool | None:
     parts = words.split("|")
-    return next(
-        (_IS_AFTERNOON[each] for each in [*parts, *(part[1:] for part in parts)] if each in _IS_AFTERNOON), None
-    )
+    spellings = [*parts, *(part[1:] for part in parts)]
+    return next((_IS_AFTERNOON[each] for each in spellings if each in _IS_AFTERNOON), None)
 
 
 @lru_cache(maxsize=256)
