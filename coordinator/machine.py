@@ -172,9 +172,8 @@ class Coordinator:
             return None
         state.participation = state.participation or Participation()
         length, cohort = size_of(shapes_of(state.weights)), self.plan.wanted(0)
-        return PrivateAverage(
-            state.guarantee, state.participation, key(), length=length, max_norm=noise.max_norm, cohort=cohort
-        )
+        sizes = {"max_norm": noise.max_norm, "cohort": cohort, "scale": noise.scale}
+        return PrivateAverage(state.guarantee, state.participation, key(), length=length, **sizes)
 
     def _dispatch(self, phone: str, stamp: Stamp, message: messages.Message, now: float) -> None:
         if stamp.run != self.stamp.run or (

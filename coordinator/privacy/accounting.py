@@ -26,9 +26,7 @@ class Guarantee(msgspec.Struct, frozen=True):
     def for_epsilon(cls, epsilon: float, delta: float, limits: Limits) -> "Guarantee":
         """Find the least noise that keeps the whole run within `epsilon`."""
         unit = cls.for_noise(1.0, delta, limits)
-        from dp_accounting import get_sigma_gaussian
-
-        deviation = _SPARE_NOISE * float(get_sigma_gaussian(epsilon, delta))
+        deviation = _SPARE_NOISE * gaussian_deviation(epsilon, delta)
         return replace(unit, noise_multiplier=deviation * unit.correlation.sensitivity(limits))
 
     @classmethod
@@ -68,6 +66,14 @@ class Guarantee(msgspec.Struct, frozen=True):
 
     def _deviation(self, rounds: int) -> float:
         return self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))
+
+
+def gaussian_deviation(epsilon: float, delta: float) -> float:
+    """Compute the noise at which one Gaussian mechanism of sensitivity 1 spends ε."""
+    _require_accountant()
+    from dp_accounting import get_sigma_gaussian
+
+    return float(get_sigma_gaussian(epsilon, delta))
 
 
 def _require_accountant() -> None:

@@ -36,6 +36,13 @@ class Noise:
     clip_norm: float
     limits: Limits
     repeatable: bool
+    scale: float = 1.0
+    """Below 1 in a study: the noise is that of a fleet and a cohort 1 / `scale` times as large, and protects nobody."""
+
+    @property
+    def protects(self) -> bool:
+        """Tell whether the guarantee is real, and not a study's."""
+        return not self.repeatable and self.scale == 1
 
     @property
     def max_norm(self) -> float:
@@ -76,16 +83,21 @@ class PrivateAverage:
         length: int,
         max_norm: float,
         cohort: float,
+        scale: float = 1.0,
     ) -> None:
         """`cohort` is what every sum is divided by, however many phones are in it."""
         if len(key) != KEY_BYTES:
             raise InputError("The key to this run's noise is damaged, so the run can't go on.")
         self.guarantee, self.participation = guarantee, participation
-        self._key, self._length, self._cohort = key, length, cohort
-        self._deviation = guarantee.noise_multiplier * max_norm
+        self._key, self._length, self._cohort, self._scale = key, length, cohort, scale
+        self._deviation = scale * guarantee.noise_multiplier * max_norm
         self._buffers = [np.zeros(length) for _ in guarantee.correlation.decays]
         for round in range(1, participation.released + 1):
             self._next_noise(round)
+
+    def spent(self, rounds: int) -> float | None:
+        """Give ε so far. With scaled noise there is none."""
+        return self.guarantee.spent(rounds) if self._scale == 1 else None
 
     def may_invite(self, phone: str, round: int) -> bool:
         return self.participation.allows(phone, round, self.guarantee.limits)

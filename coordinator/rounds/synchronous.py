@@ -193,7 +193,7 @@ class SynchronousRounds:
             "bytes_down": state.bytes_down,
             "chars_trained": state.chars_trained,
             "chars_computed": state.chars_received,
-            "epsilon": self._private.guarantee.spent(state.rounds) if self._private else None,
+            "epsilon": self._private.spent(state.rounds) if self._private else None,
             "fleet": roster.letters(),
         }
         return ClosedRound(state.rounds, self.reports.accuracy, counts, round.now, round.settled())

@@ -14,15 +14,26 @@ from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.options import CONNECTION_SETTINGS, IMPORTED, checked, in_groups
 from fedkeys.errors import InputError
-from fedkeys.models.files import KEYBOARD
+from fedkeys.models.files import KEYBOARD, keyboard_file
+from fedkeys.models.public_start import Start, named_start, public_run
+from fedkeys.recording.paths import RUNS
 
 app = typer.Typer()
-_RUN_HELP = "A run's folder, or a keyboard.onnx."
+_RUN_HELP = "A run's folder, a keyboard.onnx, or public for the public start."
+_NO_RUN = (
+    "There is no run yet, so this is the public start: a model that has read only generated chat. "
+    "`fedkeys run` trains one on people's."
+)
 NewestRun = Annotated[Path | None, typer.Argument(metavar="RUN", help=f"{_RUN_HELP} Default: the newest run.")]
 NoFilter = Annotated[bool, switch("--no-filter", "Offer slurs and obscenities too.")]
 _LANGUAGE = {"language": ("CODE|none", "The dictionary, such as en or de. Default: the run's.")}
 # The sample shrinks as the model grows, to keep the time about the same.
 _SAMPLE_TIMES_FILE_BYTES = 20_000 * 420_000
+
+
+def _keyboard_file(run: Path | str) -> Path:
+    is_public = named_start(run if isinstance(run, str) else str(run)) is Start.PUBLIC
+    return keyboard_file(public_run() if is_public else Path(run))
 
 
 @app.command("type")
@@ -56,7 +67,6 @@ def type_(
     """Type on the keyboard. With piped input, print suggestions for each line."""
     from fedkeys.device_sim.keyboard.profile import default_profile
     from fedkeys.device_sim.training.own_code import OwnCode
-    from fedkeys.models.files import keyboard_file
     from fedkeys.repl.start import Preferences, is_interactive, type_on
 
     if shared_only and profile:
@@ -81,7 +91,10 @@ def type_(
             print(learn_as(person, corpus, preferences.profile), file=sys.stderr)
 
     if not (config.given().keys() - {"language", "network"} or contribute):
-        onnx = keyboard_file(named_or_newest(run))
+        untrained = run is None and not any(RUNS.glob(f"*/{KEYBOARD}"))
+        if untrained:
+            print(_NO_RUN, file=sys.stderr)
+        onnx = _keyboard_file(Start.PUBLIC if untrained else named_or_newest(run))
         learn()
         type_on(onnx, preferences, code.network_for(code.network))
         return
@@ -109,7 +122,7 @@ def suggest(
         if run.endswith(".onnx") or os.path.isfile(os.path.join(run, KEYBOARD)):  # noqa: PTH113, PTH118 - any text may come
             raise InputError('Give the TEXT too, as in: fedkeys suggest RUN "thank yo"')
         run, text = str(named_or_newest(None)), run
-    for word in Keyboard.load(run, filter_obscenities=not no_filter).suggest(text):
+    for word in Keyboard.load(_keyboard_file(run), filter_obscenities=not no_filter).suggest(text):
         print(word)
 
 
@@ -133,7 +146,6 @@ def eval_(
 ) -> None:
     """Measure accuracy and keys saved, beside baselines."""
     from fedkeys.evaluation.scores import Evaluation, people_of
-    from fedkeys.models.files import keyboard_file
     from fedkeys.models.inference import OnnxModel
     from fedkeys.models.languages import language_of
     from fedkeys.recording.folder import check_format
@@ -141,7 +153,7 @@ def eval_(
     from fedkeys.view.progress_bar import progress_bar
     from fedkeys.view.scores import show_scores
 
-    onnx = keyboard_file(named_or_newest(run))
+    onnx = _keyboard_file(named_or_newest(run))
     check_format(onnx.parent)
     model, language = OnnxModel.load(onnx), config.language or language_of(onnx.parent)
     size = checked("sample", whole_or_all(), sample or min(30_000, _SAMPLE_TIMES_FILE_BYTES // len(model.serialised)))

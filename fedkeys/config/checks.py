@@ -91,6 +91,8 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
             f"--devices {config.devices} copies the text of {people} people onto several phones each, "
             "so differential privacy would not protect them."
         )
+    if config.dp_fleet and config.dp_fleet <= (config.devices or 0):
+        raise InputError(f"--dp-fleet is for a larger fleet than the {config.devices} phones of this run.")
     if config.fraction and not config.devices:
         raise InputError("Differential privacy divides by a fixed cohort, so give --cohort and not --fraction.")
 

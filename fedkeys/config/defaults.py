@@ -12,6 +12,7 @@ from fedkeys.config.options import LSTM_SETTINGS, Config, in_groups
 from fedkeys.cpu import cpu_has_bf16, default_workers
 from fedkeys.errors import InputError
 from fedkeys.importing import Recorded, is_import_name
+from fedkeys.models.public_start import Start
 
 Values = dict[str, Any]
 
@@ -133,6 +134,8 @@ def overridden(base: Config, flags: Config) -> Config:
             recipe |= {"algorithm": with_defaults(Config(preset=base.preset)).algorithm, "deadline": base.deadline}
             stale |= {name for name, value in values.items() if name != "preset" and value == recipe.get(name)}
         values = {name: value for name, value in values.items() if name not in stale}
+        if stale and (base.is_private or flags.is_private):  # a stored run gets no public start unasked
+            values.setdefault("init", Start.NONE)
     for rivals in (("cohort", "fraction"), ("dp_epsilon", "dp_noise")):
         if given.keys() & rivals:
             values |= dict.fromkeys(rivals)

@@ -15,6 +15,7 @@ from fedkeys.errors import InputError
 from fedkeys.files import read_text
 from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.files import refuse_newer
+from fedkeys.models.public_start import Start
 
 FOLDER_FORMAT = 1
 # A comment, so that every key is a setting.
@@ -56,6 +57,8 @@ def parse_config(path: Path, text: str) -> Config:
         values[name] = os.fsdecode(unquote_to_bytes(value.removeprefix(_FILE_URL))) if is_a_url else value
         if name in IMPORTED and is_import_name(values[name]):
             values[name] = Recorded(values[name])
+    if text.startswith(_HEADING) and values.get("init") in tuple(Start):  # a run stores a folder by its whole path
+        values["init"] = Start(values["init"])
     try:
         return Config(**values)
     except InputError as error:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.languages import LANGUAGES
+from fedkeys.models.public_start import Start, named_start
 
 T = TypeVar("T")
 _RAY = r"ray(://(([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}|\[[0-9A-Fa-f:]+\]):[0-9]{1,5})?"
@@ -115,3 +116,9 @@ def name_or_path(metavar: str, *names: str) -> Kind:
         return str(value) if value in names else os.path.abspath(os.path.expanduser(text("").read(value)))  # noqa: PTH100, PTH111
 
     return Kind(metavar, ", ".join([*names, "a path"]), read, names)
+
+
+def start() -> Kind:
+    """Accept `public`, `none` or a run's folder. A folder that has such a name wins."""
+    folder, names = name_or_path("RUN").read, tuple(each.value for each in Start)
+    return Kind("NAME|PATH", "public, none or a path", lambda value: named_start(value) or folder(value), names)

@@ -75,7 +75,9 @@ class Config:
     out: Path | str | None = _setting("Run", path("DIR"), "The run's folder. Default: runs/<date-time>.")
     resume: bool | None = _setting("Run", switch(), "Continue the run in --out, or else the newest one.")
     preset: str | None = _setting("Run", choice("standard", "thorough", "paper"), "The network and its recipe.")
-    init: Path | str | None = _setting("Run", name_or_path("RUN"), "Start from this run's model.")
+    init: Path | str | None = _setting(
+        "Run", kinds.start(), "Start from a run's model, from public, or from none. Default: public, with noise."
+    )
     keep: str | None = _setting("Run", choice("last", "best"), "Which model. Default: best, on your own text.")
     rounds: int | None = _setting("Run", whole(1), "How many rounds to run.")
     target_accuracy: float | None = _setting("Run", _SOME_SHARE, "Stop at this accuracy, such as 0.54.")
@@ -164,6 +166,9 @@ class Config:
     dp_delta: float | None = _setting("Privacy", real(1e-12, 0.1), "The delta that goes with epsilon. Default: 1e-6.")
     dp_times: int | None = _setting("Privacy", whole(1), "The most rounds that one phone counts in.")
     dp_gap: int | None = _setting("Privacy", whole(1), "The fewest rounds from one of those to the next.")
+    dp_fleet: int | None = _setting(
+        "Privacy", whole(1), "For studies: only the noise that a fleet this large needs, which protects nobody."
+    )
     dp_repeatable: bool | None = _setting("Privacy", switch(), "For studies: noise from --seed, which protects nobody.")
 
     network: str | None = _setting("Network", kinds.choice_or_code("lstm"), "The LSTM, or a torch module of your own.")
@@ -243,7 +248,7 @@ LSTM_SETTINGS = [name for name in in_groups("Network") if name != "network"]
 CONNECTION_SETTINGS = ["broker", "run_id", *in_groups("Login")]
 COORDINATOR_SETTINGS = [
     *("out", "resume", "preset", "init", "rounds", "target_accuracy", "seed", "language"),
-    *in_groups("Round", "Learning", "Privacy", "Network"),
+    *(name for name in in_groups("Round", "Learning", "Privacy", "Network") if name != "dp_fleet"),
     *("wire_precision", *CONNECTION_SETTINGS),
 ]
 FLEET_SETTINGS = [

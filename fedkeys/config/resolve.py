@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple, TypeVar, get_type_hints
 
 from msgspec.structs import asdict
@@ -18,6 +17,7 @@ from fedkeys.config.checks import DESCRIBED_BY, check_combinations, refuse_unuse
 from fedkeys.config.defaults import FOR_COORDINATOR, Values, defaults_of, with_defaults
 from fedkeys.config.options import COORDINATOR_SETTINGS, flag
 from fedkeys.config.parts import Parts, checked_broadcast, checked_shapes
+from fedkeys.config.private import noise_for, suited_to_noise, with_public_start
 from fedkeys.config.settings import (
     SCRIPT,
     BrokerSettings,
@@ -30,8 +30,6 @@ from fedkeys.config.settings import (
 from fedkeys.config.suited import TIMED_SHARE, Note, suited_to_texts, usual_availability, usual_deadline
 from fedkeys.coordinator.global_model import rate_schedule
 from fedkeys.coordinator.plan import Plan, Strategy, Timing
-from fedkeys.coordinator.privacy.noise import Noise
-from fedkeys.coordinator.privacy.participation import Limits
 from fedkeys.device_sim.data.corpora import Corpus, load_corpus
 from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
@@ -39,15 +37,13 @@ from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.own_code import network_named
 from fedkeys.errors import InputError
 from fedkeys.importing import is_import_name
-from fedkeys.models.files import weights_in
+from fedkeys.models.public_start import Start, starting_weights
 from fedkeys.models.weights import Architecture, Shapes, load_weights
 
 T = TypeVar("T")
 DEFAULT_RUN_ID = "default"
 # In wall time messages get lost, so an unanswered invitation is repeated.
 _RETRY_SECONDS = 2.0
-# For a coordinator on its own, which can't know its fleet.
-_PHONES_PER_COHORT = 20
 
 
 class _Code(NamedTuple):
@@ -67,12 +63,15 @@ def resolve_simulation(
     """Resolve the settings of `fedkeys run`. Some defaults depend on the phones' texts, so it reads them too."""
     given = replace(given, kernel=workers.engine.kernel, train_precision="bf16" if workers.engine.bf16 else "fp32")
     given, code = _with_code(given, parts)
+    given = with_public_start(given, code.parts, note, simulated=True)
     corpus = None if parts.texts else _corpus_for(given)
     texts, own = parts.texts or texts_for(given, corpus), defaults_of(parts.algorithm) if parts.algorithm else {}
+    devices = given.devices or len(texts)
+    if not parts.availability:  # a preset may have its own
+        given = replace(given, availability=with_defaults(given).availability or usual_availability(devices, note))
+    given = suited_to_noise(given, devices, always_online=given.availability == "always")
     values = with_defaults(given, **own | suited_to_texts(with_defaults(given, **own).given(), texts, note)).given()
     network = code.parts.network or lstm_for(values)
-    if not (given.availability or parts.availability):
-        values["availability"] = usual_availability(values["devices"], note)
     extras, gradients = _extra_shapes(code.algorithm, network.shapes), code.algorithm.gradients_per_batch
     deadline = usual_deadline(values, local_work(values), texts, network.shapes, extras, gradients)
     values.setdefault("deadline", float(deadline))
@@ -81,9 +80,10 @@ def resolve_simulation(
     return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"], revision=revision), texts
 
 
-def resolve_coordinator(given: Config) -> Settings:
+def resolve_coordinator(given: Config, note: Note) -> Settings:
     """Resolve the settings of `fedkeys coordinator`, which knows nothing of its fleet."""
     given, code = _with_code(given, Parts())
+    given = suited_to_noise(with_public_start(given, code.parts, note, simulated=False), None)
     config = with_defaults(given, broker=DEFAULT_URL, run_id=DEFAULT_RUN_ID, **FOR_COORDINATOR)
     values = {name: value for name, value in config.given().items() if name in COORDINATOR_SETTINGS}
     settings = _settings(values, code.parts.network or lstm_for(values), code, people=None)
@@ -195,12 +195,14 @@ def _with_code(given: Config, script: Parts) -> tuple[Config, _Code]:
 
 def _shaped_like_init(config: Config) -> Config:
     """Let `--init` decide the network. A run that has stored its own no longer needs that folder."""
-    if not config.init or (config.resume and config.embedding and config.hidden and config.layers):
+    stored = config.resume and config.embedding and config.hidden and config.layers
+    if stored or not (file := starting_weights(config.init)):
         return config
-    shape = asdict(Architecture.of(load_weights(weights_in(Path(config.init)))))
+    shape = asdict(Architecture.of(load_weights(file)))
+    model = "the public start" if config.init is Start.PUBLIC else f"the model in {config.init}"
     for name, size in shape.items():
         if (given := getattr(config, name)) not in (None, size):
-            raise InputError(f"{flag(name)} is {given}, but the model in {config.init} has {size}. Leave the flag out.")
+            raise InputError(f"{flag(name)} is {given}, but {model} has {size}. Leave the flag out.")
     return replace(config, **shape)
 
 
@@ -211,7 +213,7 @@ def _settings(values: Values, network: ModelSpec, code: _Code, people: int | Non
     check_combinations(config, plan, code.replaced, people)
     changes: Values = {name: None for part in code.replaced for name in DESCRIBED_BY.get(part, ())}  # they never ran
     if config.is_private:
-        noise = _noise(values, plan)
+        noise = noise_for(values, plan.wanted(0), plan.fleet_size)
         plan = replace(plan, noise=noise)
         changes |= {"dp_times": noise.limits.times, "dp_gap": noise.limits.separation}
     run = _group(RunSettings, values, algorithm=code.name, simulated=people is not None, replaced=code.by_script)
@@ -249,14 +251,6 @@ def _plan(values: Values, code: _Code, shapes: Shapes, retry: float) -> Plan:
     plan = _group(Plan, values, timing=timing, strategy=strategy, encoding=encoding)
     plan = replace(plan, client_update=client_update, own_network=own_network)
     return replace(plan, fleet_size=values.get("devices"), wait_for_all=close == "all", buffered=close == "buffered")
-
-
-def _noise(values: Values, plan: Plan) -> Noise:
-    cohort = plan.wanted(0)
-    usual = Limits.for_fleet(plan.rounds, cohort, plan.fleet_size or _PHONES_PER_COHORT * cohort)
-    allowed = Limits(plan.rounds, values.get("dp_times", usual.times), values.get("dp_gap", usual.separation))
-    epsilon, multiplier, repeatable = map(values.get, ("dp_epsilon", "dp_noise", "dp_repeatable"))
-    return Noise(epsilon, multiplier, values["dp_delta"], values["clip_norm"], allowed, bool(repeatable))
 
 
 def _group(kind: type[T], values: Values, **derived: object) -> T:

@@ -11,6 +11,7 @@ from fedkeys.config.defaults import Values
 from fedkeys.device_sim.data.corpora import BUILT_IN
 from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
+from fedkeys.models.public_start import is_trained
 from fedkeys.models.weights import Shapes, size_of
 
 Note = Callable[[str], None]
@@ -27,7 +28,8 @@ TIMED_SHARE = 2 / 3
 def suited_to_texts(values: Values, texts: list[PhoneText], note: Note) -> Values:
     """Give the defaults that take the place of the usual `values`, for these texts."""
     defaults: Values = {"devices": len(texts), "keep": "last" if values["corpus"] in BUILT_IN else "best"}
-    if values.get("init") and values["server_optimizer"] in ("adam", "yogi", "muon"):
+    trained = is_trained(values.get("init"))
+    if trained and values["server_optimizer"] in ("adam", "yogi", "muon"):
         defaults["server_lr"] = _FINE_TUNING_SHARE * values["server_lr"]
     if values["corpus"] in BUILT_IN:
         return defaults
@@ -41,14 +43,14 @@ def suited_to_texts(values: Values, texts: list[PhoneText], note: Note) -> Value
         )
         if values["algorithm"] == "tuned":
             defaults["rounds"] = min(
-                max(round((_PASSES / 2 if values.get("init") else _PASSES) * chars / a_round), _FEWEST_ROUNDS),
+                max(round((_PASSES / 2 if trained else _PASSES) * chars / a_round), _FEWEST_ROUNDS),
                 values["rounds"],
             )
         defaults["eval_every"] = max(1, min(defaults.get("rounds", math.inf), values["rounds"]) // _SCORES)
-        if not (values.get("init") or values.get("resume")):
+        if not (trained or values.get("resume")):
             note(
-                f"{chars:,} characters are too few to learn a language from. Start from a trained model: run "
-                "a plain `fedkeys run` once, and then this command with `--init` and that run's folder."
+                f"{chars:,} characters are too few to learn a language from. Start from a trained model "
+                "with `--init`: give it `public` for English, or the folder of a plain `fedkeys run`."
             )
     return defaults
 

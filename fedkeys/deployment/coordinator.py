@@ -35,7 +35,7 @@ _LOOK_SECONDS = 0.5
 async def coordinate(config: Config, observer: Observer) -> Summary:
     """Run the rounds for whichever phones check in."""
     with open_run(config, observer.note) as (folder, given):
-        settings = resolve_coordinator(given)
+        settings = resolve_coordinator(given, observer.note)
         recorder, _ = begin_or_resume(folder, settings, observer)
         broker = running_broker(settings.broker)
         observer.started(settings.stored, broker.url)

@@ -87,7 +87,7 @@ def _write_up(
     ]
     seeds = "one seed" if len(size.seeds) == 1 else f"mean and range of {len(size.seeds)} seeds"
     changed = f"\nChanged from that: {label(changes)}" if changes else ""
-    figure = new_figure(QUESTIONS[name], f"{study.setting}; {NETWORK}; {seeds}{changed}")
+    figure = new_figure(QUESTIONS[name], f"{study.setting}; {study.network or NETWORK}; {seeds}{changed}")
     study.draw(figure, results, table)
     files = [folder / f"{name}.csv", folder / f"{name}.png"]
     try:

@@ -101,6 +101,8 @@ class Study:
     """From each arm's means over the seeds."""
     target: float | None = None
     """The best rate is the one that reaches this first, or else the one that ends with the least loss."""
+    network: str | None = None
+    """For the plot, where the arms don't train the usual small one."""
 
     def table(self, results: Results) -> Table:
         def row(arm: str, run: Run) -> Measures:

@@ -93,7 +93,7 @@ class StatusPublisher:
     @cached_property
     def _epsilon(self) -> float | None:
         noise, guarantee = self._coordinator.plan.noise, self._coordinator.state.guarantee
-        return guarantee.spent(guarantee.limits.rounds) if noise and guarantee and not noise.repeatable else None
+        return guarantee.spent(guarantee.limits.rounds) if noise and guarantee and noise.protects else None
 
     def _progress(self, final: bool) -> Progress:
         coordinator, records = self._coordinator, self._recorder.records

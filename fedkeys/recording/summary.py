@@ -11,13 +11,14 @@ from fedkeys.config.settings import Settings
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.errors import Diverged, RunError
+from fedkeys.models.public_start import Start, is_trained
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import weights_sha256
 from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
 from fedkeys.recording.recorder import Recorder
 
 _SUMMED = ("invited", "reported", "dropped", "late", "rejected")
-_NESTED = ("accuracy_spread", "privacy")
+_NESTED = ("accuracy_spread", "privacy", "start")
 _RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
 
 
@@ -51,6 +52,7 @@ def summarise(
     fp32: Score | None = None,
     hardware: Callable[[int], Hardware] | None = None,
     personal: Sequence[Score] = (),
+    start: Score | None = None,
 ) -> Summary:
     """Write the summary of a run, with why it `stopped`. Only a simulation has the other arguments."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
@@ -79,6 +81,7 @@ def summarise(
         accuracy=total.accuracy,
         bits_per_char=total.bits_per_char,
         accuracy_fp32=fp32.accuracy if fp32 else None,
+        start=_start(recorder, start),
         personal_accuracy=sum(personal, Score()).accuracy,
         personal_bits_per_char=sum(personal, Score()).bits_per_char,
         accuracy_spread=accuracy_spread(phones),
@@ -108,6 +111,19 @@ def give_up(
         summarise(recorder, "diverged", names, hardware=hardware)
 
 
+def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:
+    """Say what the model knew before the first round, so that none of that passes for what the run taught it."""
+    if not is_trained(recorder.settings.run.init):
+        return None
+    first = next((record for record in recorder.records if record.reported), recorder.records[0])
+    return {
+        "public": recorder.settings.run.init is Start.PUBLIC,
+        "accuracy": score.accuracy if score else None,
+        "bits_per_char": score.bits_per_char if score else None,
+        "cohort_accuracy": first.cohort_accuracy,
+    }
+
+
 def _privacy(settings: Settings, state: CoordinatorState) -> dict[str, Any] | None:
     guarantee, noise = state.guarantee, settings.plan.noise
     if not (guarantee and noise):
@@ -119,6 +135,7 @@ def _privacy(settings: Settings, state: CoordinatorState) -> dict[str, Any] | No
         "clip_norm": noise.clip_norm,
         "times": guarantee.limits.times,
         "gap": guarantee.limits.separation,
-        "from_earlier_model": bool(settings.run.init),
+        "from_earlier_model": is_trained(settings.run.init),
         "repeatable": noise.repeatable,
+        "scaled_to_fleet": settings.stored.dp_fleet,
     }

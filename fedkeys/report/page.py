@@ -41,6 +41,7 @@ figure { margin: 0; } img { width: 100%; } figcaption { font-size: 13px; text-al
 </style>
 """
 _NOT_SET = "not set"
+_AT_THE_START = "Before round 1 (%)"
 _LEARNING = (
     "Each line is the mean of its seeds, as far as all of them go, in a band of one standard deviation either way. "
     "Where a run has few scores, a thin line shows how each round's cohort scored the model on its own text."
@@ -91,6 +92,7 @@ def _results(groups: list[Group]) -> str:
     whole = "{:,.0f}".format
     columns = {
         "Accuracy (%)": spread(lambda run: run.kept.accuracy and 100 * run.kept.accuracy, 1),
+        _AT_THE_START: spread(lambda run: run.start_accuracy and 100 * run.start_accuracy, 1),
         "Bits a character": spread(lambda run: run.kept.bits_per_char, 3),
         "Rounds": mean(lambda run: run.records[-1].round, whole),
         "Invited": mean(lambda run: sum(record.invited for record in run.records), whole),
@@ -101,6 +103,8 @@ def _results(groups: list[Group]) -> str:
         ),
         "Took": mean(lambda run: run.records[-1].wall_seconds, duration),
     }
+    if not any(run.start_accuracy for group in groups for run in group.sound):
+        del columns[_AT_THE_START]
     rows = [
         [f"{number}. {group.name}", _count(group), *(cell(group.sound) for cell in columns.values())]
         for number, group in enumerate(groups, 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from fedkeys.config.file import read_config
 from fedkeys.config.options import Config
 from fedkeys.errors import InputError
 from fedkeys.recording.divergence import ends_in_divergence
-from fedkeys.recording.folder import RunFolder, replaced_parts
+from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
 from fedkeys.recording.paths import ASSIGNMENTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, SWEEP, runs_in
 from fedkeys.recording.tables import read_table
 
@@ -22,6 +23,10 @@ from fedkeys.recording.tables import read_table
 class PhoneRow(msgspec.Struct):
     reported: Count
     held_out_symbols: Count
+    accuracy: Share | None
+
+
+class _Start(msgspec.Struct):
     accuracy: Share | None
 
 
@@ -49,6 +54,9 @@ class StoredRun:
     replaced: Sequence[str] = ()
     state: Literal["finished", "unfinished", "diverged"] = "finished"
 
+    start_accuracy: float | None = None
+    """Of the trained model that it started from."""
+
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
         stored = RunFolder(folder)
@@ -63,7 +71,8 @@ class StoredRun:
         phones = read_table(folder / PHONES, PhoneRow) if (folder / PHONES).exists() else []
         diverged = diverged or (not stored.has_ended() and ends_in_divergence(records))
         state = "diverged" if diverged else "finished" if stored.has_ended() else "unfinished"
-        return cls(folder, config.given(), given, records, phones, replaced_parts(folder), state)  # type: ignore[arg-type]
+        replaced, start = replaced_parts(folder), _start_accuracy(folder)
+        return cls(folder, config.given(), given, records, phones, replaced, state, start)  # type: ignore[arg-type]
 
     @property
     def kept(self) -> RoundRecord:
@@ -96,6 +105,12 @@ def _begun_in(folder: Path) -> list[Path]:
     table = (folder / SWEEP).read_bytes().decode(errors="replace") if (folder / SWEEP).is_file() else ""
     begun = [run for run in runs_in(folder) if (run / DIVERGED).exists() or RunFolder(run).has_rounds()]
     return sorted(begun, key=lambda run: table.find(run.name) % (len(table) + 1))
+
+
+def _start_accuracy(folder: Path) -> float | None:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(stored_summary(folder).get("start"), _Start).accuracy
+    return None
 
 
 def _not_by_default(config: Config) -> set[str]:

@@ -4,14 +4,13 @@ import secrets
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.privacy.noise import KEY_BYTES
 from fedkeys.coordinator.state import Checkpoint, CoordinatorState
 from fedkeys.errors import InputError
-from fedkeys.models.files import weights_in
+from fedkeys.models.public_start import starting_weights
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import load_weights, shapes_of
 
@@ -24,7 +23,7 @@ def build_coordinator(settings: Settings, saved: Checkpoint | None, stored_key: 
         state = saved.coordinator
         state.restart(time.time_ns() // 1_000_000, same_clock=settings.run.simulated)
     else:
-        earlier = load_weights(weights_in(Path(init)), network.shapes) if init else None
+        earlier = load_weights(file, network.shapes) if (file := starting_weights(init)) else None
         state = CoordinatorState(instance=secrets.token_hex(8), weights=earlier or network.first_weights(plan.seed))
     repeatable = plan.noise and plan.noise.repeatable
     key = partial(generator(plan.seed, "noise").bytes, KEY_BYTES) if repeatable else stored_key

@@ -125,7 +125,8 @@ class _Run:
         scores, whole = await self._scorer.each_text(recorder.model), stopped != "interrupted"
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None
         personal = await self._scorer.personal(self._coordinator.state) if whole else []
-        summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware, personal)
+        start = await self._scorer.start() if whole or self._settings.plan.noise else None
+        summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware, personal, start)
         status.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
         self._transport.said_goodbye = await link.flushed(5)
         return summary

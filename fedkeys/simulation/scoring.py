@@ -13,8 +13,10 @@ from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.workers.jobs import Answer, PersonalJob, Scored, ScoreJob
 from fedkeys.device_sim.workers.pools import Pool
+from fedkeys.errors import InputError
+from fedkeys.models.public_start import starting_weights
 from fedkeys.models.scores import Score
-from fedkeys.models.weights import Weights
+from fedkeys.models.weights import Weights, load_weights
 
 _JOBS = 12
 # A queued job holds its phone's state in memory.
@@ -42,6 +44,15 @@ class Scorer:
         scores = await self._scores(weights, groups, int8)
         self._last = (weights, scores) if int8 else self._last
         return scores
+
+    async def start(self) -> Score | None:
+        """Score the model that the run started from, unless there was none, or a resumed run has lost its folder."""
+        try:
+            file = starting_weights(self._settings.run.init)
+            weights = file and load_weights(file, self._settings.network.shapes)
+        except InputError:
+            return None
+        return sum(await self.each_text(weights), Score()) if weights else None
 
     async def estimate(self, weights: Weights) -> float:
         """Measure the accuracy on one fixed sample, which takes a small part of the time."""

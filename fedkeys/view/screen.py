@@ -17,6 +17,7 @@ from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.options import IMPORTED, flag
 from fedkeys.errors import InputError
 from fedkeys.importing import is_import_name
+from fedkeys.models.public_start import Start, is_trained
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.summary import Summary
 from fedkeys.view.dashboard import dashboard, fleet_panel
@@ -135,6 +136,10 @@ def _settings(config: Config) -> list[str]:
     server = ", ".join(
         filter(None, [None if config.aggregator == "mean" else config.aggregator, config.server_optimizer])
     )
+    if is_trained(config.init):
+        network = f"{network}, from {'the public start' if config.init is Start.PUBLIC else config.init}"
+    elif config.is_private:
+        network = f"{network}, from nothing"
     lines = [
         f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, {network}",
         f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause:g} s",
@@ -144,6 +149,8 @@ def _settings(config: Config) -> list[str]:
     if config.secure or config.is_private:
         noise = f"noised, a phone counts {config.dp_times} times at most and {config.dp_gap} rounds apart"
         lines.append("Privacy   " + "; ".join(["masked"] * bool(config.secure) + [noise] * config.is_private))
+    if config.dp_fleet:
+        lines.append(f"Study     the noise is only what {config.dp_fleet:,} phones would need, and protects nobody")
     if config.devices:
         lines[1:1] = [
             f"Phones    {config.devices}, {config.corpus} by {config.split}, {config.availability}, "
@@ -181,14 +188,14 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
     if summary.personal_accuracy is not None:
         personal = f"{percent(summary.personal_accuracy)} with each phone's own model"
         findings.insert(1, ("personal", f"{personal}, {summary.personal_bits_per_char:.2f} bits a character"))
+    if summary.start and (started := _started_at(summary)):
+        findings.insert(1, ("start", started))
     if summary.kept_round != summary.rounds:
         findings.append(("kept", f"the model of round {summary.kept_round}, which scored best"))
     if summary.secure:
         findings.append(("masked", "the coordinator saw only each round's sum"))
     if privacy := summary.privacy:
-        caveat = " for each phone's owner" + (", beyond what --init knew" if privacy["from_earlier_model"] else "")
-        caveat = ", but the noise is repeatable, and protects nobody" if privacy["repeatable"] else caveat
-        findings.append(("privacy", f"ε = {privacy['epsilon']:.3g} spent at δ = {privacy['delta']:g}{caveat}"))
+        findings.append(("privacy", _promise(summary)))
     if summary.refusals:
         findings.append(("refused", ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in summary.refusals.items())))
     if summary.empty_rounds > summary.rounds / 2:
@@ -197,3 +204,27 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
         )
         findings.append(("note", f"most rounds got no report: try {advice}"))
     return findings
+
+
+def _started_at(summary: Summary) -> str | None:
+    """Put the first model's score beside the last one's."""
+    start = summary.start
+    model = "the public start" if start["public"] else "the model of --init"
+    if summary.accuracy is None:
+        return f"{percent(start['cohort_accuracy'])} for {model} alone, as the first cohort scored it"
+    if start["accuracy"] is None:
+        return None
+    points = 100 * (summary.accuracy - start["accuracy"])
+    alone = f"{percent(start['accuracy'])} and {start['bits_per_char']:.2f} bits for {model} alone"
+    return f"{alone}, so this run {'lost' if points < 0 else 'added'} {abs(points):.1f} points"
+
+
+def _promise(summary: Summary) -> str:
+    privacy = summary.privacy
+    spent = f"ε = {privacy['epsilon']:.3g} spent at δ = {privacy['delta']:g}"
+    if fleet := privacy["scaled_to_fleet"]:
+        return f"none: this run is a study, and protects nobody. Among {fleet:,} phones it would be {spent}"
+    if privacy["repeatable"]:
+        return f"{spent}, but the noise is repeatable, and protects nobody"
+    knew_people = summary.start and not summary.start["public"]
+    return f"{spent} for each phone's owner" + (", beyond what --init knew" if knew_people else "")

@@ -13,9 +13,8 @@ def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path)
-    sources = {
-        str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.suffix in (".py", ".c", ".h", ".json")
-    }
+    kinds = (".py", ".c", ".h", ".json", ".safetensors", ".md")
+    sources = {str(path.relative_to(tmp_path)) for path in tmp_path.glob("*/**/*") if path.suffix in kinds}
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-P", "-c", build], check=True, capture_output=True)
     [wheel] = Path("dist").iterdir()
