@@ -64,6 +64,17 @@ def test_an_experiment_ends_in_a_table_and_a_plot_and_repeats_only_what_is_missi
     assert [file.stat().st_mtime_ns for file in complete] == before
 
 
+def test_the_privacy_experiment_starts_every_arm_from_the_public_start(monkeypatch):
+    for name, value in {"_PHONES": 15, "_FLEETS": (10**6,), "_EPSILONS": (8,), "_MOST_ROUNDS": 20}.items():
+        monkeypatch.setattr(f"fedkeys.experiments.studies.privacy.{name}", value)
+    finding = run_experiment("privacy")
+    [start] = {row["start_accuracy"] for [row] in finding.table.values()}
+    assert start > 0.5
+    assert f"The public start alone scored {start:.1%}" in finding.conclusion
+    assert finding.table["noised, ε=8"][0]["accuracy"] == pytest.approx(start, abs=0.01)
+    assert finding.table["plain"][0]["open_report_auc"] > 0.9
+
+
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_every_arm_has_a_stored_rate(name):
     arms = study_of(name).arms(FULL)
@@ -155,7 +166,8 @@ def test_an_experiment_keeps_its_columns_and_says_so_when_training_diverged(name
     finding = _write_up(name, study_of(name), FULL, invented_results(name, diverged=True), Path())
     assert "Training diverged" in finding.conclusion
     header = Path(f"{name}.csv").read_text().splitlines()[0]
-    assert header.split(",") == ["arm", "seed", "learning_rate", *RELEASED_COLUMNS[name].split()]
+    added = ["start_accuracy"] if name == "privacy" else []
+    assert header.split(",") == ["arm", "seed", "learning_rate", *RELEASED_COLUMNS[name].split(), *added]
 
 
 @pytest.mark.parametrize("name", [name for name in QUESTIONS if name not in ("interpolate", "privacy")])
