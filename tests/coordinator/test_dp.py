@@ -179,7 +179,7 @@ def test_the_search_beats_independent_noise_and_matches_googles_mechanism():
 @pytest.mark.parametrize("name", ["dp_epsilon", "dp_noise", "dp_delta", "dp_times", "dp_gap"])
 @pytest.mark.parametrize("value", [0, 1e-13, math.nan, 10**10])
 def test_impossible_targets_are_named(name, value):
-    with pytest.raises(InputError, match=f"{name.replace('_', '-')} must be"):
+    with pytest.raises(InputError, match=f"{name} must be"):
         Config(**{name: value})
 
 

@@ -159,7 +159,7 @@ def test_a_network_that_fits_a_smaller_size_limit_runs(programs, strict):
 
 
 def test_a_simulation_that_averages_nothing_fails():
-    with pytest.raises(api.RunError, match=r"No report was averaged in 2 rounds.*--deadline"):
+    with pytest.raises(api.RunError, match=r"No report was averaged in 2 rounds.*a longer deadline"):
         api.simulate(api.Config(**TINY, rounds=2, deadline=0.01, broker="memory"))
 
 
