@@ -1,6 +1,7 @@
 """The languages that have a dictionary, and which of them a run is in."""
 
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,9 +16,13 @@ LANGUAGES = (
 )
 
 
+def language_in(settings: Mapping[str, object]) -> str:
+    """Give a run's language. Where its settings name none, the built-in chat is English, and other text is `none`."""
+    return str(settings.get("language", "en" if settings.get("corpus") == "chat" else "none"))
+
+
 def language_of(run: Path) -> str:
-    """Give the language stored with a run. Where none is, the built-in chat is English, and other text is `none`."""
+    """Give the language of the run in a folder."""
     with suppress(InputError, tomllib.TOMLDecodeError):  # a model can be typed on without its settings
-        stored = tomllib.loads("\n".join(read_text(run / "config.toml").splitlines()))
-        return str(stored.get("language", "en" if stored.get("corpus") == "chat" else "none"))
+        return language_in(tomllib.loads("\n".join(read_text(run / "config.toml").splitlines())))
     return "none"

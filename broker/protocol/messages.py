@@ -213,6 +213,8 @@ class Status(_Tagged, frozen=True, tag="status"):
     """None: the coordinator doesn't say."""
     cohort: Count | None = None
     """The reports that a round wants, if that is a fixed number."""
+    language: ShortText = "none"
+    """Of the dictionary that suits the model."""
 
 
 class Progress(_Tagged, frozen=True, tag="progress"):

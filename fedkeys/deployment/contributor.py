@@ -24,6 +24,7 @@ from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained, TrainJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import InputError
+from fedkeys.models.languages import LANGUAGES
 from fedkeys.models.weights import Weights
 from fedkeys.recording.observer import Observer
 from fedkeys.setup.tasks import alongside
@@ -79,6 +80,11 @@ class OwnPhone(Follower):
     @property
     def lines_waiting(self) -> int:
         return len(self._lines)
+
+    @property
+    def language(self) -> str:
+        """The run's, if there is a dictionary for it."""
+        return self._status.language if self._status.language in LANGUAGES else "none"
 
     @property
     def masked(self) -> bool:

@@ -18,6 +18,7 @@ from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
+from fedkeys.models.languages import language_in
 from fedkeys.recording.recorder import Recorder
 
 PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
@@ -41,6 +42,7 @@ class StatusPublisher:
     def __init__(self, recorder: Recorder, now: Callable[[], float], fleet: Sequence[str] | None = None) -> None:
         """`fleet` names the phones of a simulation. Otherwise they are the ones heard of."""
         self._recorder, self._coordinator, self._now, self._fleet = recorder, recorder.coordinator, now, fleet
+        self._language = language_in(recorder.settings.stored.given())
         self._completions: dict[str, list[str]] = {}
         self._completed = (-1, -math.inf)
         self._published_at, self._retained_at, self._rounds_published = -math.inf, -math.inf, 0
@@ -88,7 +90,7 @@ class StatusPublisher:
     def _status(self, state: RunState) -> Status:
         plan = self._coordinator.plan
         cohort = plan.cohort if plan.fraction is None else None
-        return Status(state, bool(plan.noise), self._epsilon, plan.secure, cohort)
+        return Status(state, bool(plan.noise), self._epsilon, plan.secure, cohort, self._language)
 
     @cached_property
     def _epsilon(self) -> float | None:

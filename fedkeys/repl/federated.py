@@ -63,7 +63,7 @@ class FederatedRepl(Observer):
 
     async def _type(self) -> None:
         weights = await self._models.get()
-        keyboard = self._preferences.keyboard(self._exported(weights))
+        keyboard = self._preferences.keyboard(self._exported(weights), self._phone.language)
         if not is_interactive():
             answer_piped_lines(keyboard)
             return

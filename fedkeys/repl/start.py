@@ -27,7 +27,7 @@ class Preferences:
     language: str | None
     """None: the run's."""
 
-    def keyboard(self, model: OnnxModel, runs_language: str = "none") -> NetworkPredictor:
+    def keyboard(self, model: OnnxModel, runs_language: str) -> NetworkPredictor:
         """Make a keyboard on a model."""
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
         usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())

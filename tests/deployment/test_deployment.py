@@ -99,6 +99,12 @@ def test_the_example_phone_takes_part_without_fedkeys(programs, broker):
     assert rounds[-1]["train_loss"] < rounds[0]["train_loss"] - 0.3
 
 
+def test_a_keyboard_takes_the_dictionary_of_the_run_that_it_joins_unless_it_is_given_one(programs, broker):
+    programs.fedkeys("coordinator", **NETWORK, language="en", broker=broker, out="run").says("Waiting for phones")
+    assert "umbrella" in fedkeys("type", broker=broker, stdin="an umbr\n").stdout
+    assert "umbrella" not in fedkeys("type", broker=broker, language="none", stdin="an umbr\n").stdout
+
+
 def test_a_repl_contributes_only_when_asked_and_never_sends_its_text(programs, broker):
     traffic = []
     spy = Client(CallbackAPIVersion.VERSION2)
