@@ -25,10 +25,9 @@ from fedkeys.coordinator.plan import Plan
 from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
 from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
-from fedkeys.coordinator.rounds.history import WENT_OFFLINE
 from fedkeys.coordinator.rounds.masked import MaskedRounds
 from fedkeys.coordinator.rounds.reports import check_report, unreadable_report, within_work
-from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
+from fedkeys.coordinator.rounds.round import WENT_OFFLINE, Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.weights import Weights, shapes_of, size_of

@@ -9,9 +9,14 @@ import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Outcome
-from fedkeys.coordinator.rounds import history
-from fedkeys.coordinator.rounds.history import History
 from fedkeys.coordinator.rounds.uploads import Uploads
+
+# Why a report wasn't used, as `assignments.csv` tells it.
+COHORT_FULL = "the cohort was full"
+MISSED_DEADLINE = "missed the deadline"
+MISSED_KEYS = "missed the exchange of keys"
+RUN_ENDED = "the run ended"
+WENT_OFFLINE = "went offline"
 
 
 class Stage(StrEnum):
@@ -33,6 +38,23 @@ TRANSITIONS = {
     Stage.UPLOADING: {Stage.ACCEPTED, *_FAILED},
     Stage.ACCEPTED: {Stage.REJECTED},  # the masked sum that held its report couldn't be unmasked
 }
+
+
+class History(msgspec.Struct, gc=False):
+    """One invitation's times by the coordinator's clock, and its traffic, where known. No round depends on it."""
+
+    invited_at: float | None = None
+    had_model_at: float | None = None
+    """No message tells this, so only a simulation knows it."""
+    reported_at: float | None = None
+    """When the phone announced its report. The upload follows."""
+    ended_at: float | None = None
+    bytes_down: int = 0
+    bytes_up: int = 0
+    steps: int | None = None
+    update_norm: float | None = None
+    reason: str = ""
+    """Why its report wasn't used."""
 
 
 class Assignment(msgspec.Struct):
@@ -119,14 +141,14 @@ class Round:
     def _reason(self, assignment: Assignment) -> str:
         """Say why the report of an assignment that has just ended isn't used."""
         if assignment.stage is Stage.DROPPED:
-            return history.WENT_OFFLINE
+            return WENT_OFFLINE
         if assignment.stage is not Stage.LATE:
             return (assignment.refusal or "").replace("_", " ")
         if self.now >= assignment.expires:
-            return history.MISSED_DEADLINE
+            return MISSED_DEADLINE
         if self.stages[Stage.ACCEPTED] >= self.wanted:
-            return history.COHORT_FULL
-        return history.MISSED_KEYS if assignment.invite.scale else history.RUN_ENDED
+            return COHORT_FULL
+        return MISSED_KEYS if assignment.invite.scale else RUN_ENDED
 
     def settled(self) -> dict[str, Assignment]:
         return {name: each for name, each in self.assignments.items() if each.stage not in UNSETTLED}
