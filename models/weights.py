@@ -32,7 +32,7 @@ class Architecture(msgspec.Struct, frozen=True):
 
     @property
     def shapes(self) -> Shapes:
-        """Gates are stacked as in torch: i, f, g, o."""
+        """The shape of each tensor. Gates are stacked as in torch: i, f, g, o."""
         shapes: Shapes = {"embedding.weight": (SYMBOLS, self.embedding)}
         for layer in range(self.layers):
             inputs = self.hidden if layer else self.embedding
@@ -72,9 +72,8 @@ def size_of(shapes: Shapes) -> int:
 
 
 def flatten(weights: Weights) -> Array:
-    return np.concatenate(
-        [tensor.ravel() for tensor in weights.values()] or [np.empty(0, np.float32)], dtype=np.float32
-    )
+    vectors = [tensor.ravel() for tensor in weights.values()]
+    return np.concatenate(vectors or [np.empty(0, np.float32)], dtype=np.float32)
 
 
 def unflatten(vector: Array, shapes: Shapes) -> Weights:
@@ -109,11 +108,8 @@ def initial_weights(architecture: Architecture, seed: int, forget_bias: float = 
         elif "weight_hh" in name:
             values = np.linalg.qr(rng.standard_normal(shape)).Q
         elif len(shape) == 2:
-            values = (
-                rng.uniform(-1, 1, shape)
-                * math.sqrt(6 / sum(shape))
-                * (gain if "_l0" in name or name == "output.weight" else 1)
-            )
+            is_outer = "_l0" in name or name == "output.weight"
+            values = rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape)) * (gain if is_outer else 1)
         else:
             values = np.zeros(shape)
             if "bias_ih" in name:

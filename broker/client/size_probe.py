@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from fedkeys.broker.client.link import Dial, Link
 from fedkeys.broker.protocol import limits
@@ -32,11 +32,9 @@ async def _loses(dial: Dial, topic: str, size: int) -> bool:
     heard: set[bytes] = set()
     with suppress(BrokerError):
         link = await dial(f"fedkeys-{secrets.token_hex(6)}", None, lambda _topic, payload: heard.add(payload))
-        try:
+        with closing(link):
             await link.subscribe(topic)
             return await _echoes(link, topic, 16, heard) and not await _echoes(link, topic, size, heard)
-        finally:
-            link.close()
     return False
 
 

@@ -88,3 +88,10 @@ class Curves(msgspec.Struct):
 
     accuracy: list[Share] = []
     reported: list[Share] = []
+
+
+def averaged_down(curve: list[float], points: int) -> list[float]:
+    """Shorten a curve to so many points at most, each the mean of its stretch."""
+    count = min(len(curve), max(points, 1))
+    stretches = (curve[index * len(curve) // count : (index + 1) * len(curve) // count] for index in range(count))
+    return [sum(stretch) / len(stretch) for stretch in stretches]

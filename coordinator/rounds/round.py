@@ -154,6 +154,5 @@ class Round:
         return {name: each for name, each in self.assignments.items() if each.stage not in UNSETTLED}
 
     def unfinished(self) -> InFlight:
-        return InFlight(
-            self.uploads, {name: each for name, each in self.assignments.items() if each.stage in UNSETTLED}
-        )
+        at_work = {name: each for name, each in self.assignments.items() if each.stage in UNSETTLED}
+        return InFlight(self.uploads, at_work)

@@ -95,6 +95,7 @@ def coordinator_claims(run_id: str) -> Claims:
 
 
 def the_only_one(is_taken: IsTaken) -> list[int] | None:
+    """Choose the one number that every coordinator of a run claims, if it is free."""
     return None if is_taken(0) else [0]
 
 

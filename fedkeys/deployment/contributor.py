@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
@@ -122,10 +122,8 @@ class OwnPhone(Follower):
         return f"waiting for an invitation{limit}"
 
     async def run(self, *, contribute: bool) -> None:
-        try:
+        with closing(self.link):
             await alongside(self.link.keep_connected(), *([self._contribute()] if contribute else []))
-        finally:
-            self.link.close()
 
     def offer(self, lines: list[str]) -> None:
         self._lines += [line.encode() for line in lines]

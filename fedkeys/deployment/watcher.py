@@ -3,10 +3,11 @@
 import asyncio
 import secrets
 from collections.abc import Iterable
+from contextlib import closing
 
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.reconnecting import ReconnectingLink
-from fedkeys.broker.protocol.errors import BrokerAbsent, ProtocolError
+from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.broker.protocol.messages import Message, Progress, RunState, Stamp, Status, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.errors import RunError
@@ -22,14 +23,13 @@ class Follower:
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
         self._failed = self.paused = False
-        client_id = f"fedkeys-{secrets.token_hex(6)}"
         self.link = ReconnectingLink(
             dial,
-            client_id,
+            f"fedkeys-{secrets.token_hex(6)}",
             [self.topics.status, self.topics.progress, *topics],
             self.received,
             on_up=self.connected,
-            on_down=self._lost,
+            on_down=lambda error: observer.note(f"{error} Waiting for it."),
             hang_ups_allowed=4,
         )
 
@@ -79,14 +79,11 @@ class Follower:
         else:
             self.heard(message)
 
-    def _lost(self, error: BrokerAbsent) -> None:
-        self.observer.note(f"{error} Waiting for it.")
-
 
 class Watcher(Follower):
-    def __init__(self, dial: Dial, run_id: str, observer: Observer) -> None:
-        super().__init__(dial, run_id, observer)
-        self._shown = ("", 0)
+    """Passes a run's rounds and progress on to an observer, for `fedkeys watch`."""
+
+    _shown = ("", 0)
 
     def heard(self, message: Message) -> None:
         if isinstance(message, Progress):
@@ -97,7 +94,5 @@ class Watcher(Follower):
             self.observer.progress(message)
 
     async def watch(self) -> None:
-        try:
+        with closing(self.link):
             await alongside(self.ended(), self.link.keep_connected())
-        finally:
-            self.link.close()

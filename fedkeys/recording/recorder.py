@@ -33,7 +33,7 @@ class Recorder:
         self, folder: RunFolder, settings: Settings, coordinator: Coordinator, observer: Observer, best: Best | None
     ) -> None:
         self.folder, self.settings, self.coordinator, self.observer = folder, settings, coordinator, observer
-        self.best, self._warned, self.outcomes = best, False, OutcomeCounts()
+        self.best, self.outcomes = best, OutcomeCounts()
         self.records = [replace(record, fleet="") for record in folder.read_records(coordinator.state.rounds)]
         self._steps, self._warnings = coordinator.state.steps, set[str]()
         self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
@@ -86,8 +86,8 @@ class Recorder:
         plan = self.coordinator.plan
         shared = Refusal.DIVERGED in record.refusals and self.coordinator.state.roster.divergence_is_shared
         warning = divergence_warning(self.records, plan.rounds, noised=bool(plan.noise), shared=shared)
-        if warning and not self._warned:
-            self._warned = True
+        if warning and warning not in self._warnings:
+            self._warnings.add(warning)
             self.observer.note(warning)
 
     def _check_health(self, record: RoundRecord) -> None:

@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-import numpy as np
 from msgspec.structs import replace
 
 from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
-from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing
+from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing, averaged_down
 from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.keyboard import Keyboard
@@ -103,6 +102,8 @@ class StatusPublisher:
         names = self._fleet or sorted(roster.members)
         counts = Counter(roster.standing(name).value for name in roster.members)
         counts[Standing.OFFLINE.value] += len(names) - len(roster.members)
+        accuracies = [record.cohort_accuracy for record in records if record.cohort_accuracy is not None]
+        reported = [record.reported / record.invited for record in records if record.invited]
         return Progress(
             algorithm=self._recorder.settings.run.algorithm,
             rounds=coordinator.plan.rounds,
@@ -114,10 +115,7 @@ class StatusPublisher:
             counts=dict(counts),
             recent=[replace(record, measures={}) for record in records[-_RECENT_ROUNDS:]],
             accuracy=next((record.accuracy for record in reversed(records) if record.accuracy is not None), None),
-            curves=Curves(
-                _thinned([record.cohort_accuracy for record in records if record.cohort_accuracy is not None]),
-                _thinned([record.reported / record.invited for record in records if record.invited]),
-            ),
+            curves=Curves(averaged_down(accuracies, _CURVE_POINTS), averaged_down(reported, _CURVE_POINTS)),
             completions=self._sample_completions(final),
         )
 
@@ -159,10 +157,3 @@ def _without_unnoised_figures(progress: Progress) -> Progress:
         for record in progress.recent
     ]
     return replace(progress, recent=recent, accuracy=None, curves=Curves(reported=progress.curves.reported))
-
-
-def _thinned(values: list[float]) -> list[float]:
-    if len(values) <= _CURVE_POINTS:
-        return values
-    edges = np.linspace(0, len(values), _CURVE_POINTS + 1).astype(int)
-    return [float(mean) for mean in np.add.reduceat(values, edges[:-1]) / np.diff(edges)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.keyboard.profile import DATABASE
 from fedkeys.device_sim.training.model_spec import ModelSpec
-from fedkeys.models.files import WEIGHTS, keyboard_file
+from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_of
 from fedkeys.models.weights import load_weights
@@ -46,9 +46,8 @@ def answer_piped_lines(keyboard: NetworkPredictor) -> None:
         print(" ".join(keyboard.suggest(line.rstrip("\r\n").removeprefix("\ufeff"))), flush=True)
 
 
-def type_on(run: Path, preferences: Preferences, network: ModelSpec | None) -> None:
+def type_on(onnx: Path, preferences: Preferences, network: ModelSpec | None) -> None:
     """Type on a run's model until the person leaves. /train needs its `network`, unless that is the LSTM."""
-    onnx = keyboard_file(run)
     keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent))
     if not is_interactive():
         answer_piped_lines(keyboard)

@@ -44,6 +44,7 @@ def usually_online(fleet: Fleet, devices: int) -> int:
 
 
 def connections_needed(fleet: Fleet, devices: int) -> int:
+    """Estimate the most phones that are connected at once, with room for the busiest hour."""
     return min(devices, 2 * usually_online(fleet, devices) + 100)
 
 

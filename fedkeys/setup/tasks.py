@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from selectors import SelectorKey, SelectSelector
 from typing import Any, TypeVar
 
@@ -88,12 +89,9 @@ def _in_a_thread(main: Coroutine[Any, Any, T]) -> T:
     """A notebook's own loop is already running in this thread."""
     loop = new_event_loop()
     task = loop.create_task(main)
-    try:
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                raise
-    finally:
-        loop.close()
+    with closing(loop), ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(loop.run_until_complete, task).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedkeys.broker.protocol.messages import Progress
-from fedkeys.broker.protocol.progress import Standing
+from fedkeys.broker.protocol.progress import Standing, averaged_down
 from fedkeys.view.formats import amount, duration, percent, printable, time_of_day
 
 # Shapes as well as colours. Where phones must share a cell, the later entry shows.
@@ -102,7 +102,8 @@ def _bar(share: float, style: str) -> tuple[str, str]:
 
 
 def _curves(progress: Progress, width: int, rows: int) -> Panel:
-    accuracy, reported = (_averaged(curve, width - 4) for curve in (progress.curves.accuracy, progress.curves.reported))
+    accuracy = averaged_down(progress.curves.accuracy, width - 4)
+    reported = averaged_down(progress.curves.reported, width - 4)
     low, high = min(accuracy, default=0), max(accuracy, default=1)
     labels = [f"{high:.0%}", *[""] * (rows - 2), f"{low:.0%}"]
     chart = zip(labels, _chart(accuracy, low, high, rows), strict=True)
@@ -114,12 +115,6 @@ def _curves(progress: Progress, width: int, rows: int) -> Panel:
         title, lines[:rows] = Text("cohort accuracy", "default"), [_line()] * rows
         lines[0] = _line(("a private run publishes no scores", "dim"))
     return Panel(Group(*lines), title=title, title_align="left", border_style=_BORDER)
-
-
-def _averaged(values: list[float], width: int) -> list[float]:
-    count = min(len(values), max(width, 1))
-    groups = (values[index * len(values) // count : (index + 1) * len(values) // count] for index in range(count))
-    return [sum(group) / len(group) for group in groups]
 
 
 def _chart(values: list[float], low: float, high: float, rows: int) -> list[str]:
