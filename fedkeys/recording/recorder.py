@@ -18,9 +18,8 @@ from fedkeys.device_sim.training.model_spec import LstmSpec
 from fedkeys.errors import RunError
 from fedkeys.models.weights import Weights
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
-from fedkeys.recording.divergence import divergence_warning
 from fedkeys.recording.folder import RunFolder
-from fedkeys.recording.health import health_warnings
+from fedkeys.recording.health import divergence_warning, health_warnings
 from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.paths import DIVERGED, STATES, SUMMARY

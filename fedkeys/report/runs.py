@@ -14,8 +14,8 @@ from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.config.options import Config
 from fedkeys.errors import InputError
-from fedkeys.recording.divergence import ends_in_divergence
 from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
+from fedkeys.recording.health import ends_in_divergence
 from fedkeys.recording.paths import ASSIGNMENTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, SWEEP, runs_in
 from fedkeys.recording.tables import read_table
 

@@ -23,7 +23,7 @@ from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import Declined, Trained, TrainJob
 from fedkeys.errors import InputError
 from fedkeys.models.weights import Architecture, initial_weights
-from fedkeys.recording.divergence import divergence_warning
+from fedkeys.recording.health import divergence_warning
 
 SMALL = Architecture(2, 3, 1)
 TEXT = PhoneText([b"see you at the station"] * 2, [b"see you"])
