@@ -26,7 +26,7 @@ DESCRIBED_BY = {
 }
 _MOST_OVER_SELECTION = 2
 _NOT_THE_MEAN = ["median", "trimmed-mean", "krum"]
-_SEES_SINGLE_REPORTS = {"defence": ["clip"], "close": ["buffered"], "aggregator": _NOT_THE_MEAN}
+_SEES_SINGLE_REPORTS = ["--defence clip", "--close buffered", *(f"--aggregator {name}" for name in _NOT_THE_MEAN)]
 _UNACCOUNTED = {
     **dict.fromkeys(("--split iid", "--split skewed"), "spreads one person's text over several phones"),
     "--defence clip": "moves the clipping norm by what phones report",
@@ -36,6 +36,7 @@ _UNACCOUNTED = {
     "--selection freshest": "chooses phones by the length of their text",
     "--keep best": "chooses the model by unnoised scores",
 }
+_UNACCOUNTED_PARTS = {"weighting": "has no known bound", "aggregate": "is no sum", "selection": "sees unnoised figures"}
 
 
 def refuse_unused(given: Config, replaced: Collection[str]) -> None:
@@ -56,10 +57,9 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
     if plan.buffered and plan.timing.pause:
         raise InputError("Phones work on from one buffered round into the next, so there can be no --pause.")
     _check_algorithm(config, plan)
+    spelled = [f"{flag(name)} {value}" for name, value in config.given().items()]
     if config.secure:
-        refused = [
-            f"{flag(k)} {v}" for k, values in _SEES_SINGLE_REPORTS.items() if (v := getattr(config, k)) in values
-        ]
+        refused = [each for each in _SEES_SINGLE_REPORTS if each in spelled]
         if refused := [*refused, *(f"A replaced {part}" for part in ("weighting", "aggregate") if part in parts)]:
             raise InputError(f"{refused[0]} needs to see single reports, which --secure hides.")
         phones = config.devices or limits.PHONES
@@ -75,17 +75,14 @@ def check_combinations(config: Config, plan: Plan, parts: Collection[str], peopl
         if unused := [name for name in config.given() if name.startswith("dp_") and getattr(config, name)]:
             raise InputError(f"{flag(unused[0])} needs --dp-epsilon or --dp-noise.")
         return
-    for name, value in config.given().items():
-        if why := _UNACCOUNTED.get(f"{flag(name)} {value}"):
-            raise InputError(f"{flag(name)} {value} {why}, so it can't go with differential privacy.")
+    for setting in spelled:
+        if why := _UNACCOUNTED.get(setting):
+            raise InputError(f"{setting} {why}, so it can't go with differential privacy.")
     if config.target_accuracy:
         raise InputError("--target-accuracy stops by unnoised scores, so it can't go with differential privacy.")
-    if "weighting" in parts:
-        raise InputError("A replaced weighting has no known bound, so it can't go with differential privacy.")
-    if "aggregate" in parts:
-        raise InputError("A replaced aggregate is no sum, so it can't go with differential privacy.")
-    if "selection" in parts:
-        raise InputError("A replaced selection sees unnoised figures, so it can't go with differential privacy.")
+    for part, why in _UNACCOUNTED_PARTS.items():
+        if part in parts:
+            raise InputError(f"A replaced {part} {why}, so it can't go with differential privacy.")
     if people and (config.devices or 0) > people:
         raise InputError(
             f"--devices {config.devices} copies the text of {people} people onto several phones each, "

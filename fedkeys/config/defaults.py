@@ -8,7 +8,7 @@ from typing import Any
 
 from fedkeys.algorithms import algorithm_named, fedavg
 from fedkeys.algorithms.interface import Algorithm
-from fedkeys.config.options import LSTM_SETTINGS, Config, in_groups
+from fedkeys.config.options import LSTM_SETTINGS, RIVALS, Config, in_groups
 from fedkeys.cpu import cpu_has_bf16, default_workers
 from fedkeys.errors import InputError
 from fedkeys.importing import Recorded, is_import_name
@@ -136,7 +136,7 @@ def overridden(base: Config, flags: Config) -> Config:
         values = {name: value for name, value in values.items() if name not in stale}
         if stale and (base.is_private or flags.is_private):  # a stored run gets no public start unasked
             values.setdefault("init", Start.NONE)
-    for rivals in (("cohort", "fraction"), ("dp_epsilon", "dp_noise")):
+    for rivals in RIVALS:
         if given.keys() & rivals:
             values |= dict.fromkeys(rivals)
     return Config(**values | given)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,9 +46,8 @@ def whole(least: int, most: int = 1_000_000_000) -> Kind:
 
 def whole_or_all() -> Kind:
     number = whole(1, 1_000_000)
-    return Kind(
-        "N|all", f"{number.expected}, or all", lambda value: value if value == "all" else number.read(value), ("all",)
-    )
+    expected = f"{number.expected}, or all"
+    return Kind("N|all", expected, lambda value: value if value == "all" else number.read(value), ("all",))
 
 
 def whole_or_ray(most: int) -> Kind:
@@ -97,8 +96,7 @@ def encoding() -> Kind:
 
 
 def language() -> Kind:
-    one_of = choice(*LANGUAGES, "none")
-    return Kind("CODE|none", one_of.expected, one_of.read, one_of.words)
+    return replace(choice(*LANGUAGES, "none"), metavar="CODE|none")
 
 
 def path(metavar: str) -> Kind:

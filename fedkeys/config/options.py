@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from fedkeys.broker.protocol.topics import NAME_PATTERN, NAME_RULE
 from fedkeys.config import kinds
 from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all
 from fedkeys.errors import Explained, InputError
@@ -59,10 +60,12 @@ def naming_keywords() -> Iterator[None]:
         raise
 
 
-NAME = text("NAME", r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, dashes and underscores")
+RIVALS = (("cohort", "fraction"), ("dp_epsilon", "dp_noise"))
+"""Pairs of settings of which only one can be given."""
 _SHARE = real(0, 1, metavar="0..1")
 _SOME_SHARE = real(0, 1, above=True, metavar="0..1")
 _RATE = real(0, above=True)
+_NAME = text("NAME", NAME_PATTERN, NAME_RULE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +182,7 @@ class Config:
     init_gain: float | None = _setting("Network", real(0, 100), "Scales the first input and output matrices.")
 
     broker: str | None = _setting("Engine", text("KIND|URL"), "embedded, mosquitto, memory, or mqtt[s]://HOST:PORT,...")
-    run_id: str | None = _setting("Engine", NAME, "Keeps runs apart on a shared broker.")
+    run_id: str | None = _setting("Engine", _NAME, "Keeps runs apart on a shared broker.")
     workers: int | str | None = _setting(
         "Engine", kinds.whole_or_ray(256), "Processes, ray, or ray://HOST:PORT. Default: one a core, up to 8."
     )
@@ -202,10 +205,9 @@ class Config:
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             object.__setattr__(self, name, checked(name, SETTINGS[name].kind, value))
-        if self.cohort is not None and self.fraction is not None:
-            raise InputError("Give either --cohort or --fraction, not both.")
-        if self.dp_epsilon is not None and self.dp_noise is not None:
-            raise InputError("Give either --dp-epsilon or --dp-noise, not both.")
+        for one, other in RIVALS:
+            if getattr(self, one) is not None and getattr(self, other) is not None:
+                raise InputError(f"Give either {flag(one)} or {flag(other)}, not both.")
 
     @property
     def is_private(self) -> bool:
@@ -216,6 +218,7 @@ class Config:
 
 
 def checked(name: str, kind: Kind, value: Any) -> Any:
+    """Read a setting's value, or raise InputError with what was expected."""
     try:
         return kind.read(value)
     except (ValueError, TypeError, OverflowError, LookupError):

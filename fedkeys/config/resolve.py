@@ -125,11 +125,8 @@ def resolve_workers(given: Config, note: Note, parts: Parts) -> WorkerSettings:
 
 
 def _corpus_for(given: Config) -> Corpus:
-    name, columns = (
-        str(with_defaults(given).corpus),
-        {key: getattr(given, key) for key in ("person_column", "text_column")},
-    )
-    return load_corpus(name, **columns, encoding=given.encoding, resuming=bool(given.resume))
+    reading = {name: getattr(given, name) for name in ("person_column", "text_column", "encoding")}
+    return load_corpus(str(with_defaults(given).corpus), **reading, resuming=bool(given.resume))
 
 
 def population_for(given: Config, corpus: Corpus | None = None) -> Population:
@@ -188,9 +185,8 @@ def _with_code(given: Config, script: Parts) -> tuple[Config, _Code]:
         given = replace(given, server_optimizer="sgd")
     # Decay would shrink the frozen weights of a script's network too.
     given = replace(given, weight_decay=given.weight_decay or 0.0) if parts.network else _shaped_like_init(given)
-    return given, _Code(
-        SCRIPT if script.algorithm else name, algorithm, parts, script.names, {*script.names, *imported}
-    )
+    replaced = {*script.names, *imported}
+    return given, _Code(SCRIPT if script.algorithm else name, algorithm, parts, script.names, replaced)
 
 
 def _shaped_like_init(config: Config) -> Config:

@@ -38,14 +38,10 @@ def suited_to_texts(values: Values, texts: list[PhoneText], note: Note) -> Value
         defaults |= {"cohort": devices, "close": "deadline" if values.get("deadline") else "all"}
     if chars < _SMALL_CORPUS_CHARS:
         cap = math.inf if values["max_examples"] == "all" else values["max_examples"] * values["window"]
-        a_round = (
-            sum(min(text.training_chars, cap) for text in texts) / len(texts) * min(devices, values.get("cohort", 1))
-        )
+        a_phone = sum(min(text.training_chars, cap) for text in texts) / len(texts)
+        a_round, passes = a_phone * min(devices, values.get("cohort", 1)), _PASSES / 2 if trained else _PASSES
         if values["algorithm"] == "tuned":
-            defaults["rounds"] = min(
-                max(round((_PASSES / 2 if trained else _PASSES) * chars / a_round), _FEWEST_ROUNDS),
-                values["rounds"],
-            )
+            defaults["rounds"] = min(max(round(passes * chars / a_round), _FEWEST_ROUNDS), values["rounds"])
         defaults["eval_every"] = max(1, min(defaults.get("rounds", math.inf), values["rounds"]) // _SCORES)
         if not (trained or values.get("resume")):
             note(

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from fedkeys.config import Config
-from fedkeys.config.options import flag
+from fedkeys.config.options import RIVALS, flag
 from fedkeys.errors import InputError
 from fedkeys.experiments.arms import rate_setting
 from fedkeys.experiments.study import QUICK, Arm, Study, Trial
 
-_RIVALS = ({"cohort", "fraction"}, {"dp_epsilon", "dp_noise"})
 _OF_THE_TEXT = ("corpus", "split")
 # Arms differ in these too, but no experiment is about them.
 _INCIDENTAL = ("rounds", "eval_every", "client_lr")
@@ -21,7 +20,7 @@ def changed_study(study: Study, changes: Mapping[str, Any]) -> Study:
     Config(**changes)
     arms = study.arms(QUICK)
     for name, value in changes.items():
-        used = {tuple(arm.settings.get(each) for each in sorted(_with_rivals(name))) for arm in arms}
+        used = {tuple(map(arm.settings.get, _with_rivals(name))) for arm in arms}
         if len(used) > 1 and name not in _INCIDENTAL:
             raise InputError(f"This experiment's arms differ in {flag(name)}, so it can't be set for them all.")
         if _is_built_in(arms, name, value):
@@ -34,8 +33,8 @@ def changed_trial(changes: Mapping[str, Any]) -> Trial:
     return Trial(0, tuning=False)._replace(**{name: changes[name] for name in _OF_THE_TEXT if name in changes})
 
 
-def _with_rivals(name: str) -> set[str]:
-    return next((rivals for rivals in _RIVALS if name in rivals), {name})
+def _with_rivals(name: str) -> tuple[str, ...]:
+    return next((rivals for rivals in RIVALS if name in rivals), (name,))
 
 
 def _is_built_in(arms: list[Arm], name: str, value: Any) -> bool:

@@ -133,9 +133,7 @@ def _settings(config: Config) -> list[str]:
     close = "waits for all" if config.close == "all" else f"deadline {deadline}"
     close = f"{config.close}, {close}" if config.close in ("timed", "buffered") else close
     network = f"LSTM of {config.layers} x {config.hidden} ({config.preset})" if config.hidden else config.network
-    server = ", ".join(
-        filter(None, [None if config.aggregator == "mean" else config.aggregator, config.server_optimizer])
-    )
+    server = ", ".join(part for part in (config.aggregator, config.server_optimizer) if part and part != "mean")
     if is_trained(config.init):
         network = f"{network}, from {'the public start' if config.init is Start.PUBLIC else config.init}"
     elif config.is_private:
@@ -182,9 +180,8 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
     took_part = f"the median phone {share['p50']:g} times, the busiest {share['most']}; {share['never']} never"
     findings.insert(2, ("took part", took_part))
     if spread:
-        findings.insert(
-            1, ("by phone", f"{percent(spread['p10'])} to {percent(spread['p90'])} (10th to 90th percentile)")
-        )
+        by_phone = f"{percent(spread['p10'])} to {percent(spread['p90'])} (10th to 90th percentile)"
+        findings.insert(1, ("by phone", by_phone))
     if summary.personal_accuracy is not None:
         personal = f"{percent(summary.personal_accuracy)} with each phone's own model"
         findings.insert(1, ("personal", f"{personal}, {summary.personal_bits_per_char:.2f} bits a character"))
@@ -199,10 +196,8 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
     if summary.refusals:
         findings.append(("refused", ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in summary.refusals.items())))
     if summary.empty_rounds > summary.rounds / 2:
-        advice = (
-            "a higher --dp-times, or a lower --dp-gap" if privacy else "a longer --deadline, or a lower --dropout-rate"
-        )
-        findings.append(("note", f"most rounds got no report: try {advice}"))
+        more, less = ("higher --dp-times", "--dp-gap") if privacy else ("longer --deadline", "--dropout-rate")
+        findings.append(("note", f"most rounds got no report: try a {more}, or a lower {less}"))
     return findings
 
 
