@@ -74,6 +74,8 @@ def cut(data: bytes, of: int, indices: Iterable[int] | None = None) -> list[Chun
 
 
 class Assembly(msgspec.Struct):
+    """Puts a transfer's chunks together, in whatever order they come."""
+
     transfer: Transfer
     pieces: dict[int, bytes] = {}
 

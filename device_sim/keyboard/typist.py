@@ -10,6 +10,8 @@ Suggest = Callable[[str], list[str]]
 
 
 class Effort(msgspec.Struct, frozen=True):
+    """The characters of some text, and the keys that it took to type them."""
+
     chars: int = 0
     keys: int = 0
 

@@ -26,6 +26,7 @@ def secrets(seed: int) -> dict[int, list[int]]:
 
 
 def planted(texts: list[PhoneText], seed: int) -> list[PhoneText]:
+    """Add each secret to the training text of a phone of its own."""
     lines = [[b"%s%0*d" % (_PREFIX, DIGITS, code)] * times for times, codes in secrets(seed).items() for code in codes]
     keepers = [PhoneText(text.training + extra, text.held_out) for text, extra in zip(texts, lines, strict=False)]
     return keepers + texts[len(keepers) :]

@@ -37,6 +37,7 @@ class Overheard(NamedTuple):
 
 
 def overhear(weights: Weights, text: PhoneText, *, masked: bool) -> Overheard:
+    """Train a phone on a text, and read its report as someone on the wire would."""
     architecture, offer = Architecture.of(weights), EncodedModel.of(weights, 0, Encoding.COMPACT)
     scale = Scale.fitted(len(_COHORT), limits.REPORT_NORM, 10_000, None) if masked else None
     encoding = Encoding.MASKED if scale else Encoding.COMPACT

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, trying_to
 from fedkeys.experiments.arms import rate_setting, run_arm
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.experiments.study import Arm, Run, Trial
@@ -32,11 +32,8 @@ def stored_rates(name: str, folder: Path) -> dict[str, float]:
 def store_rates(name: str, folder: Path, rates: dict[str, float]) -> None:
     """Write an experiment's rates, beside those of others in the same folder."""
     text = json.dumps(_read(folder / RATES) | {name: rates}, indent=2) + "\n"
-    try:
-        with replacing(folder / RATES) as unfinished:
-            unfinished.write_text(text)
-    except OSError as error:
-        raise RunError(f"Can't write {folder / RATES}: {error.strerror}.") from error
+    with trying_to(f"write {folder / RATES}", RunError), replacing(folder / RATES) as unfinished:
+        unfinished.write_text(text)
 
 
 def _read(path: Path) -> _Rates:

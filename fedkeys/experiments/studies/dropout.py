@@ -50,14 +50,11 @@ def _chat_loss(run: Run) -> plots.Points:
 
 
 def _draw(figure: Figure, results: Results, table: Table) -> None:
+    up = "held-out loss (bits a character)"
     ends, course = plots.panels(
         figure,
-        (
-            "Everyone's text, over the last day",
-            "share of the phones that report (%)",
-            "held-out loss (bits a character)",
-        ),
-        ("The chat half, first seed", "rounds, an hour apart", "held-out loss (bits a character)"),
+        ("Everyone's text, over the last day", "share of the phones that report (%)", up),
+        ("The chat half, first seed", "rounds, an hour apart", up),
     )
     seeds, shares = range(len(results["100%"])), sorted(_SHARES)
     percents = [100 * share for share in shares]
