@@ -20,14 +20,16 @@ class Group:
 
     @property
     def sound(self) -> list[StoredRun]:
-        """The runs that count in its means, which are those that didn't diverge."""
-        return [run for run in self.runs if run.state != "diverged"]
+        """The runs that count in its means: those that have finished or, while none has, those that are under way."""
+        finished = [run for run in self.runs if run.state == "finished"]
+        return finished or [run for run in self.runs if run.state == "unfinished"]
 
     @property
     def legend(self) -> str:
         """Its name, and a warning if its mean leaves runs out."""
-        lost = len(self.runs) - len(self.sound)
-        return self.name + (f" ({lost} of {len(self.runs)} diverged)" if lost else "")
+        lost = Counter(run.state for run in self.runs) - Counter(run.state for run in self.sound)
+        details = ", ".join(f"{count} of {len(self.runs)} {state}" for state, count in lost.items())
+        return self.name + (f" ({details})" if lost else "")
 
 
 def grouped(runs: Sequence[StoredRun]) -> list[Group]:

@@ -41,7 +41,11 @@ figure { margin: 0; } img { width: 100%; } figcaption { font-size: 13px; text-al
 </style>
 """
 _NOT_SET = "not set"
-_AT_THE_START = "Before round 1 (%)"
+_OWN, _AT_THE_START = "Own models (%)", "Before round 1 (%)"
+_MEANS = (
+    "Figures are means over the seeds that have finished, and ± gives their standard deviation. "
+    "Where none has, they are those of the seeds that are under way."
+)
 _LEARNING = (
     "Each line is the mean of its seeds, as far as all of them go, in a band of one standard deviation either way. "
     "Where a run has few scores, a thin line shows how each round's cohort scored the model on its own text."
@@ -92,6 +96,7 @@ def _results(groups: list[Group]) -> str:
     whole = "{:,.0f}".format
     columns = {
         "Accuracy (%)": spread(lambda run: run.kept.accuracy and 100 * run.kept.accuracy, 1),
+        _OWN: spread(lambda run: run.kept.personal_accuracy and 100 * run.kept.personal_accuracy, 1),
         _AT_THE_START: spread(lambda run: run.start_accuracy and 100 * run.start_accuracy, 1),
         "Bits a character": spread(lambda run: run.kept.bits_per_char, 3),
         "Rounds": mean(lambda run: run.records[-1].round, whole),
@@ -103,14 +108,14 @@ def _results(groups: list[Group]) -> str:
         ),
         "Took": mean(lambda run: run.records[-1].wall_seconds, duration),
     }
-    if not any(run.start_accuracy for group in groups for run in group.sound):
-        del columns[_AT_THE_START]
+    for seldom in (_OWN, _AT_THE_START):
+        if all(columns[seldom](group.sound) == "n/a" for group in groups):
+            del columns[seldom]
     rows = [
         [f"{number}. {group.name}", _count(group), *(cell(group.sound) for cell in columns.values())]
         for number, group in enumerate(groups, 1)
     ]
-    note = "<p>Figures are means over the seeds that didn't diverge, and ± gives their standard deviation.</p>"
-    return _table(["", "Seeds", *columns], rows) + note * any(len(group.runs) > 1 for group in groups)
+    return _table(["", "Seeds", *columns], rows) + f"<p>{_MEANS}</p>" * any(len(group.runs) > 1 for group in groups)
 
 
 def _divergence(run: StoredRun) -> str:
@@ -131,11 +136,11 @@ def _phones(groups: list[Group], round: int | None) -> list[str]:
     presence = {f"The phones of {name}, by round": timelines.presence(run, name) for name, run in firsts.items()}
     if round and not any(rounds.values()):
         raise InputError(f"No run has invitations of round {round} in its {ASSIGNMENTS}.")
-    which = "It is each group's first seed." if any(len(group.runs) > 1 for group in groups) else ""
+    which = "Each plot is of a group's first seed." if any(len(group.runs) > 1 for group in groups) else ""
     which += f" Only the first {_GROUPS_WITH_TIMELINES} groups are drawn." * (len(groups) > _GROUPS_WITH_TIMELINES)
     sections = {
         f"<h2>One round, phone by phone</h2><p>Choose the round with --round. {which}</p>": rounds,
-        "<h2>Who was online, invited and heard</h2><p>This is at each round's close.</p>": presence,
+        "<h2>Who was online, invited and heard</h2><p>A cell shows how a phone stood when a round closed.</p>": presence,
     }
     drawn = {heading: {text: plot for text, plot in plots.items() if plot} for heading, plots in sections.items()}
     return [heading + _plots(plots) for heading, plots in drawn.items() if plots]

@@ -11,7 +11,7 @@ from support.processes import fedkeys as command
 
 import fedkeys
 from fedkeys.recording.folder import RunFolder
-from fedkeys.report import figures, timelines
+from fedkeys.report import figures, page, timelines
 from fedkeys.report.groups import grouped
 from fedkeys.report.runs import PhoneRow, StoredRun, read_runs
 
@@ -106,6 +106,14 @@ def test_seeds_are_grouped_named_by_what_differs_and_drawn_as_a_mean_and_a_band(
     assert "<td>1. fedavg, client-lr=0.5</td><td>3</td><td>20.0 ± 10.0</td>" in Path("report.html").read_text()
 
 
+def test_a_seed_that_is_under_way_counts_only_while_no_other_has_finished(run):
+    done, begun = variant(run, "done", 0.4, seed=0), variant(run, "begun", 0.1, seed=1)
+    (begun / "summary.json").unlink()
+    [both], [alone] = grouped(read_runs([done, begun])), grouped(read_runs([begun]))
+    assert ([each.folder for each in both.sound], both.legend) == ([done], "tuned (1 of 2 unfinished)")
+    assert ([each.folder for each in alone.sound], alone.legend) == ([begun], "tuned")
+
+
 def test_personal_models_are_drawn_beside_the_shared_model_of_a_run_without_them(run):
     file = variant(run, "own", 0.25, algorithm="fedper") / "metrics.jsonl"
     *earlier, last = file.read_text().splitlines()
@@ -114,6 +122,7 @@ def test_personal_models_are_drawn_beside_the_shared_model_of_a_run_without_them
     title = "Accuracy of a phone's own model (%) against rounds"
     [axes] = figures.learning_curves(grouped(runs))[title].axes
     assert [line.get_ydata()[-1] for line in axes.lines] == pytest.approx([50, 30])
+    assert "<td>25.0</td><td>50.0</td>" in page._results(grouped(runs))
     assert title not in figures.learning_curves(grouped(runs[1:]))
 
 
