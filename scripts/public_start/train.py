@@ -21,7 +21,7 @@ from fedkeys.models.weights import Architecture, Array, Weights, initial_weights
 
 STEPS, BATCH, WINDOW = 1_200, 64, 64
 RATE, DECAY, WEIGHT_DECAY = 0.025, 0.8, 0.2
-LOGIT_SCALE = 0.85
+LOGIT_SCALE = 0.76
 """People are harder to predict than the language model, so the network has to be less sure of them."""
 EMBEDDING_SCALE = 0.5
 """The input matrix is divided by it, so no prediction changes. Else that matrix fills half of a clipped report."""
