@@ -140,7 +140,7 @@ def _phones(groups: list[Group], round: int | None) -> list[str]:
     which += f" Only the first {_GROUPS_WITH_TIMELINES} groups are drawn." * (len(groups) > _GROUPS_WITH_TIMELINES)
     sections = {
         f"<h2>One round, phone by phone</h2><p>Choose the round with --round. {which}</p>": rounds,
-        "<h2>Who was online, invited and heard</h2><p>A cell shows how a phone stood when a round closed.</p>": presence,
+        "<h2>Who was online, invited and heard</h2><p>A cell shows a phone at the close of a round.</p>": presence,
     }
     drawn = {heading: {text: plot for text, plot in plots.items() if plot} for heading, plots in sections.items()}
     return [heading + _plots(plots) for heading, plots in drawn.items() if plots]
