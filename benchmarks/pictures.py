@@ -23,8 +23,8 @@ import pyte
 
 DOCS = Path(__file__).parent.parent / "docs"
 COLUMNS, ROWS = 80, 24
-LINES = ("are you coming to Quimby's tonight?", "Quimby's opens at eight")
-UNFINISHED = "great, see you at Q"
+LINES = ("Are you coming to Quimby's tonight?", "Quimby's opens at eight")
+UNFINISHED = "Great, see you on thrusday at Q"
 
 _PATIENCE_SECONDS, _STILL_SECONDS = 1_800, 0.02
 _CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 12, 23, 20
@@ -77,10 +77,11 @@ def fedkeys(*arguments: str) -> Iterator[Terminal]:
 
 
 def repl(run: str, lines: list[str], unfinished: str, scratch: str) -> str:
+    ending = " ".join(unfinished.split()[-2:])  # autocorrect may change the words before
     with fedkeys("type", run, "--profile", scratch) as terminal:
         terminal.wait_for(lambda text: "/help" in text)
         terminal.program.send("".join(f"{line}\r" for line in lines) + unfinished)
-        terminal.wait_for(lambda text: text.count("\n> ") == len(lines) and f"> {unfinished}" in text and "Tab" in text)
+        terminal.wait_for(lambda text: text.count("\n> ") == len(lines) and ending in text and "Tab" in text)
         return svg(terminal.screen)
 
 
