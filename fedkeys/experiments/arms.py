@@ -78,8 +78,10 @@ async def _run_afresh(runner: Runner, arm: Arm, trial: Trial, config: Config, fo
         first, second = (sum(half, Score()) for half in (scores[: len(scores) // 2], scores[len(scores) // 2 :]))
         notes.halves[round] = (first.bits_per_char or 0, second.bits_per_char or 0)
 
+    parts = arm.phones(trial)
+    vary = parts.local_work or (lambda _, work: work)
     # Everyone is scored outside the protocol.
-    parts = replace(arm.phones(trial), local_work=lambda _, work: work.replace(max_scored=1))
+    parts = replace(parts, local_work=lambda round, work: vary(round, work).replace(max_scored=1))
     callbacks = Callbacks(on_round=on_round, on_scores=on_scores)
     await runner.finish(PlannedRun(config, parts, callbacks, lambda record: arm.progress(record) >= 1))
     notes.diverged = RunFolder(folder).read_divergence() is not None

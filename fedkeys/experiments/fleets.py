@@ -16,14 +16,12 @@ TRAINING_CHARS = 2_000
 
 
 @cache
-def _owners(corpus: str, tuning: bool) -> Population:
+def _owners(corpus: str, tuning: bool, chars: int) -> Population:
     """Everyone cut to the same length, so that no phone outweighs another."""
     population = Population.of(load_corpus(corpus))
     owners = (population.for_tuning() if tuning else population).owners
-    rich = (owner for owner in owners if owner.training_chars >= TRAINING_CHARS)
-    cut = [
-        PhoneText(_first(each.training, TRAINING_CHARS), _first(each.held_out, TRAINING_CHARS // 4)) for each in rich
-    ]
+    rich = (owner for owner in owners if owner.training_chars >= chars)
+    cut = [PhoneText(_first(each.training, chars), _first(each.held_out, chars // 4)) for each in rich]
     return Population(cut, [])
 
 
@@ -33,12 +31,14 @@ def _first(messages: list[bytes], chars: int) -> list[bytes]:
     return [message[: chars - start - 1] for message, start in zip(messages, starts, strict=False) if start < chars]
 
 
-def people(count: int, trial: Trial, corpus: str | None = None, split: str | None = None) -> list[PhoneText]:
+def people(
+    count: int, trial: Trial, corpus: str | None = None, split: str | None = None, chars: int = TRAINING_CHARS
+) -> list[PhoneText]:
     """Give so many phones the text of as many people, from the trial's corpus and split unless others are named."""
-    owners = _owners(corpus or trial.corpus, trial.tuning)
+    owners = _owners(corpus or trial.corpus, trial.tuning, chars)
     if len(owners.owners) < count and (corpus or trial.corpus) not in BUILT_IN:
         raise InputError(
-            f"This experiment needs {count} people with {TRAINING_CHARS:,} characters to train on, "
+            f"This experiment needs {count} people with {chars:,} characters to train on, "
             f"and the corpus has {len(owners.owners)}."
         )
     return phone_texts(owners, count, split or trial.split, trial.seed)
@@ -60,9 +60,9 @@ def first_chars(text: PhoneText, chars: int) -> PhoneText:
     return PhoneText(_first(text.training, chars), text.held_out)
 
 
-def two_kinds(count: int, trial: Trial) -> list[PhoneText]:
+def two_kinds(count: int, trial: Trial, chars: int = TRAINING_CHARS) -> list[PhoneText]:
     """Give the first half of the phones chat, and the second half Shakespeare."""
-    return people(count // 2, trial, "chat") + people(count // 2, trial, "shakespeare")
+    return [text for corpus in ("chat", "shakespeare") for text in people(count // 2, trial, corpus, chars=chars)]
 
 
 def pooled(texts: list[PhoneText], judged_on: list[PhoneText]) -> list[PhoneText]:

@@ -76,8 +76,11 @@ def accuracy_by(field: str, unit: float = 1) -> Callable[[Run], Points]:
     )
 
 
-def bits_by(field: str) -> Callable[[Run], Points]:
-    return lambda run: ([getattr(each, field) for each in run.scored], [each.bits_per_char for each in run.scored])
+def bits_by(field: str, unit: float = 1) -> Callable[[Run], Points]:
+    return lambda run: (
+        [getattr(record, field) / unit for record in run.scored],
+        [record.bits_per_char for record in run.scored],
+    )
 
 
 def mark_target(axes: Axes, target: float) -> None:

@@ -60,5 +60,5 @@ async def search_rate(runner: Runner, arm: Arm, trial: Trial, target: float | No
 def _badness(run: Run, target: float | None) -> tuple[float, float]:
     if run.diverged:
         return math.inf, math.inf
-    late = run.scored[-max(1, len(run.scored) // 4) :]  # several scores, since one swings
-    return (target and run.reaches(target)) or math.inf, sum(each.bits_per_char or 0 for each in late) / len(late)
+    bits = run.late("personal_bits_per_char") or run.late("bits_per_char")  # of the model that phones would type on
+    return (target and run.reaches(target)) or math.inf, bits or 0

@@ -100,5 +100,6 @@ def _write_up(
         raise RunError(f"Can't write {error.filename or folder}: {error.strerror}. The runs are kept.") from error
     means = {arm: {key: mean(row[key] for row in rows) for key in rows[0]} for arm, rows in table.items()}
     diverged = [arm for arm, runs in results.items() if any(run.diverged for run in runs)]
+    diverged = [arm for arm in diverged if arm not in study.meant_to_diverge]
     warning = f" Training diverged in {'; '.join(diverged)}: try --search." if diverged else ""
     return Finding(table, study.conclude(means) + warning, files)

@@ -1,7 +1,7 @@
 """What an experiment is: arms to run, and a conclusion to draw from their runs."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -69,6 +69,14 @@ class Run:
     def bits(self) -> float | None:
         return None if self.diverged else self.scored[-1].bits_per_char
 
+    def late(self, score: str) -> float | None:
+        """Average a score over the last quarter of the scored rounds, since a single one swings."""
+        return mean(getattr(record, score) for record in self.scored[-max(1, len(self.scored) // 4) :])
+
+    def until(self, limit: float, by: str) -> "Run":
+        """Cut the run short where a running total, such as `bytes_up`, passes a limit."""
+        return replace(self, records=[record for record in self.records if getattr(record, by) <= limit])
+
     def reaches(self, target: float, by: str = "round") -> float | None:
         """Find when the target was reached, on a line between the scores on either side, as in McMahan et al."""
         before = (0.0, 0.0)
@@ -101,6 +109,8 @@ class Study:
     """From each arm's means over the seeds."""
     target: float | None = None
     """The best rate is the one that reaches this first, or else the one that ends with the least loss."""
+    meant_to_diverge: tuple[str, ...] = ()
+    """The arms that no learning rate could save."""
     network: str | None = None
     """For the plot, where the arms don't train the usual small one."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import json
 import random
 from collections import Counter
 from contextlib import nullcontext
@@ -29,6 +30,9 @@ BRIEF = Size("brief", (0,), 0.07)
 RELEASED_COLUMNS = {
     "bias": "disfavoured_bits_rise favoured_bits_rise won_back_share favoured_bits_cost",
     "cohort": "rounds_to_target accuracy bits_per_char",
+    "drift": "late_accuracy late_bits equal_bytes_bits bytes_up",
+    "faulty": "late_accuracy late_bits",
+    "personalisation": "own_accuracy own_bits newcomer_bits helped_share chat_bits_saved shakespeare_bits_saved",
     "dropout": "reported_share empty_rounds last_day_bits",
     "epochs": "accuracy bits_per_char train_loss",
     "fedsgd": "rounds_to_target bytes_up_to_target chars_trained_to_target best_accuracy",
@@ -81,20 +85,45 @@ def test_every_arm_has_a_stored_rate(name):
     assert {arm.rate_of or arm.name for arm in arms if not arm.rate} == stored_rates(name, Path()).keys()
 
 
-def test_the_search_climbs_to_the_best_rate_on_the_tuning_slice(monkeypatch):
+@pytest.mark.parametrize(("personal", "best"), [(False, 0.5), (True, 2)])
+def test_the_search_climbs_to_the_best_rate_for_the_model_that_is_typed_on(monkeypatch, personal, best):
     async def run(_runner, _arm, trial, rate, _folder):
         assert trial.tuning
-        scored = SimpleNamespace(accuracy=0.1, bits_per_char=abs(rate - 0.6))
+        own = abs(rate - 1.9) if personal else None
+        scored = SimpleNamespace(accuracy=0.1, bits_per_char=abs(rate - 0.6), personal_bits_per_char=own)
         return Run(trial, rate, Path(), [scored], diverged=rate > 2)
 
     monkeypatch.setattr("fedkeys.experiments.rates.run_arm", run)
-    assert asyncio.run(search_rate(None, Arm("arm", None, {}), Trial(0, tuning=False), None, Path())) == 0.5
+    assert asyncio.run(search_rate(None, Arm("arm", None, {}), Trial(0, tuning=False), None, Path())) == best
 
 
 def test_rounds_to_a_target_are_interpolated():
     records = [SimpleNamespace(round=number, accuracy=score) for number, score in [(10, 0.2), (15, None), (20, 0.4)]]
     assert Run(None, 1, Path(), records).reaches(0.25) == pytest.approx(12.5)
     assert Run(None, 1, Path(), records).reaches(0.5) is None
+
+
+def test_drift_compares_at_the_bytes_of_the_thriftiest_arm():
+    def run(a_round):
+        scores = [{"bytes_up": a_round * n, "accuracy": 0.1, "bits_per_char": 10 - n} for n in range(1, 9)]
+        return Run(None, 1, Path(), [SimpleNamespace(**each) for each in scores])
+
+    table = study_of("drift").table({"FedAvg": [run(100)], "SCAFFOLD": [run(200)]})
+    assert [(row["late_bits"], row["equal_bytes_bits"]) for [row] in table.values()] == [(2.5, 2.5), (2.5, 6)]
+
+
+def test_fine_tuning_and_ditto_leave_the_global_model_alone_and_are_judged_by_phone():
+    Path("out").mkdir()
+    Path("out/rates.json").write_text(
+        json.dumps({"personalisation": dict.fromkeys(stored_rates("personalisation", Path()), 2)})
+    )
+    table = {arm: row for arm, [row] in run_experiment("personalisation").table.items()}
+    plain = table.pop("global")
+    assert plain["helped_share"] is None and plain["own_bits"] == plain["newcomer_bits"]
+    for arm, row in table.items():
+        assert (row["newcomer_bits"] == plain["newcomer_bits"]) == (arm != "FedPer")
+        assert row["own_bits"] != row["newcomer_bits"]
+    assert table["fine-tuned at 2"]["helped_share"] == 1  # after one round, any more training helps
 
 
 def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
@@ -170,7 +199,9 @@ def test_an_experiment_keeps_its_columns_and_says_so_when_training_diverged(name
     assert header.split(",") == ["arm", "seed", "learning_rate", *RELEASED_COLUMNS[name].split(), *added]
 
 
-@pytest.mark.parametrize("name", [name for name in QUESTIONS if name not in ("interpolate", "privacy")])
+@pytest.mark.parametrize(
+    "name", [name for name in QUESTIONS if name not in ("interpolate", "personalisation", "privacy")]
+)
 def test_every_column_is_measured_and_shown_whole_in_80_columns(name, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     table = study_of(name).table(invented_results(name, diverged=False))

@@ -5,9 +5,12 @@ QUESTIONS = {
     "iid": "How much does learning suffer as phones' text differs?",
     "cohort": "What does a larger fraction C of the phones buy?",
     "epochs": "Do very many local epochs stall, and does FedProx help?",
+    "drift": "Do FedProx and SCAFFOLD cure client drift, and at what cost?",
+    "personalisation": "Does a phone type better on a model of its own?",
     "interpolate": "Is the average of two models any good?",
     "dropout": "What happens as fewer of the phones report?",
     "stragglers": "What should a round do about slow phones?",
     "bias": "Whom does the model neglect, and can that be corrected?",
+    "faulty": "Which aggregator withstands faulty phones, and what does it cost?",
     "privacy": "What does a federation give away, and what does stopping that cost?",
 }
