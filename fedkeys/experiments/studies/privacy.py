@@ -20,9 +20,9 @@ from fedkeys.models.public_start import Start
 from fedkeys.models.weights import Architecture, load_weights
 from fedkeys.recording.folder import stored_summary
 
-_PHONES = 200
+_PHONES = 120
 _FLEETS, _EPSILONS = (635, 10_000, 1_000_000), (0.5, 2, 8)
-_MOST_ROUNDS, _PLAIN_RATE = 40, 0.02
+_MOST_ROUNDS, _PLAIN_RATE = 24, 0.02
 _FROM_PUBLIC: dict[str, Any] = {
     "algorithm": "tuned",
     "init": Start.PUBLIC,
