@@ -76,7 +76,8 @@ def test_pasting_wide_characters_and_editing_in_mid_line_with_no_profile(small_r
 
 def test_the_newest_run_is_the_default_and_none_is_explained(small_run):
     none = fedkeys("type")
-    assert none.returncode == 2
+    assert none.returncode == 0
+    assert "public start" in none.stderr
     assert "fedkeys run" in none.stderr
     shutil.copytree(small_run, "runs/only")
     piped = fedkeys("type", stdin="thank \r\nhow are y\n")

@@ -93,7 +93,8 @@ def test_a_broker_that_is_absent_or_hangs_up_is_wrong_input(programs):
     with socket.create_server(("127.0.0.1", 0)) as server:
         run = programs.fedkeys("run", **TINY, broker=f"mqtt://127.0.0.1:{server.getsockname()[1]}")
         server.settimeout(PATIENCE)
-        server.accept()[0].close()
+        for _ in ("the check of the size limit", "the run"):
+            server.accept()[0].close()
         run.says("hung up").ends_with(2)
 
 
@@ -182,7 +183,7 @@ def test_flags_override_a_config_file_and_another_algorithm_brings_its_own_defau
 
 def test_a_coordinator_takes_a_simulations_recipe_but_not_its_seconds(programs, undisturbed):
     config, url = undisturbed.folder / "config.toml", f"mqtt://127.0.0.1:{free_port()}"
-    programs.fedkeys("coordinator", config=config, broker=url).says("LSTM of 1 x 8").says("deadline 30 s, pause 0 s")
+    programs.fedkeys("coordinator", config=config, broker=url).says("LSTM of 1 x 8").says("30 s after transfers, pause 0 s")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -127,7 +127,7 @@ def test_simulated_phones_are_believed_however_unequal():
 
 def test_the_defence_is_refused_where_it_cannot_bound_all_that_phones_send():
     with pytest.raises(InputError, match="--defence clip bounds only the change"):
-        resolve_coordinator(Config(algorithm="scaffold", defence="clip"))
+        resolve_coordinator(Config(algorithm="scaffold", defence="clip"), print)
 
 
 def test_a_masked_sum_is_believed_no_further_than_the_work_that_was_asked_for():

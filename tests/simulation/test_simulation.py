@@ -127,7 +127,7 @@ def test_500_phones_connect_at_once_and_no_text_is_on_the_wire(broker):
     connections = []
     config = fedkeys.Config(**TINY | {"devices": 500}, rounds=3, availability="always", broker=str(broker))
     summary = fedkeys.simulate(config, on_round=count_connections)
-    wait_until(lambda: unseal(traffic[-1])[1] == Status(RunState.FINISHED))
+    wait_until(lambda: isinstance(last := unseal(traffic[-1])[1], Status) and last.state is RunState.FINISHED)
     spy.disconnect()
     spy.loop_stop()
 
