@@ -81,7 +81,7 @@ def _verdict(savings: dict[str, float]) -> str:
     if "dictionary" in savings:
         gain, pooling = savings["personal"] - savings["dictionary_own_words"], savings["trigram_dictionary"]
         return (
-            f"the federated network adds {100 * gain:.1f} points to the dictionary and own words. With the same "
+            f"the network adds {100 * gain:.1f} points to the dictionary and own words. With the same "
             f"dictionary, pooling everyone's text is {abs(100 * (pooling - savings['shared'])):.1f} points "
             f"{'ahead of' if pooling > savings['shared'] else 'behind'} the shared model."
         )

@@ -183,7 +183,9 @@ def test_flags_override_a_config_file_and_another_algorithm_brings_its_own_defau
 
 def test_a_coordinator_takes_a_simulations_recipe_but_not_its_seconds(programs, undisturbed):
     config, url = undisturbed.folder / "config.toml", f"mqtt://127.0.0.1:{free_port()}"
-    programs.fedkeys("coordinator", config=config, broker=url).says("LSTM of 1 x 8").says("30 s after transfers, pause 0 s")
+    programs.fedkeys("coordinator", config=config, broker=url).says("LSTM of 1 x 8").says(
+        "30 s after transfers, pause 0 s"
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
