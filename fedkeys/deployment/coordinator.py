@@ -78,7 +78,7 @@ class _Host:
 
     async def _serve(self) -> Summary:
         await self._claims.settle(self._link, the_only_one)
-        await check_message_size(self._dial, self._topics.claims, self._coordinator.largest_transfer)
+        await check_message_size(self._dial, self._topics, self._coordinator.largest_transfer)
         self._recorder.begin()
         self._begun = True
         self._ask_for_check_ins()

@@ -72,7 +72,7 @@ async def run_federation(
         if broker.run_id and "://" in broker.broker:  # a random id, or a broker of its own, is shared with nobody
             await stack.enter_async_context(coordinating(dial, broker.run_id))
         if "://" in broker.broker:
-            await check_message_size(dial, recorder.coordinator.topics.claims, recorder.coordinator.largest_transfer)
+            await check_message_size(dial, recorder.coordinator.topics, recorder.coordinator.largest_transfer)
         transport = Transport(dial, f"fedkeys-{secrets.token_hex(4)}")
         stack.callback(transport.close)
         return await _Run(settings, recorder, fleet, transport, pool, stop_when).run(url, world)

@@ -93,7 +93,7 @@ def test_a_broker_that_is_absent_or_hangs_up_is_wrong_input(programs):
     with socket.create_server(("127.0.0.1", 0)) as server:
         run = programs.fedkeys("run", **TINY, broker=f"mqtt://127.0.0.1:{server.getsockname()[1]}")
         server.settimeout(PATIENCE)
-        for _ in ("the check of the size limit", "the run"):
+        for _ in ("the check of the size limit", "with a retained will", "without one"):
             server.accept()[0].close()
         run.says("hung up").ends_with(2)
 

@@ -9,7 +9,7 @@ from support.federation import trained
 
 from fedkeys.broker.client.address import Address
 from fedkeys.broker.client.mqtt import MqttBroker
-from fedkeys.broker.protocol.messages import CheckIn, Stamp, seal
+from fedkeys.broker.protocol.messages import CheckIn, RunState, Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.device_sim.phone.download import announced_shapes
@@ -27,8 +27,17 @@ def scripted_phones(broker, count):
 
     async def run():
         phones = [LivePhone(f"good-{number}", "default", dial, _work, lambda _: None) for number in range(count)]
+
+        def on_status(_topic, payload):
+            if unseal(payload)[1].state is RunState.RUNNING:  # the coordinator may have reconnected
+                for phone in phones:
+                    phone.check_in()
+
+        follower = await dial("scripted-fleet", None, on_status)
+        await follower.subscribe(Topics("default").status)
         online = asyncio.gather(*(phone.stay_online() for phone in phones))
         await stop.wait()
+        follower.close()
         online.cancel()
         with suppress(asyncio.CancelledError):
             await online
