@@ -70,5 +70,5 @@ def test_a_run_says_which_intervals_of_its_trace_were_dropped(export):
 def test_an_init_that_does_not_fit_is_named(small_run):
     with pytest.raises(fedkeys.InputError, match=r"^hidden is 8, but the model in .* has 64"):
         fedkeys.simulate(fedkeys.Config(init=small_run, hidden=8))
-    with pytest.raises(fedkeys.InputError, match="^init takes a run's folder"):
+    with pytest.raises(fedkeys.InputError, match=r"^init takes a run's folder"):
         fedkeys.simulate(fedkeys.Config(init="nowhere"))
