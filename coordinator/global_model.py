@@ -76,7 +76,7 @@ def renew_broadcast(state: CoordinatorState, plan: Plan, change: Array | None, e
             extras=extras,
             broadcast=state.broadcast,
             reports=reports,
-            phones=plan.fleet_size or sum(not member.unable for member in state.roster.members.values()),
+            phones=plan.fleet_size or state.roster.size - state.roster.unable,
         )
         state.broadcast = plan.strategy.broadcast(result)
 

@@ -139,7 +139,7 @@ class Coordinator:
         for phone in phones:
             ended = closed.assignments[phone]
             ended.stage, ended.history.reason = Stage.DROPPED, WENT_OFFLINE
-            roster.members[phone].standing = Standing.DROPPED
+            roster.update(phone, standing=Standing.DROPPED)
         moved = {"late": counts["late"] - len(phones), "dropped": counts["dropped"] + len(phones)}
         return dataclasses.replace(closed, counts={**counts, **moved, "fleet": roster.letters()})
 
@@ -195,7 +195,8 @@ class Coordinator:
             case messages.Keys() | messages.Shares() | messages.Reveal():
                 self._masking(phone, message, now)
             case messages.Decline() if self._unsettled(phone, message.assignment):
-                self.state.roster.members[phone].diverged |= message.reason is Refusal.DIVERGED
+                if message.reason is Refusal.DIVERGED:
+                    self.state.roster.update(phone, diverged=True)
                 self._reject(phone, ProtocolError(message.reason))
             case messages.Decline():
                 self._outbox.send(phone, messages.Outcome(message.assignment, message.reason))

@@ -1,6 +1,7 @@
 """All that a coordinator carries from one round to the next, and the checkpoint that stores it.
 
-A checkpoint's bytes are a magic line with the format, a CRC-32, and MessagePack.
+A checkpoint's bytes are a magic line with the format, a CRC-32, and MessagePack. Since format 2, the roster's members
+are in a journal, which `fedkeys/recording/journal.py` writes.
 """
 
 import zlib
@@ -71,7 +72,7 @@ class CoordinatorState(msgspec.Struct, kw_only=True):
             self.in_flight = self.opens_at = None  # real phones drop their work when the epoch changes
 
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"fedkeys checkpoint "
 
 
@@ -83,6 +84,19 @@ class Best(msgspec.Struct):
     weights: Weights
 
 
+class JournalEnd(msgspec.Struct, frozen=True):
+    """How far a journal had come at a checkpoint."""
+
+    generation: int = 0
+    """Numbers its file. Each compaction begins another."""
+    length: int = 0
+    crc32: int = 0
+    """Of the file's first `length` bytes."""
+    tail: bytes = b""
+    """What follows those."""
+    rows: int = 0
+
+
 class Checkpoint(msgspec.Struct):
     coordinator: CoordinatorState
     world: bytes | None = None
@@ -92,6 +106,7 @@ class Checkpoint(msgspec.Struct):
     best: Best | None = None
     config: str | None = None
     """The run's `config.toml` as it was written, which shows whether the file has been edited since."""
+    journals: dict[str, JournalEnd] = {}
 
 
 class DamagedCheckpoint(ValueError):

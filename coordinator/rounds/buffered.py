@@ -12,8 +12,7 @@ class BufferedRounds(SynchronousRounds):
     def _invite_replacements(self, round: Round, now: float) -> None:
         if round.at_work < self._plan.invitations(round.wanted):
             round.reminders = 0
-            free = [each for each in self._state.roster.candidates() if each.phone not in round.assignments]
-            self._invite(round, free, now)
+            self._invite(round, self._state.roster.candidates(busy=round.assignments), now)
 
     def _settle_remaining(self, round: Round, now: float) -> None:
         last_round = self._state.rounds + 1 == self._plan.rounds

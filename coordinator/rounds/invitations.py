@@ -77,7 +77,7 @@ def invite(state: CoordinatorState, plan: Plan, offer: EncodedModel, chosen: Seq
             last_accepted=member.last_accepted if plan.client_update else None,
             min_cohort=member.min_cohort,
         )
-        member.count_invitation(work)
+        roster.count_invitation(phone, work)
     return invites
 
 

@@ -246,6 +246,6 @@ class MaskedRounds(SynchronousRounds):
                 state.roster.count_report(phone, assignment.invite)
             elif assignment.stage is Stage.ACCEPTED:
                 round.move(phone, Stage.REJECTED, Refusal.ROUND_DROPPED)
-                state.roster.members[phone].standing = Standing.LATE
+                state.roster.update(phone, standing=Standing.LATE)
                 self._outbox.count(Refusal.ROUND_DROPPED)
             self._outbox.send(phone, assignment.outcome)

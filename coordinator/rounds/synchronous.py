@@ -54,7 +54,7 @@ class SynchronousRounds:
         plan, state, fewest = self._plan, self._state, self._fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
-        there = self._willing([candidate for candidate in state.roster.candidates() if candidate.phone not in busy])
+        there = self._willing(state.roster.candidates(busy))
         if len(there) + len(busy) < fewest:
             return
         # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
@@ -101,7 +101,7 @@ class SynchronousRounds:
     def settle(self, phone: str, stage: Stage, refusal: Refusal | None = None) -> None:
         if self.round and (assignment := self.round.unsettled(phone)):
             self.round.move(phone, stage, refusal)
-            self._state.roster.members[phone].standing = _STANDINGS[stage]
+            self._state.roster.update(phone, standing=_STANDINGS[stage])
             if stage is not Stage.DROPPED and not self.holds_outcome(assignment):
                 self._outbox.send(phone, assignment.outcome)
 
@@ -167,7 +167,7 @@ class SynchronousRounds:
         plan, state = self._plan, self._state
         self._step()
         for phone in state.outcomes.keys() - round.assignments.keys():
-            state.roster.members[phone].standing = Standing.IDLE
+            state.roster.update(phone, standing=Standing.IDLE)
         self._settle_remaining(round, now)
         state.rounds += 1
         state.chars_trained += self.reports.chars
@@ -186,7 +186,7 @@ class SynchronousRounds:
             "invited": len(round.assignments) - round.at_work,
             "reported": round.stages[Stage.ACCEPTED],
             **{stage.value: round.stages[stage] for stage in (Stage.DROPPED, Stage.LATE, Stage.REJECTED)},
-            "online": sum(member.present for member in roster.members.values()),
+            "online": roster.online,
             "refusals": state.refusals,
             "train_loss": self.reports.train_loss,
             "bytes_up": state.bytes_up,
@@ -225,5 +225,5 @@ class SynchronousRounds:
 
     def _give_up_on(self, round: Round, phone: str) -> None:
         if assignment := round.unsettled(phone):
-            self._state.roster.members[phone].silent = assignment.stage is Stage.INVITED
+            self._state.roster.update(phone, silent=assignment.stage is Stage.INVITED)
             self.settle(phone, Stage.LATE, Refusal.LATE)

@@ -18,6 +18,8 @@ from fedkeys.models.files import refuse_newer
 from fedkeys.models.public_start import Start
 
 FOLDER_FORMAT = 1
+# It rises with the checkpoints' format, since a resume reads this file first.
+_CONFIG_FORMAT = 2
 # A comment, so that every key is a setting.
 _HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
@@ -28,7 +30,7 @@ _FILE_URL = "file://"
 
 def check_heading(path: Path, text: str) -> None:
     if found := re.match(_HEADING + r"([0-9]{1,9})", text):
-        refuse_newer(path, int(found[1]), FOLDER_FORMAT)
+        refuse_newer(path, int(found[1]), _CONFIG_FORMAT)
 
 
 def read_config(path: Path) -> Config:
@@ -67,7 +69,7 @@ def parse_config(path: Path, text: str) -> Config:
 
 def config_toml(config: Config) -> bytes:
     plain = {name: _storable(name, value) for name, value in config.given().items() if name not in _NOT_STORED}
-    return f"{_HEADING}{FOLDER_FORMAT}\n{tomli_w.dumps(plain)}".encode()
+    return f"{_HEADING}{_CONFIG_FORMAT}\n{tomli_w.dumps(plain)}".encode()
 
 
 def _storable(name: str, value: Any) -> Any:

@@ -137,8 +137,7 @@ class _Host:
         needed = " and ".join(self._coordinator.plan.lacking(()))
         which = f"that can run {needed}" if needed else "to check in"
         awaited = f"Waiting for phones {which}. Start some with `fedkeys spawn`."
-        members = self._coordinator.state.roster.members.values()
-        least = max((each.min_cohort for each in members if each.present), default=0)
+        least = self._coordinator.state.roster.largest_demand
         if least and not self._coordinator.plan.secure:
             return f"{awaited} Those that are here insist on masks, which need --secure."
         if least > FEWEST_REPORTS:

@@ -49,8 +49,8 @@ class OutcomeCounts:
             self._counts[str(phone)].update([outcome, *["missed_deadline"] * (reason == MISSED_DEADLINE)])
 
     def of(self, phone: str) -> dict[str, int]:
-        counts = self._counts.get(as_text_cell(phone), Counter())
-        return {name: counts[name] for name in _COUNTED}
+        counts = self._counts.get(as_text_cell(phone))
+        return {name: counts[name] if counts else 0 for name in _COUNTED}
 
 
 def rewind_assignments(path: Path, rounds: int) -> OutcomeCounts:

@@ -1,6 +1,7 @@
 """Who took part how often, and how well the model serves each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,21 @@ LEAST_SYMBOLS = 100
 
 def phone_rows(
     roster: Roster, names: Sequence[str], scores: Sequence[Score], personal: Sequence[Score] = ()
-) -> list[dict[str, Any]]:
+) -> Iterator[dict[str, Any]]:
     """Make the rows of `phones.csv`. Copies of a text share its score, and a coordinator alone has none."""
-    rows = []
-    for number, name in enumerate(names):
-        member, score = roster.members.get(name, Member()), scores[number % len(scores)] if scores else Score()
+    for number, (name, score) in enumerate(zip(names, cycle(scores or [Score()]))):
+        member = roster.members.get(name, Member())
         row: dict[str, Any] = {"phone": name, "invited": member.invited, "reported": member.reported}
         row |= {"held_out_symbols": score.symbols, "accuracy": score.accuracy, "bits_per_char": score.bits_per_char}
         if personal:
             own = personal[number]
             row |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
-        rows.append(row)
-    return rows
+        yield row
 
 
-def participation(rows: list[dict[str, Any]]) -> dict[str, float]:
+def participation(roster: Roster, phones: int) -> dict[str, float]:
     """Sum up how the averaged reports are spread over the phones."""
-    reports = np.sort([row["reported"] for row in rows])
+    reports = np.sort([*(member.reported for member in roster.members.values()), *[0] * (phones - roster.size)])
     return {
         "phones": len(reports),
         "never": int((reports == 0).sum()),
@@ -40,8 +39,8 @@ def participation(rows: list[dict[str, Any]]) -> dict[str, float]:
     }
 
 
-def accuracy_spread(rows: list[dict[str, Any]]) -> dict[str, float] | None:
-    accuracies = [row["accuracy"] for row in rows if row["held_out_symbols"] >= LEAST_SYMBOLS]
+def accuracy_spread(scores: Sequence[Score], phones: int) -> dict[str, float] | None:
+    accuracies = [score.accuracy or 0 for score in islice(cycle(scores), phones) if score.symbols >= LEAST_SYMBOLS]
     return percentiles(accuracies) if accuracies else None
 
 

@@ -2,26 +2,29 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml, read_config
 from fedkeys.coordinator.privacy.noise import new_key
+from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
 from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
+from fedkeys.recording.journal import OFFLINE, ROSTER, Journals, Table
 from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, RUNS, SUMMARY
-from fedkeys.recording.tables import csv_lines, csv_table
+from fedkeys.recording.tables import csv_lines
 
 _NOISE_KEY = "noise.key"
 _OF_A_RUN = (CONFIG, GIVEN, METRICS, ASSIGNMENTS, SUMMARY, WEIGHTS, KEYBOARD)
@@ -31,7 +34,7 @@ class RunFolder:
     """Reads and writes the files of one run."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._journals = path, Journals(path / CHECKPOINTS)
 
     @classmethod
     @contextmanager
@@ -98,8 +101,13 @@ class RunFolder:
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
-    def write_phones(self, rows: list[dict[str, Any]]) -> None:
-        self._replace(PHONES, csv_table(rows, rows[0]))
+    def write_phones(self, rows: Iterator[dict[str, Any]]) -> None:
+        """Write `phones.csv` row by row, as a large fleet's would fill the memory."""
+        first = next(rows)
+        with self._writing(PHONES), replacing(self.path / PHONES) as unfinished, unfinished.open("wb") as file:
+            file.write(csv_lines([first, first.values()]))
+            while some := list(islice(rows, 1_000)):
+                file.write(csv_lines(row.values() for row in some))
 
     def noise_key(self, *, new: bool) -> bytes:
         """Read the key to a private run's noise, after making it if `new`."""
@@ -118,16 +126,27 @@ class RunFolder:
     def append_assignments(self, rows: list[list[object]]) -> None:
         self._append(ASSIGNMENTS, csv_lines(rows), HEADER)
 
-    def write_checkpoint(self, checkpoint: Checkpoint, *, owner_only: bool = False, kept: int = 2) -> None:
+    def write_checkpoint(
+        self, checkpoint: Checkpoint, offline: Table | None = None, *, owner_only: bool = False, kept: int = 2
+    ) -> None:
+        """Write a checkpoint. Of the roster and a simulation's `offline` phones, only what has changed is written."""
         # These reach the disk first, so a checkpoint never knows of a round that they lack.
         for name in (METRICS, ASSIGNMENTS):
             with self._writing(name), (self.path / name).open("ab") as file:
                 os.fsync(file.fileno())
                 (self.path / CHECKPOINTS).mkdir(exist_ok=True)
-        name = f"{CHECKPOINTS}/round-{checkpoint.coordinator.rounds:010}"
-        self._replace(name, encode_checkpoint(checkpoint), 0o600 if owner_only else 0o666)
+        state, journals, mode = checkpoint.coordinator, self._journals, 0o600 if owner_only else 0o666
+        of_the_one_before = journals.files()
+        with self._writing(CHECKPOINTS):
+            journals.write(ROSTER, state.roster, mode)
+            if offline:
+                journals.write(OFFLINE, offline, mode)
+        rest = replace(state, roster=Roster(reports=state.roster.reports))
+        data = encode_checkpoint(replace(checkpoint, coordinator=rest, journals=journals.ends))
+        self._replace(f"{CHECKPOINTS}/round-{state.rounds:010}", data, mode)
         for old in self._checkpoints()[kept:]:
             old.unlink()
+        journals.delete_outdated(of_the_one_before if kept > 1 else ())
 
     def newest_checkpoint(self, note: Callable[[str], None], *, fall_back: bool = True) -> Checkpoint | None:
         """Read the newest checkpoint that is whole, or None if the run was stopped before its first."""
@@ -135,6 +154,7 @@ class RunFolder:
         for path in self._checkpoints():
             try:
                 checkpoint = decode_checkpoint(path.read_bytes())
+                self._journals.go_back_to(checkpoint.journals)
             except (DamagedCheckpoint, OSError):
                 damaged.append(path)
                 continue
@@ -145,10 +165,15 @@ class RunFolder:
             for each in damaged:
                 note(f"The checkpoint {each} is damaged. Falling back to the one before, {path.name}.")
                 each.unlink()
+            checkpoint.coordinator.roster.restore(self._journals.read(ROSTER))
             return checkpoint
         if damaged or len(self._metrics_lines()) > 1:  # the first checkpoint follows the first round
             raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so the run can't be resumed.")
         return None
+
+    def offline_rows(self) -> Iterator[Sequence[Any]]:
+        """Read the journal of a simulation's offline phones, up to the checkpoint that it resumes from."""
+        return self._journals.read(OFFLINE)
 
     def read_records(self, rounds: int | None = None) -> list[RoundRecord]:
         """Read so many rounds' records, or with None all but a last line that is still being written."""

@@ -20,6 +20,7 @@ from fedkeys.models.weights import Weights
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.health import divergence_warning, health_warnings
+from fedkeys.recording.journal import Table
 from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.paths import DIVERGED, STATES, SUMMARY
@@ -98,10 +99,10 @@ class Recorder:
                 self.observer.warn(warning)
         self._steps = state.steps
 
-    def save(self, world: bytes | None = None) -> None:
+    def save(self, world: bytes | None = None, offline: Table | None = None) -> None:
         """Write a checkpoint and the model."""
-        plan = self.settings.plan
-        self.folder.write_checkpoint(self._checkpoint(world, self.best), owner_only=bool(plan.secure or plan.noise))
+        plan, checkpoint = self.settings.plan, self._checkpoint(world, self.best)
+        self.folder.write_checkpoint(checkpoint, offline, owner_only=bool(plan.secure or plan.noise))
         self.save_model()
 
     def _checkpoint(self, world: bytes | None, best: Best | None) -> Checkpoint:

@@ -3,9 +3,9 @@
 import asyncio
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -42,6 +42,7 @@ class StatusPublisher:
         """`fleet` names the phones of a simulation. Otherwise they are the ones heard of."""
         self._recorder, self._coordinator, self._now, self._fleet = recorder, recorder.coordinator, now, fleet
         self._language = language_in(recorder.settings.stored.given())
+        self._shown, self._heard_of = list(fleet[:_PHONES_SHOWN]) if fleet else [], 0
         self._completions: dict[str, list[str]] = {}
         self._completed = (-1, -math.inf)
         self._published_at, self._retained_at, self._rounds_published = -math.inf, -math.inf, 0
@@ -78,10 +79,8 @@ class StatusPublisher:
 
     async def keep_posting(self, link: ReconnectingLink) -> None:
         while True:
-            began = time.process_time()
             self.post(link)
-            spent = time.process_time() - began  # a large fleet is slow to count
-            await asyncio.sleep(max(_EVERY_SECONDS, min(20 * spent, 2)))
+            await asyncio.sleep(_EVERY_SECONDS)
 
     def status(self, state: RunState) -> bytes:
         return seal(self._coordinator.stamp, self._status(state))
@@ -99,9 +98,8 @@ class StatusPublisher:
     def _progress(self, final: bool) -> Progress:
         coordinator, records = self._coordinator, self._recorder.records
         roster = coordinator.state.roster
-        names = self._fleet or sorted(roster.members)
-        counts = Counter(roster.standing(name).value for name in roster.members)
-        counts[Standing.OFFLINE.value] += len(names) - len(roster.members)
+        counts = +roster.standings
+        counts[Standing.OFFLINE] += len(self._fleet) - roster.size if self._fleet else 0
         accuracies = [record.cohort_accuracy for record in records if record.cohort_accuracy is not None]
         reported = [record.reported / record.invited for record in records if record.invited]
         return Progress(
@@ -111,13 +109,21 @@ class StatusPublisher:
             clock=self._now() if self._fleet else None,
             seconds_left=self._seconds_left(),
             open_round=self._open_round(),
-            fleet="".join(map(roster.standing, names[:_PHONES_SHOWN])),
-            counts=dict(counts),
+            fleet="".join(map(roster.standing, self._phones_shown())),
+            counts={standing.value: count for standing, count in counts.items()},
             recent=[replace(record, measures={}) for record in records[-_RECENT_ROUNDS:]],
             accuracy=next((record.accuracy for record in reversed(records) if record.accuracy is not None), None),
             curves=Curves(averaged_down(accuracies, _CURVE_POINTS), averaged_down(reported, _CURVE_POINTS)),
             completions=self._sample_completions(final),
         )
+
+    def _phones_shown(self) -> list[str]:
+        """Name a simulation's first phones, or else the first by name of those heard of."""
+        members = self._coordinator.state.roster.members
+        if not self._fleet and len(members) > self._heard_of:
+            newcomers = islice(reversed(members), len(members) - self._heard_of)
+            self._shown, self._heard_of = sorted([*self._shown, *newcomers])[:_PHONES_SHOWN], len(members)
+        return self._shown
 
     def _open_round(self) -> OpenRound | None:
         round = self._coordinator.round

@@ -1,7 +1,7 @@
 """Sum a run up, in `summary.json` and `phones.csv`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +56,7 @@ def summarise(
 ) -> Summary:
     """Write the summary of a run, with why it `stopped`. Only a simulation has the other arguments."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
-    last, total = records[-1], sum(scores, Score())
-    phones = phone_rows(state.roster, names or sorted(state.roster.members), scores, personal)
-    # A run that began in an earlier release has no assignments for its first rounds.
-    counted = recorder.outcomes.rows == sum(record.invited for record in records)
-    for number, row in enumerate(phones):
-        outcomes = recorder.outcomes.of(row["phone"])
-        row.update(outcomes if counted else dict.fromkeys(outcomes))
-        row.update(hardware(number)._asdict() if hardware else dict.fromkeys(Hardware._fields))
+    last, total, names = records[-1], sum(scores, Score()), names or sorted(state.roster.members)
     summary = Summary(
         format=FOLDER_FORMAT,
         algorithm=settings.run.algorithm,
@@ -84,8 +77,8 @@ def summarise(
         start=_start(recorder, start),
         personal_accuracy=sum(personal, Score()).accuracy,
         personal_bits_per_char=sum(personal, Score()).bits_per_char,
-        accuracy_spread=accuracy_spread(phones),
-        participation=participation(phones),
+        accuracy_spread=accuracy_spread(scores, len(names)),
+        participation=participation(state.roster, len(names)),
         secure=settings.plan.secure,
         privacy=_privacy(settings, state),
         measures={name: value for record in records for name, value in record.measures.items()},
@@ -94,7 +87,7 @@ def summarise(
         weights_sha256=weights_sha256(recorder.model),
     )
     summary.folder = recorder.folder.path
-    recorder.folder.write_phones(phones)
+    recorder.folder.write_phones(_in_full(phone_rows(state.roster, names, scores, personal), recorder, hardware))
     recorder.folder.write_summary(summary)
     if stopped != "interrupted":
         recorder.destroy_secrets()
@@ -109,6 +102,18 @@ def give_up(
     if isinstance(error, Diverged) and recorder.records:
         recorder.folder.write_divergence(error.with_flags)
         summarise(recorder, "diverged", names, hardware=hardware)
+
+
+def _in_full(
+    rows: Iterable[dict[str, Any]], recorder: Recorder, hardware: Callable[[int], Hardware] | None
+) -> Iterator[dict[str, Any]]:
+    """Add to each phone's row how its invitations ended, and its hardware."""
+    # A run that began in an earlier release has no assignments for its first rounds.
+    counted = recorder.outcomes.rows == sum(record.invited for record in recorder.records)
+    for number, row in enumerate(rows):
+        outcomes = recorder.outcomes.of(row["phone"])
+        row.update(outcomes if counted else dict.fromkeys(outcomes))
+        yield row | (hardware(number)._asdict() if hardware else dict.fromkeys(Hardware._fields))
 
 
 def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:

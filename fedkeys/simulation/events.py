@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
 
 import msgspec
 
@@ -64,7 +65,37 @@ class OnlinePhone(msgspec.Struct):
     training_since: float = 0.0
 
 
-class World(msgspec.Struct):
+class OfflinePhones:
+    """When each offline phone next comes online. These are most of a large fleet, so a journal stores them."""
+
+    def __init__(self, rows: Iterable[Sequence[Any]] = ()) -> None:
+        latest = {phone: (time, phone, sequence) for time, phone, sequence in rows}
+        self.returns: list[tuple[float, str, int]] = [entry for entry in latest.values() if entry[0] is not None]
+        """A heap, by (time, phone, sequence)."""
+        heapq.heapify(self.returns)
+        self.changed: dict[str, tuple[float, str, int] | None] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.returns)
+
+    def push(self, time: float, phone: str, sequence: int) -> None:
+        self.changed[phone] = entry = (time, phone, sequence)
+        heapq.heappush(self.returns, entry)
+
+    def pop(self) -> tuple[float, str, int]:
+        entry = heapq.heappop(self.returns)
+        self.changed[entry[1]] = None
+        return entry
+
+    def rows(self, *, changed_only: bool) -> Iterator[Sequence[Any]]:
+        """Give each phone's time, name and sequence. One that has come online since has no time."""
+        if changed_only:
+            return (entry or (None, phone, 0) for phone, entry in self.changed.items())
+        return iter(self.returns)
+
+
+class World(msgspec.Struct, dict=True):
     text_crc32: int
     reader_revision: int = 0
     """That of the readers which gave this text."""
@@ -84,9 +115,14 @@ class World(msgspec.Struct):
     abandoned: dict[str, int] = {}
     """The assignment in which each phone went offline, until a round has counted it."""
 
+    def __post_init__(self) -> None:
+        self.offline = OfflinePhones()
+        """Holds the `ComesOnline` events, except for those that a checkpoint of format 1 has among the others."""
+
     @property
     def next_event_at(self) -> float:
-        return self.events[0][0] if self.events else math.inf
+        returns = self.offline.returns
+        return min(self.events[0][0] if self.events else math.inf, returns[0][0] if returns else math.inf)
 
     def schedule(self, time: float, sender: str, event: Event) -> int:
         self.sequence += 1
@@ -94,7 +130,16 @@ class World(msgspec.Struct):
             heapq.heappush(self.events, (max(time, self.now), sender, self.sequence, event))
         return self.sequence
 
+    def schedule_return(self, time: float, phone: str) -> None:
+        self.sequence += 1
+        if time < math.inf:
+            self.offline.push(max(time, self.now), phone, self.sequence)
+
     def advance(self) -> tuple[int, Event]:
+        returns = self.offline.returns
+        if returns and (not self.events or returns[0] < self.events[0][:3]):
+            self.now, phone, sequence = self.offline.pop()
+            return sequence, ComesOnline(phone)
         self.now, _, sequence, event = heapq.heappop(self.events)
         return sequence, event
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
@@ -14,7 +14,7 @@ from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.data.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
-from fedkeys.device_sim.fleet.fleet import Fleet, phone_name, phone_number
+from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone import machine as phone_machine
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
@@ -61,10 +61,10 @@ class Simulation:
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
         self._prefetcher = Prefetcher(fleet, pool, states)
 
-    def populate(self, devices: int) -> None:
+    def populate(self, names: Iterable[str]) -> None:
         """Schedule each phone's first session."""
-        for number in range(devices):
-            self._schedule_session(phone_name(number), 0.0)
+        for name in names:
+            self._schedule_session(name, 0.0)
 
     async def restore(self, world: World) -> None:
         """Go on from a checkpoint's world, with the text that the fleet has now."""
@@ -85,7 +85,7 @@ class Simulation:
             if coordinator.wake_at <= world.next_event_at and coordinator.wake_at < math.inf:
                 world.now = max(world.now, coordinator.wake_at)
                 effects = coordinator.tick(world.now)
-            elif world.events:
+            elif world.next_event_at < math.inf:
                 effects = await self._next_event()
             else:
                 raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
@@ -139,7 +139,7 @@ class Simulation:
 
     def _schedule_session(self, name: str, after: float) -> None:
         if session := self._fleet.availability.next_session(phone_number(name), after):
-            self.world.schedule(max(session[0], after), name, ComesOnline(name))
+            self.world.schedule_return(max(session[0], after), name)
 
     async def _come_online(self, name: str) -> None:
         world, number = self.world, phone_number(name)

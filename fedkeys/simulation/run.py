@@ -34,7 +34,7 @@ from fedkeys.recording.summary import Summary, give_up, summarise
 from fedkeys.setup.brokers import any_broker
 from fedkeys.setup.fleet import build_fleet, check_fleet, connections_needed
 from fedkeys.setup.tasks import alongside
-from fedkeys.simulation.events import World
+from fedkeys.simulation.events import OfflinePhones, World
 from fedkeys.simulation.loop import Simulation
 from fedkeys.simulation.scoring import Scorer
 from fedkeys.simulation.transport import COORDINATOR, Transport
@@ -134,12 +134,13 @@ class _Run:
     async def _rounds(self, world: bytes | None) -> None:
         if world:
             stored = msgspec.msgpack.decode(world, type=World)
+            stored.offline = OfflinePhones(self._recorder.folder.offline_rows())
             if stored.text_crc32 != self._simulation.world.text_crc32:
                 await self._accept_other_text(stored.reader_revision)
             await self._simulation.restore(stored)
             self._states.restore(stored.states)
         else:
-            self._simulation.populate(len(self._names))
+            self._simulation.populate(self._names)
         save_at = 0.0
         while not self._done():
             await self._record(await self._simulation.next_round(self._settings.plan.timing.pause))
@@ -151,7 +152,7 @@ class _Run:
     def _save(self) -> None:
         world, coordinator = self._simulation.world, self._coordinator
         with self._states.checkpoint(coordinator.state.roster.last_accepted, coordinator.carried_over) as world.states:
-            self._recorder.save(msgspec.msgpack.encode(world))
+            self._recorder.save(msgspec.msgpack.encode(world), world.offline)
 
     async def _accept_other_text(self, read_by: int) -> None:
         """Refuse to resume on other text, unless the reader of its files has been corrected since."""

@@ -1,6 +1,7 @@
 """What a release stored or sent opens, whole, in this one. What a later release stored is refused."""
 
 import base64
+import csv
 import json
 import shutil
 import tomllib
@@ -21,6 +22,7 @@ from fedkeys.config.file import read_config
 from fedkeys.coordinator.plan import Strategy
 from fedkeys.coordinator.state import decode_checkpoint, encode_checkpoint
 from fedkeys.models.weights import load_weights, weights_sha256
+from fedkeys.recording.folder import RunFolder
 from fedkeys.report.runs import StoredRun
 from fedkeys.simulation.events import World
 
@@ -58,13 +60,19 @@ def test_every_file_of_a_run_opens_whole(run):
     assert lost(settings, read_config(Path(run, "config.toml")).given()) == ["/corpus"] * (run != "deployed")
     assert lost(metrics(run), msgspec.to_builtins(StoredRun.read(Path(run)).records)) == []
 
-    [stored] = (path.read_bytes() for path in Path(run).glob("checkpoints/*"))
+    [stored] = (path.read_bytes() for path in Path(run).glob("checkpoints/round-*"))
     checkpoint = decode_checkpoint(stored)
     bodies = (msgspec.msgpack.decode(each.partition(b"\n")[2]) for each in (stored, encode_checkpoint(checkpoint)))
     assert lost(*bodies) == []
     if run in SIMULATED:
         world = msgspec.msgpack.encode(msgspec.msgpack.decode(checkpoint.world, type=World))
         assert lost(*map(msgspec.msgpack.decode, (checkpoint.world, world))) == []
+
+    members = RunFolder(Path(run)).newest_checkpoint(pytest.fail).coordinator.roster.members
+    rows = csv.DictReader(Path(run, "phones.csv").read_text().splitlines())
+    reported = {row["phone"]: int(row["reported"]) for row in rows if row["reported"] != "0"}
+    assert len(members) == summary(run)["phones_heard_of"]
+    assert {name: each.reported for name, each in members.items() if each.reported} == reported
 
 
 @pytest.mark.parametrize("run", SIMULATED)

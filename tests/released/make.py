@@ -21,7 +21,9 @@ from support.processes import Programs, wait_until  # noqa: E402
 import fedkeys  # noqa: E402
 from fedkeys.broker.protocol.errors import Refusal  # noqa: E402
 from fedkeys.broker.server.launch import embedded_broker  # noqa: E402
+from fedkeys.coordinator.state import decode_checkpoint, encode_checkpoint  # noqa: E402
 from fedkeys.device_sim.workers.jobs import Declined  # noqa: E402
+from fedkeys.recording import journal  # noqa: E402
 
 LINES = ["good morning to you", "thank you so much", "see you at the café", "are you there", "thank you again"]
 NETWORK = {"embedding": 2, "hidden": 3, "rounds": 4, "cohort": 3}
@@ -88,6 +90,7 @@ def main(format):
     os.chdir(folder)
     rows = (f"person {who},{LINES[(who + turn) % 5]}\n" for who in range(6) for turn in range(12 + 9 * who))
     Path("people.csv").write_text("sender,text\n" + "".join(rows), encoding="utf-8")
+    journal.TAIL_BYTES = 500  # so that even these small fleets have journals in files
     for name, settings in RUNS.items():
         fedkeys.simulate(
             replace(SMALL, corpus="people.csv", out=name, **settings), stop_when=lambda record: record.round == 3
@@ -97,9 +100,13 @@ def main(format):
     typed = {name: fedkeys.Keyboard.load(name).next_chars("thank yo") for name in [*RUNS, "deployed"]}
     Path("next_chars.json").write_text(json.dumps(typed) + "\n")
     for run in map(Path, typed):
-        config = run / "config.toml"
-        config.write_text(config.read_text().replace(f"{folder}{os.sep}", ""))  # so that it opens from any clone
-        min(run.glob("checkpoints/*")).unlink()
+        for config in run.glob("*.toml"):
+            config.write_text(config.read_text().replace(f"{folder}{os.sep}", ""))  # so that it opens from any clone
+        older, newest = sorted(run.glob("checkpoints/round-*"))
+        older.unlink()
+        checkpoint = decode_checkpoint(newest.read_bytes())
+        checkpoint.config = (run / "config.toml").read_text()
+        newest.write_bytes(encode_checkpoint(checkpoint))
         (run / ".lock").unlink(missing_ok=True)
     for leftover in Path().glob("program-*.log"):
         leftover.unlink()
