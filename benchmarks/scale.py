@@ -1,12 +1,14 @@
 """The scale figures, from real programs on loopback (Linux). Each line says pass or short.
 
-python benchmarks/scale.py [--quick] [connected] [population] [rounds] [cohort] [costs]
+python benchmarks/scale.py [--quick] [connected] [population] [roster] [rounds] [cohort] [costs]
 
 With no case named, all run. --quick tries the script at small sizes, whose figures mean little.
 """
 
 import argparse
+import json
 import re
+import shutil
 import statistics
 import sys
 import time
@@ -28,14 +30,14 @@ class Memory:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.together, self.by_role = 0, Counter[str]()
+        self.by_role = Counter[str]()
 
     def sample(self) -> None:
         now = Counter[str]()
         for process in self._program.family():
             with suppress(psutil.Error):
                 now[self._role(process)] += process.memory_full_info().pss
-        self.together, self.by_role = max(self.together, now.total()), self.by_role | now
+        self.by_role |= now
 
     def _role(self, process: psutil.Process) -> str:
         if process.pid == self._program.pid:
@@ -78,23 +80,47 @@ def connected(rig: Rig, quick: bool) -> bool:
     )
 
 
+def peak_rss(pid: int) -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
+
+
 def population(rig: Rig, quick: bool) -> bool:
-    devices, total, out = 2_000 if quick else 100_000, 3 if quick else 10, rig.folder / "run"
-    run = rig.fedkeys("run", devices=devices, availability="diurnal", broker="mosquitto", rounds=total, out=out)
-    memory = Memory(run)
-    rig.finish(run, memory.sample, every=0.25)
-    done, online = summary(out), max(each["online"] for each in rounds(out))
+    devices, total, out = 2_000 if quick else 1_000_000, 3 if quick else 10, rig.folder / "run"
+    run, peaks, cpu = rig.fedkeys("run", devices=devices, broker="memory", workers=1, rounds=total, out=out), {}, {}
+
+    def look() -> None:
+        for process in run.family():
+            with suppress(psutil.Error, OSError, IndexError):  # it has just ended
+                peaks[process.pid], cpu[process.pid] = peak_rss(process.pid), sum(process.cpu_times()[:2])
+
+    rig.finish(run, look, every=0.25)
+    done, online, memory = summary(out), max(each["online"] for each in rounds(out)), sum(peaks.values())
     print(
         f"{devices:,} phones, up to {online:,} online, {done['phones_heard_of']:,} heard of in "
         f"{done['simulated_seconds'] / 3600:.1f} simulated hours; {seconds_a_round(out):.2f} s a round"
     )
-    print(f"peak PSS: {memory}")
+    print(f"{sum(cpu.values()):.0f} s of CPU in all; the simulation's peak RSS is {peaks[run.pid] / MB:,.0f} MB")
     return all(
         [
-            verdict(f"{memory.together / MB:,.0f} MB at the peak, all together (under 2,000)", memory.together < 2e9),
+            verdict(f"{memory / MB:,.0f} MB, the sum of all processes' peak RSS (under 3,000)", memory < 3e9),
             verdict(f"{total - done['empty_rounds']} of {total} rounds averaged reports", not done["empty_rounds"]),
         ]
     )
+
+
+def roster(rig: Rig, quick: bool) -> bool:
+    (online, *sizes), figures = (100, 1_000, 10_000) if quick else (10_000, 100_000, 1_000_000), []
+    for phones in sizes:
+        run = rig.start(sys.executable, Path(__file__).with_name("roster_cost.py"), phones, online, rig.folder / "run")
+        rig.finish(run, every=1)
+        figures.append(json.loads(run.output.splitlines()[-1]))
+        shutil.rmtree(rig.folder / "run")
+    few, many = figures
+    for name in few:
+        print(f"{name:32}{few[name]:14,.1f}{many[name]:14,.1f}")
+    ratios = {name: many[f"{name}, ms"] / few[f"{name}, ms"] for name in ("coordinator", "a buffered refill")}
+    flat = [verdict(f"{name}: {ratio:.2f} times the cost (at most 2)", ratio <= 2) for name, ratio in ratios.items()]
+    return all([verdict("every phone is in the roster", [each["heard of"] for each in figures] == sizes), *flat])
 
 
 def many_rounds(rig: Rig, quick: bool) -> bool:
@@ -135,7 +161,7 @@ def _peak_with_cohort(rig: Rig, cohort: int, devices: int) -> int:
         return [each["round"] for each in rounds(out) if each["reported"] == cohort and each["online"] == devices]
 
     rig.wait_until(lambda: len(full()) >= 2, coordinator, fleet)
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{coordinator.pid}/status").read_text())[0]) * 1024
+    peak = peak_rss(coordinator.pid)
     before, last = rounds(out)[full()[-1] - 2 : full()[-1]]
     seconds = last["wall_seconds"] - before["wall_seconds"] - settings["pause"]
     print(f"cohort {cohort:,} of {devices:,} phones: peak RSS {peak / MB:.1f} MB; {seconds:.1f} s a round", flush=True)
@@ -154,6 +180,7 @@ def large_cohort(rig: Rig, quick: bool) -> bool:
 CASES = {
     "connected": connected,
     "population": population,
+    "roster": roster,
     "rounds": many_rounds,
     "cohort": large_cohort,
     "costs": costs,
@@ -163,7 +190,7 @@ CASES = {
 def run_case(name: str, quick: bool) -> bool:
     print(f"\n{name}", flush=True)
     try:
-        with open_rig(patience=600) as rig:
+        with open_rig(patience=1_800) as rig:
             return CASES[name](rig, quick)
     except SystemExit as failure:  # the other cases still have something to say
         print(failure, flush=True)
