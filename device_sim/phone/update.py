@@ -1,8 +1,9 @@
 """From a model to a report: the algorithm's client update, with scoring, clipping and encoding around it."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from fedkeys.device_sim.fleet.states import decode_state, encode_state
 from fedkeys.device_sim.phone.download import decode_broadcast, decode_model
 from fedkeys.device_sim.training.batches import Batches, batches_for, held_out_for
 from fedkeys.device_sim.training.client_update import run_client_update, run_personal_model
-from fedkeys.device_sim.training.gradient import Gradients
+from fedkeys.device_sim.training.engine import Engine
+from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.workers.jobs import Trained, TrainJob
 from fedkeys.errors import Diverged
@@ -26,12 +28,16 @@ from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of
 
+if TYPE_CHECKING:
+    from fedkeys.device_sim.training.cohort import DeviceModel
+
 
 class ReceivedModel:
     """A model's bytes, decoded and exported at most once however many phones train on it."""
 
     def __init__(self, ref: ModelRef | str, data: bytes, own: ModelSpec | None = None) -> None:
         self._ref, self._data, self._own = ref, data, own
+        self._on_device: dict[Engine, DeviceModel] = {}
 
     @cached_property
     def weights(self) -> Weights:
@@ -51,12 +57,41 @@ class ReceivedModel:
     def onnx(self) -> OnnxModel:
         return OnnxModel(self._data if isinstance(self._ref, str) else self.spec.export(self.weights))
 
+    def on_device(self, engine: Engine) -> "DeviceModel":
+        from fedkeys.device_sim.training.cohort import DeviceModel  # torch takes seconds to load
 
-def train(job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None = None) -> Trained:
+        if engine not in self._on_device:
+            self._on_device[engine] = DeviceModel(self.weights, engine)
+        return self._on_device[engine]
+
+
+class FirstStep(NamedTuple):
+    """A phone's share of its cohort's pass."""
+
+    batches: Batches
+    gradient: KnownGradient
+    score: Score
+
+
+def first_steps(jobs: Sequence[TrainJob], model: ReceivedModel) -> list[FirstStep | None]:
+    """Score the model for several phones at once, and work out the gradient of each one's first batch."""
+    if not isinstance(model.spec, LstmSpec):  # a script's own network, even one with the LSTM's shapes
+        return [None] * len(jobs)
+    plans = [batches_for(job.phone, job.invite, job.text.training, job.chars_per_second) for job in jobs]
+    held_out = [held_out_for(job.phone, job.invite, job.text.held_out) for job in jobs]
+    shares = model.on_device(jobs[0].engine).first_steps(
+        [each.steps[0] if each.steps else [] for each in plans], held_out
+    )
+    return [FirstStep(plan, *share) for plan, share in zip(plans, shares, strict=True)]
+
+
+def train(
+    job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None = None, first: FirstStep | None = None
+) -> Trained:
     """Score the model on the phone's held-out text, train it on the rest, and make the report."""
     invite = job.invite
-    score = score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
-    task, batches, gradients = _task_for(job, model)
+    score = first.score if first else score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
+    task, batches, gradients = _task_for(job, model, first)
     result = run_client_update(algorithm, task, shapes_in(invite.extras))
     change, extras, loss = flatten(result.change), flatten(result.extras), gradients.mean_loss
     usable = all(norm(each) < limits.REPORT_NORM for each in (change, extras)) and _is_finite(result.state)
@@ -83,9 +118,12 @@ def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorit
     return score_messages(model.onnx if is_global else OnnxModel(model.spec.export(weights)), job.text.held_out)
 
 
-def _task_for(job: TrainJob, model: ReceivedModel) -> tuple[LocalTask, Batches, Gradients]:
-    invite, gradients = job.invite, Gradients(model.spec.gradient(job.engine), shapes_of(model.weights))
-    batches = batches_for(job.phone, invite, job.text.training, job.chars_per_second)
+def _task_for(
+    job: TrainJob, model: ReceivedModel, first: FirstStep | None = None
+) -> tuple[LocalTask, Batches, Gradients]:
+    invite, known = job.invite, first.gradient if first else None
+    gradients = Gradients(model.spec.gradient(job.engine), shapes_of(model.weights), known)
+    batches = first.batches if first else batches_for(job.phone, invite, job.text.training, job.chars_per_second)
     task = LocalTask(
         model=read_only(model.weights),
         broadcast=read_only(model.broadcast),

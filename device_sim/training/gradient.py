@@ -7,8 +7,8 @@ import numpy as np
 
 from fedkeys.algorithms.interface import Batch
 from fedkeys.errors import InputError
-from fedkeys.models.symbols import SYMBOLS, Tokens
-from fedkeys.models.weights import Shapes, Weights, size_of, unflatten
+from fedkeys.models.symbols import SYMBOLS, Tokens, padded
+from fedkeys.models.weights import Array, Shapes, Weights, size_of, unflatten
 
 # A larger batch is worked through in pieces, so that B = all needs no more memory than B = 64.
 _EXAMPLES_AT_ONCE = 64
@@ -19,11 +19,23 @@ class Gradient(Protocol):
         """Add `scale` times the gradient of the summed loss to `gradient`, and return that loss in nats."""
 
 
+class KnownGradient:
+    """The flat gradient of one batch's summed loss at one set of weights, and that loss, worked out beforehand."""
+
+    def __init__(self, weights: Weights, batch: Batch, summed: Array, nats: float) -> None:
+        self._weights, self.summed, self.nats = weights, summed, nats
+        self._tokens = padded(batch) if batch else np.empty(0)  # a copy, since an algorithm may change its batches
+
+    def is_of(self, weights: Weights, batch: Batch) -> bool:
+        same_weights = (np.array_equal(weights[name], tensor) for name, tensor in self._weights.items())
+        return np.array_equal(padded(batch), self._tokens) and all(same_weights)
+
+
 class Gradients:
     """Gives the gradient or the loss of a batch, and keeps the mean loss of the gradients so far."""
 
-    def __init__(self, add_gradient: Gradient, shapes: Shapes) -> None:
-        self._add_gradient, self._shapes = add_gradient, shapes
+    def __init__(self, add_gradient: Gradient, shapes: Shapes, known: KnownGradient | None = None) -> None:
+        self._add_gradient, self._shapes, self._known = add_gradient, shapes, known
         self._nats, self._chars = 0.0, 0
 
     @property
@@ -41,8 +53,10 @@ class Gradients:
 
     def _work_out(self, weights: Weights, batch: Batch) -> tuple[Weights, list[float], int]:
         weights, batch = self._checked_weights(weights), _checked_batch(batch)
-        gradient = unflatten(np.zeros(size_of(self._shapes), np.float32), self._shapes)
         chars = sum(len(example) - 1 for example in batch)
+        if self._known and self._known.is_of(weights, batch):
+            return unflatten(self._known.summed * np.float32(1 / chars), self._shapes), [self._known.nats], chars
+        gradient = unflatten(np.zeros(size_of(self._shapes), np.float32), self._shapes)
         pieces = (batch[first : first + _EXAMPLES_AT_ONCE] for first in range(0, len(batch), _EXAMPLES_AT_ONCE))
         return gradient, [self._add_gradient(weights, piece, 1 / chars, gradient) for piece in pieces], chars
 

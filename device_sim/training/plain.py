@@ -1,5 +1,6 @@
 """The gradient, from torch. This is the one to read, and the one that the native kernel is tested against."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 
@@ -13,6 +14,7 @@ from fedkeys.models.weights import Weights
 
 
 def make_repeatable() -> None:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:2")  # torch's advice for LSTMs on a GPU
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
@@ -29,14 +31,18 @@ def _onednn_takes_bf16() -> bool:
     return True
 
 
+def choose_cpu_library(*, bf16: bool) -> None:
+    """Use oneDNN if it takes the precision. The choice is the whole process's, which may have served another run."""
+    torch.backends.mkldnn.enabled = not bf16 or _onednn_takes_bf16()  # type: ignore[assignment]
+
+
 class TorchGradient:
     def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu") -> None:
         self._network = network.to(device)
         self._bf16, self._device = bf16, device
-        if device == "cpu":  # torch's plain code takes bf16 on any CPU
-            torch.backends.mkldnn.enabled = not bf16 or _onednn_takes_bf16()  # type: ignore[assignment]
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
+        choose_cpu_library(bf16=self._bf16)
         for name, parameter in self._network.named_parameters():
             parameter.detach().copy_(torch.from_numpy(np.require(weights[name], requirements="W")))
         self._network.zero_grad()

@@ -37,6 +37,20 @@ class PersonalJob(TrainJob, frozen=True):
     """Score the phone's personal model on its held-out text, and report nothing."""
 
 
+class CohortJob(msgspec.Struct, frozen=True, tag=True):
+    """Do the jobs of phones with one model, which share the passes of their first step."""
+
+    jobs: list[TrainJob]
+
+    @property
+    def model(self) -> ModelRef:
+        return self.jobs[0].model
+
+    @property
+    def code(self) -> OwnCode:
+        return self.jobs[0].code
+
+
 class ScoreJob(msgspec.Struct, frozen=True, tag=True):
     model: ModelRef
     texts: list[list[bytes]]
@@ -54,7 +68,7 @@ class TypeJob(msgspec.Struct, frozen=True, tag=True):
     seed: int = 0
 
 
-Job = TrainJob | PersonalJob | ScoreJob | TypeJob
+Job = TrainJob | PersonalJob | CohortJob | ScoreJob | TypeJob
 
 
 class Trained(msgspec.Struct, frozen=True, tag="trained"):
@@ -68,6 +82,10 @@ class Trained(msgspec.Struct, frozen=True, tag="trained"):
 
 class Declined(msgspec.Struct, frozen=True, tag="declined"):
     reason: Refusal
+
+
+class CohortTrained(msgspec.Struct, frozen=True, tag=True):
+    answers: list[Trained | Declined]
 
 
 class Scored(msgspec.Struct, frozen=True, tag=True):
@@ -85,4 +103,4 @@ class Failed(msgspec.Struct, frozen=True, tag=True):
     message: str
 
 
-Answer = Trained | Declined | Scored | Typed
+Answer = Trained | Declined | CohortTrained | Scored | Typed

@@ -23,6 +23,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # Huge pages also spread the weights evenly over the cache.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 28))
 _KEEP_MEMORY["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+WORKER_ENVIRONMENT = _ONE_THREAD | _KEEP_MEMORY
 _LIMITS = {
     errno.EFBIG: " Shared memory counts as a file, so raise the limit on a file's size, as with `ulimit -f unlimited`.",
     errno.ENOSPC: " Free some memory, or some space in the folder for temporary files.",
@@ -50,7 +51,7 @@ class _Process:
             self._process = await start_child(
                 [sys.executable, "-P", "-m", "fedkeys.device_sim.workers.worker", self._buffer.path],
                 stderr=self._log,
-                env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
+                env=os.environ | WORKER_ENVIRONMENT,
                 # Out of Ctrl-C's reach, but in this session: Linux compares priorities only within one.
                 process_group=0,
                 creationflags=NO_CTRL_C_ON_WINDOWS,

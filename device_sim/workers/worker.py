@@ -15,11 +15,24 @@ from threadpoolctl import threadpool_limits
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.device_sim.keyboard.trial import try_keyboards
-from fedkeys.device_sim.phone.update import ReceivedModel, score_personal_model, train
+from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, first_steps, score_personal_model, train
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.child import SharedBuffer
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Failed, Job, PersonalJob, Scored, TrainJob, Typed, TypeJob
+from fedkeys.device_sim.workers.jobs import (
+    Answer,
+    CohortJob,
+    CohortTrained,
+    Declined,
+    Failed,
+    Job,
+    PersonalJob,
+    Scored,
+    Trained,
+    TrainJob,
+    Typed,
+    TypeJob,
+)
 from fedkeys.errors import Diverged, InputError, RunError
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
@@ -40,13 +53,26 @@ def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | None = None) -
         if isinstance(job, PersonalJob):
             return Scored([score_personal_model(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm))])
         if isinstance(job, TrainJob):
-            return train(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm))
+            on_gpu = job.engine.device != "cpu"  # there, even one phone is a cohort
+            return _trained(job, model, algorithm, first_steps([job], model)[0] if on_gpu else None)
+        if isinstance(job, CohortJob):
+            shares = zip(job.jobs, first_steps(job.jobs, model), strict=True)
+            return CohortTrained([_trained(each, model, algorithm, first) for each, first in shares])
         if isinstance(job, TypeJob) and job.typing:
             return Typed([try_keyboards(model.onnx, job.language, person, job.seed) for person in job.people])
         if isinstance(job, TypeJob):
             return Scored([score_messages(model.onnx, [m.encode() for m in each.messages]) for each in job.people])
         onnx = model.onnx if job.int8 else OnnxModel(model.spec.export(model.weights, int8=False))
         return Scored(score_texts(onnx, job.texts))
+    except ProtocolError as error:
+        return Declined(error.reason)
+
+
+def _trained(
+    job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None, first: FirstStep | None
+) -> Trained | Declined:
+    try:
+        return train(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm), first)
     except ProtocolError as error:
         return Declined(error.reason)
 

@@ -70,6 +70,9 @@ _FOLLOWS_FROM = {
 
 _SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.055}
 
+# The most workers that open a GPU unasked. Each takes memory there, and they take turns on it.
+_WORKERS_ON_GPU = 4
+
 # A coordinator on its own counts real seconds.
 FOR_COORDINATOR: Values = {"rounds": 100, "deadline": 30.0, "pause": 0.0}
 
@@ -115,7 +118,8 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
         values |= dict.fromkeys(LSTM_SETTINGS) | {"weight_decay": 0.0, "train_precision": "fp32"} | given
     values.setdefault("server_lr", _SERVER_RATES[values["server_optimizer"]])
     values.setdefault("eval_every", max(25, values["rounds"] // 5))
-    values.setdefault("workers", default_workers())
+    cores = default_workers()
+    values.setdefault("workers", cores if values["train_on"] == "cpu" else min(cores, _WORKERS_ON_GPU))
     if config.fraction is not None:
         del values["cohort"]
     if values.get("train_precision", "auto") == "auto":
