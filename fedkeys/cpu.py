@@ -15,8 +15,12 @@ def default_workers() -> int:
     return min(usable_cores(), 8)
 
 
-def cpu_has_bf16() -> bool:
-    """Tell whether the processor computes in bf16. Elsewhere it is emulated, which is slower than fp32."""
+def fastest_precision() -> str:
+    """Name the precision in which this processor multiplies fastest. One that it lacks is emulated, which is slow."""
+    features: set[str] = set()
     with suppress(OSError):
-        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
+        features = set(Path("/proc/cpuinfo").read_text().split())
+    if features & {"avx512_bf16", "amx_bf16"}:
+        return "bf16"
+    # AVX-512 without VNNI needs two instructions for integers where floats need one, on the same two ports.
+    return "int16" if ("avx512_vnni" if "avx512f" in features else "avx2") in features else "fp32"

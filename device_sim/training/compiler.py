@@ -25,11 +25,11 @@ class NoKernel(Exception):
 
 
 @cache
-def compiled_kernel(*, bf16: bool, cpu_flags: tuple[str, ...] | None = None) -> Path:
+def compiled_kernel(precision: str, cpu_flags: tuple[str, ...] | None = None) -> Path:
     """Find the kernel's library in the user's cache, or compile it. Raise NoKernel if that fails."""
     if cpu_flags is None:
         cpu_flags = _X86_FLAGS if platform.machine().lower() in ("x86_64", "amd64") else ()
-    command = [*_compiler(), *_FLAGS, *cpu_flags, f"-DBF16={bf16:d}", str(_SOURCE)]
+    command = [*_compiler(), *_FLAGS, *cpu_flags, f"-DPRECISION={precision.upper()}", str(_SOURCE)]
     # The macros name the compiler's version and the CPU's features, so a cache that machines share stays right.
     macros = _run([*command[:-1], "-dM", "-E", "-x", "c", os.devnull])
     sources = b"".join(path.read_bytes() for path in (_SOURCE, _SOURCE.with_name("product.h")))

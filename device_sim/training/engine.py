@@ -16,8 +16,13 @@ from fedkeys.models.weights import Architecture
 class Engine(msgspec.Struct, frozen=True):
     kernel: str = "auto"
     """native, torch, or whichever of them this machine can run."""
-    bf16: bool = False
+    precision: str = "fp32"
+    """fp32, bf16, or int16, which only the native kernel has."""
     device: str = "cpu"
+
+    @property
+    def bf16(self) -> bool:
+        return self.precision == "bf16"
 
 
 def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
@@ -28,7 +33,7 @@ def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
 @lru_cache(maxsize=256)
 def _gradient_for(architecture: Architecture, engine: Engine, _thread: threading.Thread) -> Gradient:
     if usable_engine(engine, lambda _: None).kernel == "native":
-        return NativeGradient(architecture, Kernel(compiled_kernel(bf16=engine.bf16)))
+        return NativeGradient(architecture, Kernel(compiled_kernel(engine.precision)))
 
     from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable  # torch takes seconds to load
     from fedkeys.models.network import Network
@@ -47,12 +52,12 @@ def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
             raise InputError(f"--train-on cuda needs a GPU, and torch {torch.__version__} {cause}.")
     elif asked.kernel != "torch":
         try:
-            compiled_kernel(bf16=asked.bf16)
-            return Engine("native", asked.bf16)
+            compiled_kernel(asked.precision)
+            return Engine("native", asked.precision)
         except NoKernel as why:
             if asked.kernel == "native":
                 raise InputError(
                     f"The native kernel can't be built: {why}. Install one, or use --kernel torch."
                 ) from None
             note(f"Training with torch, which is slower than the native kernel: {why}.")
-    return Engine("torch", asked.bf16, asked.device)
+    return Engine("torch", "bf16" if asked.bf16 else "fp32", asked.device)

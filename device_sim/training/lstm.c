@@ -3,8 +3,6 @@
  * There is no padding. Examples are sorted longest first, step t has a row for each of the sizes[t] that are still
  * going, and the steps' rows follow each other. Gates are stacked as in torch: input, forget, cell, output.
  */
-#include <math.h>
-
 #include "product.h"
 
 typedef struct {

@@ -3,126 +3,201 @@
  * A general BLAS lays that matrix out afresh for each product, which at ten rows costs as much as the product.
  * Here it is packed once, into panels that the inner loop reads straight through.
  *
- * Operands are packed as 32-bit words: one float, or with BF16 two halves that are neighbours in depth.
- * Sums are always floats.
+ * Operands are packed as lines of 32-bit words. A word is one float, or two 16-bit halves that are neighbours in depth.
+ * With INT16, each line is scaled to a length just under 2^15, and its last word is the float that undoes that. By
+ * Cauchy and Schwarz no sum of products can then overflow. Results are always floats.
  */
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 #ifdef __SSE__
 #include <immintrin.h>
 #endif
 
-/* A tile of ROWS x 2 vectors of sums, and its operands, must fit in the registers. */
+#define FP32 0
+#define BF16 1
+#define INT16 2
+enum { PER_WORD = PRECISION == FP32 ? 1 : 2, SCALED = PRECISION == INT16 };
+
+#ifndef LANES /* Tests set it, to try the tiles of other CPUs. */
 #if defined(__AVX512F__)
-enum { LANES = 16, ROWS = 14 };
+#define LANES 16
 #elif defined(__AVX__)
-enum { LANES = 8, ROWS = 6 };
-#elif defined(__aarch64__)
-enum { LANES = 4, ROWS = 14 };
+#define LANES 8
 #else
-enum { LANES = 4, ROWS = 6 };
+#define LANES 4
 #endif
-enum { PANEL = 2 * LANES, PER_WORD = BF16 ? 2 : 1, DEPTH = 256, TILES = 4, PITCH = DEPTH + 16 };
+#endif
+/* A tile of ROWS x 2 vectors of sums, and its operands, must fit in the registers. */
+#if LANES == 16 || defined(__aarch64__)
+enum { ROWS = 14 };
+#else
+enum { ROWS = 6 };
+#endif
+enum { PANEL = 2 * LANES, DEPTH = 256, PITCH = DEPTH + 16, TILES = 4, BLOCK = TILES * ROWS };
 
 #define INLINE static inline __attribute__((always_inline))
 #define EACH_ROW _Pragma("GCC unroll 14") for (int row = 0; row < rows; row++)
+#define VECTOR __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
 
 typedef int64_t count;
 typedef uint32_t word;
-typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef word words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint16_t half __attribute__((may_alias));
+typedef float real __attribute__((may_alias));
+typedef float floats VECTOR;
+typedef word words VECTOR;
+typedef int32_t integers __attribute__((vector_size(4 * LANES)));
+#if PRECISION == INT16
+typedef integers sums;
+#else
+typedef floats sums;
+#endif
 typedef struct { float *values; count rows, columns, row_step, column_step; } matrix;
 
 INLINE count least(count a, count b) { return a < b ? a : b; }
 INLINE count parts(count whole, count part) { return (whole + part - 1) / part; }
 INLINE word bits(float value) { word result; memcpy(&result, &value, 4); return result; }
-INLINE word half(float value) { return (bits(value) + 0x7fff + (bits(value) >> 16 & 1)) >> 16; }
 
-/* The word that starts at `at`, whose neighbour in depth lies `step` further on, if there is one. */
-INLINE word word_at(const float *at, count step, int paired) {
-    return BF16 ? half(*at) | (paired ? half(at[step]) << 16 : 0) : bits(*at);
-}
-
-INLINE floats multiply_add(floats sum, words a, words b) {
-#if BF16 && defined(__AVX512BF16__)
-    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-#elif BF16
-    return sum + (floats)(a & 0xffff0000) * (floats)(b & 0xffff0000) + (floats)(a << 16) * (floats)(b << 16);
+/* Copies a word into every lane. AMD's CPUs do that for nothing if it is a float, but not if it is an integer. */
+INLINE floats spread_of(const real *at) {
+#if defined(__AVX__) && LANES == 8
+    return _mm256_broadcast_ss(at);
 #else
-    return sum + (floats)a * (floats)b;
+    return (floats)((words){0} + bits(*at));
 #endif
 }
 
-/* Packs `lines` lines of `depth` values, so that word k of line i lands at i * line_pitch + k * word_pitch. */
-INLINE void pack_lines(word *restrict to, count line_pitch, count word_pitch, const float *restrict from, count lines,
-                       count depth, count line_step, count step) {
-    count whole = depth / PER_WORD;
-    if (line_step == 1)
-        for (count k = 0; k < whole; k++)
-            for (count i = 0; i < lines; i++)
-                to[i * line_pitch + k * word_pitch] = word_at(from + i + k * PER_WORD * step, step, 1);
-    else
-        for (count i = 0; i < lines; i++)
-            for (count k = 0; k < whole; k++)
-                to[i * line_pitch + k * word_pitch] = word_at(from + i * line_step + k * PER_WORD, 1, 1);
-    for (count i = 0; i < lines && whole * PER_WORD < depth; i++)
-        to[i * line_pitch + whole * word_pitch] = word_at(from + i * line_step + (depth - 1) * step, 0, 0);
+/* Adds the products of the words of `a` and `b`, which are floats only in name unless the precision is FP32. */
+INLINE sums multiply_add(sums sum, floats a, floats b) {
+#if PRECISION == FP32
+    return sum + a * b;
+#elif PRECISION == BF16 && defined(__AVX512BF16__)
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#elif PRECISION == BF16
+    words x = (words)a, y = (words)b;
+    return sum + (floats)(x & 0xffff0000) * (floats)(y & 0xffff0000) + (floats)(x << 16) * (floats)(y << 16);
+#elif defined(__AVX512VNNI__)
+    return (sums)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#elif defined(__AVX512BW__)
+    return sum + (sums)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__) && LANES == 8
+    return sum + (sums)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#else
+    integers low_a = (integers)((words)a << 16) >> 16, low_b = (integers)((words)b << 16) >> 16;
+    return sum + low_a * low_b + ((integers)a >> 16) * ((integers)b >> 16);
+#endif
 }
 
-count packed_words(count rows, count columns) { return parts(rows, PER_WORD) * parts(columns, PANEL) * PANEL; }
+/* Rounds to the nearest half. Adding 1.5 x 2^23 leaves an integer in a float's last bits. */
+INLINE word rounded(float value, float factor) {
+    if (SCALED) return bits(value * factor + 12582912.f) & 0xffff;
+    return (bits(value) + 0x7fff + (bits(value) >> 16 & 1)) >> 16;
+}
+
+/* What an integer 1 stands for, in a line whose squares sum to this. NaN and infinity carry on into the result. */
+INLINE float unit_for(float squares) { return (sqrtf(squares) + 1e-17f) / 32700; }
+
+/* Packs one line of values that lie side by side. */
+INLINE void pack_line(word *restrict to, const float *restrict from, count depth) {
+    if (PRECISION == FP32) return (void)memcpy(to, from, depth * sizeof(word));
+    float squares = 0;
+#pragma omp simd reduction(+ : squares) simdlen(32)
+    for (count k = 0; k < depth * SCALED; k++) squares += from[k] * from[k];
+    float unit = unit_for(squares), factor = 1 / unit;
+    to[depth / 2] = 0;
+    for (count k = 0; k < depth; k++) ((half *)to)[k] = rounded(from[k], factor);
+    to[parts(depth, 2)] = bits(unit);
+}
+
+/* Packs the columns of `depth` rows, `step` apart, so that word k of column i lands at i + k * pitch. */
+INLINE void pack_columns(word *restrict to, count pitch, const float *restrict from, count columns, count depth,
+                         count step) {
+    float squares[BLOCK + PANEL] = {0}, factors[BLOCK + PANEL] = {0};
+    for (count k = 0; k < depth * SCALED; k++)
+        for (count i = 0; i < columns; i++) squares[i] += from[i + k * step] * from[i + k * step];
+    for (count i = 0; i < columns * SCALED; i++) {
+        to[i + parts(depth, 2) * pitch] = bits(unit_for(squares[i]));
+        factors[i] = 1 / unit_for(squares[i]);
+    }
+    for (count k = 0; k < depth; k += PER_WORD, from += PER_WORD * step, to += pitch)
+        if (PRECISION == FP32)
+            for (count i = 0; i < columns; i++) to[i] = bits(from[i]);
+        else if (k + 1 < depth)
+            for (count i = 0; i < columns; i++)
+                to[i] = rounded(from[i], factors[i]) | rounded(from[i + step], factors[i]) << 16;
+        else
+            for (count i = 0; i < columns; i++) to[i] = rounded(from[i], factors[i]);
+}
+
+count packed_words(count rows, count columns) {
+    return (parts(rows, PER_WORD) + SCALED * parts(rows, DEPTH * PER_WORD)) * parts(columns, PANEL) * PANEL;
+}
 
 /* In the order that `multiply` reads: slabs of DEPTH words, each a row of panels. One step of `b` must be 1. */
 void pack(word *packed, const matrix *b) {
+    _Alignas(64) word lines[PANEL][PITCH];
     for (count top = 0; top < b->rows; top += DEPTH * PER_WORD)
         for (count left = 0; left < b->columns; left += PANEL) {
-            count depth = least(DEPTH * PER_WORD, b->rows - top), size = parts(depth, PER_WORD) * PANEL;
+            count depth = least(DEPTH * PER_WORD, b->rows - top), length = parts(depth, PER_WORD) + SCALED;
+            count columns = least(PANEL, b->columns - left);
             const float *corner = b->values + top * b->row_step + left * b->column_step;
-            if (left + PANEL <= b->columns) {
-                pack_lines(packed, 1, PANEL, corner, PANEL, depth, b->column_step, b->row_step);
+            if (columns < PANEL) memset(packed, 0, length * PANEL * sizeof(word)), memset(lines, 0, sizeof lines);
+            if (b->column_step != 1) {
+                for (count i = 0; i < columns; i++) pack_line(lines[i], corner + i * b->column_step, depth);
+                for (count k = 0; k < length; k++)
+                    for (count i = 0; i < PANEL; i++) packed[k * PANEL + i] = lines[i][k];
+            } else if (columns == PANEL) {
+                pack_columns(packed, PANEL, corner, PANEL, depth, b->row_step);
             } else {
-                memset(packed, 0, size * sizeof(word));
-                pack_lines(packed, 1, PANEL, corner, b->columns - left, depth, b->column_step, b->row_step);
+                pack_columns(packed, PANEL, corner, columns, depth, b->row_step);
             }
-            packed += size;
+            packed += length * PANEL;
         }
 }
 
 /* The inner loop. `rows` and both pitches are constants wherever it is inlined, so the sums stay in registers. */
-INLINE void tile(int rows, float *c, count c_step, int add, const word *a, count row_pitch, count word_pitch,
-                 const word *panel, count depth) {
-    floats left[ROWS], right[ROWS];
+INLINE void tile(int rows, float *c, count c_step, int add, const real *a, count row_pitch, count word_pitch,
+                 const real *panel, count depth) {
+    sums left[ROWS], right[ROWS];
     EACH_ROW {
-        left[row] = right[row] = (floats){0};
-        __builtin_prefetch(c + row * c_step), __builtin_prefetch(c + row * c_step + LANES);
+        left[row] = right[row] = (sums){0};
+        __builtin_prefetch(c + row * c_step), __builtin_prefetch(c + row * c_step + PANEL - 1);
     }
 #pragma GCC unroll 2
     for (count k = 0; k < depth; k++, a += word_pitch, panel += PANEL) {
-        words first = *(const words *)panel, second = *(const words *)(panel + LANES);
-        __builtin_prefetch(panel + 24 * PANEL), __builtin_prefetch(panel + 24 * PANEL + LANES);
+        floats first = *(const floats *)panel, second = *(const floats *)(panel + LANES);
+        for (int line = 0; line < PANEL; line += 16) __builtin_prefetch(panel + 24 * PANEL + line);
         EACH_ROW {
-            words spread = (words){0} + a[row * row_pitch];
+            floats spread = spread_of(a + row * row_pitch);
             left[row] = multiply_add(left[row], spread, first);
             right[row] = multiply_add(right[row], spread, second);
+            /* Without this, GCC loads every row's word first, and then keeps some of the sums in memory. */
+            if (PRECISION == BF16) __asm__ volatile("" ::: "memory");
         }
     }
     EACH_ROW {
-        floats *sums = (floats *)(c + row * c_step);
-        if (add) left[row] += sums[0], right[row] += sums[1];
-        sums[0] = left[row], sums[1] = right[row];
+        floats *results = (floats *)(c + row * c_step);
+        floats first = __builtin_convertvector(left[row], floats), second = __builtin_convertvector(right[row], floats);
+        if (SCALED) {
+            first *= a[row * row_pitch] * *(const floats *)panel;
+            second *= a[row * row_pitch] * *(const floats *)(panel + LANES);
+        }
+        if (add) first += results[0], second += results[1];
+        results[0] = first, results[1] = second;
     }
 }
 
-static void any_tile(count rows, float *c, count c_step, int add, const word *a, int transposed, const word *panel,
+static void any_tile(count rows, float *c, count c_step, int add, const real *a, int transposed, const real *panel,
                      count depth) {
 #define CASE(n) \
     if (n <= ROWS && rows == n) \
-        transposed ? tile(n, c, c_step, add, a, 1, 16, panel, depth) : tile(n, c, c_step, add, a, PITCH, 1, panel, depth);
+        transposed ? tile(n, c, c_step, add, a, 1, BLOCK, panel, depth) : tile(n, c, c_step, add, a, PITCH, 1, panel, depth);
     CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12) CASE(13) CASE(14)
 }
 
 /* c (+)= a x packed. The rows of `c` must have room for whole panels, and one step of `a` must be 1. */
 void multiply(const matrix *c, const matrix *a, const word *packed, count add) {
-    _Alignas(64) word tiles[TILES][16 * PITCH];
+    _Alignas(64) word block[BLOCK * PITCH];
     count panels = parts(c->columns, PANEL), all_tiles = parts(a->rows, ROWS);
     int transposed = a->row_step == 1;
     for (count top = 0; top < a->columns; top += DEPTH * PER_WORD) {
@@ -130,18 +205,18 @@ void multiply(const matrix *c, const matrix *a, const word *packed, count add) {
         for (count first = 0; first < all_tiles; first += TILES) {
             count starts[TILES + 1], used = least(TILES, all_tiles - first);
             for (count t = 0; t <= used; t++) starts[t] = (first + t) * a->rows / all_tiles;  /* evenly: no thin tile */
-            for (count t = 0; t < used; t++) {
-                const float *corner = a->values + starts[t] * a->row_step + top * a->column_step;
-                count rows = starts[t + 1] - starts[t];
-                if (!transposed) pack_lines(tiles[t], PITCH, 1, corner, rows, values, a->row_step, 1);
-                else if (starts[t] + 16 <= a->rows) pack_lines(tiles[t], 1, 16, corner, 16, values, 1, a->column_step);
-                else pack_lines(tiles[t], 1, 16, corner, rows, values, 1, a->column_step);
-            }
+            const float *corner = a->values + starts[0] * a->row_step + top * a->column_step;
+            count rows = starts[used] - starts[0];
+            if (!transposed)
+                for (count i = 0; i < rows; i++) pack_line(block + i * PITCH, corner + i * a->row_step, values);
+            else if (starts[0] + BLOCK <= a->rows) pack_columns(block, BLOCK, corner, BLOCK, values, a->column_step);
+            else pack_columns(block, BLOCK, corner, rows, values, a->column_step);
             for (count p = 0; p < panels; p++)
                 for (count t = 0; t < used; t++)
                     any_tile(starts[t + 1] - starts[t], c->values + starts[t] * c->row_step + p * PANEL, c->row_step,
-                             add || top, tiles[t], transposed, packed + p * depth * PANEL, depth);
+                             add || top, (real *)block + (starts[t] - starts[0]) * (transposed ? 1 : PITCH), transposed,
+                             (const real *)packed + p * (depth + SCALED) * PANEL, depth);
         }
-        packed += panels * depth * PANEL;
+        packed += panels * (depth + SCALED) * PANEL;
     }
 }

@@ -9,7 +9,7 @@ from typing import Any
 from fedkeys.algorithms import algorithm_named, fedavg
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.config.options import LSTM_SETTINGS, RIVALS, Config, in_groups
-from fedkeys.cpu import cpu_has_bf16, default_workers
+from fedkeys.cpu import default_workers, fastest_precision
 from fedkeys.errors import InputError
 from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.public_start import Start
@@ -123,7 +123,7 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
     if config.fraction is not None:
         del values["cohort"]
     if values.get("train_precision", "auto") == "auto":
-        values["train_precision"] = "bf16" if values["train_on"] == "cpu" and cpu_has_bf16() else "fp32"
+        values["train_precision"] = fastest_precision() if values["train_on"] == "cpu" else "fp32"
     return Config(**values)
 
 

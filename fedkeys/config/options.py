@@ -190,7 +190,9 @@ class Config:
         "Engine", choice("auto", "native", "torch"), "What trains; native needs a C compiler."
     )
     train_on: str | None = _setting("Engine", choice("cpu", "cuda"), "Where workers train.")
-    train_precision: str | None = _setting("Engine", choice("auto", "fp32", "bf16"), "The numbers in training.")
+    train_precision: str | None = _setting(
+        "Engine", choice("auto", "fp32", "bf16", "int16"), "The numbers in training. torch takes fp32 for int16."
+    )
     wire_precision: str | None = _setting("Engine", choice("compact", "fp32"), "One byte a weight, or four.")
 
     username: str | None = _setting("Login", text("NAME"), "The login at the broker.")

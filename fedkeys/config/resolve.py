@@ -61,7 +61,7 @@ def resolve_simulation(
     given: Config, parts: Parts, workers: WorkerSettings, note: Note
 ) -> tuple[SimulationSettings, list[PhoneText]]:
     """Resolve the settings of `fedkeys run`. Some defaults depend on the phones' texts, so it reads them too."""
-    given = replace(given, kernel=workers.engine.kernel, train_precision="bf16" if workers.engine.bf16 else "fp32")
+    given = replace(given, kernel=workers.engine.kernel, train_precision=workers.engine.precision)
     given, code = _with_code(given, parts)
     given = with_public_start(given, code.parts, note, simulated=True)
     corpus = None if parts.texts else _corpus_for(given)
@@ -116,7 +116,7 @@ def resolve_workers(given: Config, note: Note, parts: Parts) -> WorkerSettings:
         # Not every module bears bf16.
         given = replace(given, kernel="torch", train_precision="bf16" if given.train_precision == "bf16" else "fp32")
     values = with_defaults(given).given()
-    engine = Engine(values["kernel"], values["train_precision"] == "bf16", values["train_on"])
+    engine = Engine(values["kernel"], values["train_precision"], values["train_on"])
     if engine.device == "cuda" and engine.kernel == "native":
         raise InputError("--kernel native runs on the CPU, so it can't go with --train-on cuda.")
     if engine.device == "cuda" and not isinstance(values["workers"], int):

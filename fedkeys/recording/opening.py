@@ -71,6 +71,8 @@ def _check_unedited(path: Path, checkpointed: str, config: Config, note: Callabl
     was, now = (with_defaults(parse_config(path, text)).given() for text in texts)
     if Path(was.get("availability", "")).name == Path(now.get("availability", "")).name:  # a trace may have moved
         was["availability"] = now.get("availability")
+    if (was["train_precision"], now["kernel"]) == ("int16", "torch"):  # which has no int16
+        was["train_precision"] = "fp32"
     if changes := _changes(was, now, (name for name in SETTINGS if name not in _MAY_BE_EDITED)):
         raise InputError(
             f"{path} has been edited, and a resumed run can't change {changes}. Undo that, or begin a new run."

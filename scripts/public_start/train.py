@@ -69,7 +69,7 @@ class DistillingKernel(Kernel):
 
 def train(lines: list[Line], steps: int) -> Weights:
     """Run ordinary training, with the optimiser that `tuned` uses on the server."""
-    kernel, rate = DistillingKernel(compiled_kernel(bf16=False)), rate_schedule(RATE, steps, DECAY)
+    kernel, rate = DistillingKernel(compiled_kernel("fp32")), rate_schedule(RATE, steps, DECAY)
     weights, memory = initial_weights(Architecture(), seed=0, gain=2.0), Weights()
     for step, (windows, kernel.versions) in zip(range(1, steps + 1), batches(lines), strict=False):
         downhill = {name: np.zeros_like(tensor) for name, tensor in weights.items()}

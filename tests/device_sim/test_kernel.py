@@ -37,32 +37,57 @@ def assert_agrees_with_torch(kernel, architecture, lengths, tolerance):
         np.testing.assert_allclose(native[name], plain[name], atol=tolerance * np.abs(plain[name]).max(), err_msg=name)
 
 
-@settings(max_examples=25)
+TOLERANCES = {"fp32": 1e-4, "int16": 5e-3, "bf16": 2e-2}
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@settings(max_examples=15)
 @given(
     st.builds(Architecture, st.integers(1, 40), st.integers(1, 70), st.integers(1, 3)),
     st.lists(st.integers(1, 12), min_size=1, max_size=20),
 )
-def test_the_native_gradient_is_torchs_for_any_shape(compiler, architecture, lengths):
-    assert_agrees_with_torch(Kernel(compiled_kernel(bf16=False)), architecture, lengths, 1e-4)
+def test_the_native_gradient_is_torchs_for_any_shape(compiler, precision, architecture, lengths):
+    assert_agrees_with_torch(Kernel(compiled_kernel(precision)), architecture, lengths, TOLERANCES[precision])
 
 
-@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 2e-2)])
-def test_it_holds_where_matrices_span_several_blocks(compiler, bf16, tolerance):
-    assert_agrees_with_torch(Kernel(compiled_kernel(bf16=bf16)), Architecture(33, 288), [15] * 60 + [7, 2], tolerance)
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_it_holds_where_matrices_span_several_blocks(compiler, precision):
+    kernel = Kernel(compiled_kernel(precision))
+    assert_agrees_with_torch(kernel, Architecture(33, 288), [15] * 60 + [7, 2], TOLERANCES[precision])
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
-def test_it_holds_without_wide_vectors(compiler):
-    kernel = Kernel(compiled_kernel(bf16=False, cpu_flags=("-march=x86-64",)))
-    assert_agrees_with_torch(kernel, Architecture(5, 19, 2), [9, 4, 4, 1] * 4, 1e-4)
+@pytest.mark.parametrize(("precision", "lanes"), [("fp32", 4), ("int16", 4), ("int16", 16)])
+def test_it_holds_with_the_tiles_of_other_cpus(compiler, precision, lanes):
+    kernel = Kernel(compiled_kernel(precision, ("-march=x86-64", "-O1", f"-DLANES={lanes}")))
+    assert_agrees_with_torch(kernel, Architecture(5, 39, 2), [9, 4, 4, 1] * 40, TOLERANCES[precision])
 
 
-def test_weights_that_are_not_finite_give_a_loss_that_is_not(compiler):
+@pytest.mark.parametrize("size", [0, 1e-12, 1, 1e12])
+def test_integer_sums_hold_where_they_are_largest(compiler, size):
+    # Equal lines are the worst case for overflow, and equal values all round the same way.
+    for depth in (1, 2, 511, 512, 1025):
+        left = np.full((7, depth), -size, np.float32)
+        for right in (left.T, np.ascontiguousarray(left.T)):
+            product = Kernel(compiled_kernel("int16")).product(left, right)
+            np.testing.assert_allclose(product, depth * size**2, rtol=2e-3)
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("tensor", ["lstm.bias_ih_l0", "lstm.weight_hh_l0", "output.weight"])
+def test_weights_that_are_not_finite_give_a_loss_that_is_not(compiler, precision, tensor):
     architecture = Architecture(2, 3)
     weights, gradient = (architecture.unflatten(np.zeros(architecture.size, np.float32)) for _ in range(2))
-    weights["lstm.bias_ih_l0"][0] = np.nan
-    native = NativeGradient(architecture, Kernel(compiled_kernel(bf16=False)))
+    weights[tensor][0] = np.nan
+    native = NativeGradient(architecture, Kernel(compiled_kernel(precision)))
     assert np.isnan(native(weights, [np.array([1, 2, 3])], 1.0, gradient))
+
+
+def test_a_run_in_int16_goes_on_in_fp32_under_torch(compiler):
+    fedkeys("run", **TINY, rounds=1, broker="memory", train_precision="int16", out="run")
+    assert read_config(Path("run/config.toml")).train_precision == "int16"
+    assert fedkeys("run", "--resume", out="run", rounds=2, kernel="torch").returncode == 0
+    assert read_config(Path("run/config.toml")).train_precision == "fp32"
 
 
 def test_without_a_compiler_torch_trains_and_the_run_says_so(monkeypatch):
