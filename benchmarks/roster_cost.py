@@ -26,7 +26,7 @@ from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.status import StatusPublisher
 from fedkeys.simulation import run
 
-WARM_UP, MEASURED, REFILLS = 3, 10, 100
+WARM_UP, MEASURED, REFILLS = 3, 10, 50
 SESSION, VISITS_BEGIN, VISITS_END = 5_400, 100, 1_700
 PARTS = {
     "messages": (Coordinator, "receive"),

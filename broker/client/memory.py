@@ -20,6 +20,11 @@ class MemoryBroker:
     def subscribers(self, topic: str) -> set["MemoryLink"]:
         return (self._wildcards if "+" in topic or "#" in topic else self._exact)[topic]
 
+    def unsubscribe(self, topic: str, link: "MemoryLink") -> None:
+        (links := self.subscribers(topic)).discard(link)
+        if not links:  # or a topic would stay for every phone that was ever online
+            self._exact.pop(topic, None)
+
     def retained(self, topic: str) -> list[tuple[str, bytes]]:
         return [(name, payload) for name, payload in self._retained.items() if topic_matches_sub(topic, name)]
 
@@ -52,7 +57,7 @@ class MemoryLink:
 
     def unsubscribe(self, topic: str) -> None:
         self._topics.discard(topic)
-        self._broker.subscribers(topic).discard(self)
+        self._broker.unsubscribe(topic, self)
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if not self._ended.is_set():

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection, Iterable, Mapping
+from itertools import count
 from typing import Protocol
 
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
@@ -28,6 +29,7 @@ from fedkeys.simulation.transport import Transport
 
 _KEEPALIVE = 5.0
 _PATIENCE_DAYS = 60
+_PHONES_IN_A_TURN = 500
 
 
 class SimulatedCoordinator(Protocol):
@@ -60,11 +62,13 @@ class Simulation:
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
         self._prefetcher = Prefetcher(fleet, pool, states)
+        self._phones_handled = count(1)
 
-    def populate(self, names: Iterable[str]) -> None:
+    async def populate(self, names: Iterable[str]) -> None:
         """Schedule each phone's first session."""
         for name in names:
             self._schedule_session(name, 0.0)
+            await self._take_turns()
 
     async def restore(self, world: World) -> None:
         """Go on from a checkpoint's world, with the text that the fleet has now."""
@@ -156,6 +160,12 @@ class Simulation:
         name, topics = phone.machine.name, self._coordinator.topics
         subscribed = [topics.down(name), *([topics.model] if phone.listens_for_model else [])]
         await self._transport.connect(name, subscribed, phone.machine.will(connection))
+        await self._take_turns()
+
+    async def _take_turns(self) -> None:
+        """Now and then let the live view and Ctrl-C through, since a large fleet takes minutes to come online."""
+        if next(self._phones_handled) % _PHONES_IN_A_TURN == 0:
+            await asyncio.sleep(0)
 
     async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name

@@ -41,6 +41,8 @@ from fedkeys.simulation.transport import COORDINATOR, Transport
 
 _SAVE_EVERY_SECONDS = 5.0
 _NEAR_TARGET = 0.04
+# From here on, a step that goes through every phone takes seconds.
+_LARGE_FLEET = 100_000
 _READ_ANEW = (
     "The corpus gives other text than when this run began, and fedkeys has since corrected how it reads such files. "
     "The run goes on with the new text, so its earlier scores are of other held-out messages."
@@ -126,6 +128,7 @@ class _Run:
         fp32 = sum(await self._scorer.each_text(recorder.model, int8=False), Score()) if whole else None
         personal = await self._scorer.personal(self._coordinator.state) if whole else []
         start = await self._scorer.start() if whole or self._settings.plan.noise else None
+        self._note_if_large("Writing a row of phones.csv for each of {:,} phones.")
         summary = summarise(recorder, stopped, self._names, scores, fp32, self._hardware, personal, start)
         status.finish(link)  # even when interrupted: a resumed run has another broker, so nobody should wait
         self._transport.said_goodbye = await link.flushed(5)
@@ -140,7 +143,8 @@ class _Run:
             await self._simulation.restore(stored)
             self._states.restore(stored.states)
         else:
-            self._simulation.populate(self._names)
+            self._note_if_large("Working out when each of {:,} phones is online.")
+            await self._simulation.populate(self._names)
         save_at = 0.0
         while not self._done():
             await self._record(await self._simulation.next_round(self._settings.plan.timing.pause))
@@ -148,6 +152,10 @@ class _Run:
                 self._save()
                 save_at = time.monotonic() + _SAVE_EVERY_SECONDS
         self._recorder.save_model()
+
+    def _note_if_large(self, wait: str) -> None:
+        if len(self._names) >= _LARGE_FLEET:
+            self._recorder.observer.note(wait.format(len(self._names)))
 
     def _save(self) -> None:
         world, coordinator = self._simulation.world, self._coordinator
