@@ -8,7 +8,7 @@ A job decodes the model, scores it, trains and encodes each phone's change. On t
 import os
 import sys
 import time
-from statistics import median
+from statistics import median, quantiles
 
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
@@ -23,7 +23,7 @@ from fedkeys.device_sim.workers.jobs import TrainJob
 from fedkeys.device_sim.workers.process_pool import WORKER_ENVIRONMENT
 from fedkeys.models.weights import Architecture, initial_weights
 
-TURNS = 7
+TURNS = 15
 
 
 def one_step(windows: int) -> LocalWork:
@@ -33,13 +33,11 @@ def one_step(windows: int) -> LocalWork:
 SMALL = Architecture(16, 48)
 CASES = [
     (Architecture(), one_step(56)),
-    (Architecture(), one_step(4)),
-    (Architecture(32, 128), one_step(10)),
+    (Architecture(), one_step(2)),
     (Architecture(32, 128), one_step(4)),
     (SMALL, one_step(56)),
     (SMALL, one_step(24)),
     (SMALL, one_step(10)),
-    (SMALL, one_step(4)),
     (SMALL, LocalWork(window=40, batch_size=10, max_examples=40, max_scored=200)),
 ]
 
@@ -71,10 +69,10 @@ def main(device: str = "cpu") -> None:
             for turn in range(TURNS + 1)
         ][1:]  # the first one warms up
         rates = ", ".join(f"{name} {median(turn[name] for turn in turns):,.0f}" for name in arms)
-        ratios = sorted(turn["shared"] / turn["plain"] for turn in turns)
+        low, middle, high = quantiles(turn["shared"] / turn["plain"] for turn in turns)
         print(
             f"{architecture.hidden} units, up to {work.max_examples} windows in batches of {work.batch_size}: {rates}. "
-            f"Shared against plain: {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            f"Shared against plain: {middle:.2f} (quartiles {low:.2f} and {high:.2f})"
         )
 
 

@@ -26,7 +26,7 @@ _VALUES_ON_CPU, _VALUES_ON_GPU = 2**23, 2**28
 @cache
 def _template(architecture: Architecture) -> Network:
     """Build a network to copy, since a new one draws its weights from a generator that a script may be using."""
-    return Network(architecture).requires_grad_(False)
+    return Network(architecture).requires_grad_(False).eval()
 
 
 class DeviceModel:

@@ -233,8 +233,10 @@ def test_a_run_learns_what_the_plain_loop_does(device, cohorts, monkeypatch):
 
 
 @on_each_device
-@pytest.mark.parametrize("settings", [{"secure": True}, {"close": "buffered"}])
-def test_neither_workers_nor_a_resume_change_a_bit(device, settings, cohorts):
+@pytest.mark.parametrize("settings", [{"secure": True, "batch_size": 3}, {"close": "buffered"}])
+def test_neither_workers_nor_a_resume_change_a_bit(device, settings, cohorts, monkeypatch):
+    as_on_a_gpu = Engine("torch", device="cuda")  # where phones share whatever their work
+    monkeypatch.setattr(prefetch, "phones_in_a_job", lambda _, invite: phones_in_a_job(as_on_a_gpu, invite))
     usual = SHARING | settings | {"train_on": device}
     whole = fedkeys.simulate(fedkeys.Config(**usual | {"workers": 2}))
     assert cohorts
