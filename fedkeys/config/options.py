@@ -184,7 +184,9 @@ class Config:
     broker: str | None = _setting("Engine", text("KIND|URL"), "embedded, mosquitto, memory, or mqtt[s]://HOST:PORT,...")
     run_id: str | None = _setting("Engine", _NAME, "Keeps runs apart on a shared broker.")
     workers: int | str | None = _setting(
-        "Engine", kinds.whole_or_ray(256), "Processes, ray, or ray://HOST:PORT. Default: one a core, up to 8."
+        "Engine",
+        kinds.whole_or_ray(256),
+        "Processes, ray, or ray://HOST:PORT. Default: one a core, up to 8, or 4 on a GPU.",
     )
     kernel: str | None = _setting(
         "Engine", choice("auto", "native", "torch"), "What trains; native needs a C compiler."

@@ -181,9 +181,9 @@ class Transfers(TorchDispatchMode):
         return operation(*arguments, **options or {})
 
 
-@pytest.mark.parametrize("bf16", [False, True])
-def test_on_another_device_the_weights_go_up_once_and_a_cohorts_text_in_one_piece(bf16):
-    jobs = [replace(job, engine=Engine("torch", bf16, "meta")) for job in jobs_for(ONE_STEP)]
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_on_another_device_the_weights_go_up_once_and_a_cohorts_text_in_one_piece(precision):
+    jobs = [replace(job, engine=Engine("torch", precision, "meta")) for job in jobs_for(ONE_STEP)]
     model = received(jobs[0], OFFER.data)
     model.spec.gradient(jobs[0].engine), model.on_device(jobs[0].engine)
     for job in (CohortJob(jobs), jobs[0]):
