@@ -50,10 +50,14 @@ class MemoryLink:
         asyncio.get_running_loop().call_soon(self._on_message, topic, payload)
 
     async def subscribe(self, topic: str) -> None:
+        for name, payload in self.listen(topic):
+            self.deliver(name, payload)
+
+    def listen(self, topic: str) -> list[tuple[str, bytes]]:
+        """Subscribe, and give the retained messages that match."""
         self._topics.add(topic)
         self._broker.subscribers(topic).add(self)
-        for name, payload in self._broker.retained(topic):
-            self.deliver(name, payload)
+        return self._broker.retained(topic)
 
     def unsubscribe(self, topic: str) -> None:
         self._topics.discard(topic)

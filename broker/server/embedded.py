@@ -1,119 +1,164 @@
-"""The embedded broker's process: amqtt on loopback, until its standard input closes.
+"""The embedded broker's process: MQTT 3.1.1 on loopback, until its standard input closes.
 
-amqtt ignores keepalives and has no access control worth the name, so it never listens on a network.
+It puts sockets in front of the memory broker. It has no logins, keepalives or stored sessions, so it never listens on a
+network. It delivers at QoS 0, since a clean session gets nothing twice, and acknowledgements would only cost time.
 """
 
 import asyncio
-import gc
-import logging
-import os
 import sys
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from enum import IntEnum
+from io import BytesIO
 
-from amqtt.broker import Broker
-from amqtt.mqtt.puback import PubackPacket
-from amqtt.mqtt.publish import PublishPacket
-
-from fedkeys.broker.server.launch import EMBEDDED_TOPIC
+from fedkeys.broker.client.link import Will
+from fedkeys.broker.client.memory import MemoryBroker, MemoryLink
+from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, LOOPBACK
 
 # A subscriber that has stopped reading loses messages, as on any broker, and doesn't fill the memory.
 _BACKLOG_BYTES = 128 << 20
-_READ_AHEAD_BYTES = 1 << 20
+_UNACCEPTABLE_VERSION = 1
 
 
-class _Subscriptions(dict[str, list[tuple[Any, int]]]):
-    """Knows its wildcards, and is cheap to print: amqtt formats it even with logging off."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.wildcards: set[str] = set()
-
-    def __setitem__(self, topic: str, subscribers: list[tuple[Any, int]]) -> None:
-        super().__setitem__(topic, subscribers)
-        if "+" in topic or "#" in topic:
-            self.wildcards.add(topic)
-
-    def __iter__(self) -> Iterator[str]:
-        """amqtt would go through them to send each new client the retained messages of everyone's subscriptions."""
-        return iter(())
-
-    def __repr__(self) -> str:
-        return "<subscriptions>"
+class _Kind(IntEnum):
+    CONNECT, CONNACK, PUBLISH, PUBACK, PUBREC, PUBREL, PUBCOMP = range(1, 8)
+    SUBSCRIBE, SUBACK, UNSUBSCRIBE, UNSUBACK, PINGREQ, PINGRESP, DISCONNECT = range(8, 15)
 
 
-class _QuickBroker(Broker):  # type: ignore[misc]
-    """Overrides private methods, which is why amqtt's version is pinned."""
+class _Body(BytesIO):
+    """Reads the fields of a packet, and raises ValueError if it is cut short."""
 
-    _subscriptions: _Subscriptions
+    def take(self, size: int) -> bytes:
+        if len(data := self.read(size)) < size:
+            raise ValueError("the packet is cut short")
+        return data
 
-    def __init__(self, port: int) -> None:
-        listener = {"type": "tcp", "bind": f"127.0.0.1:{port}"}
-        plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
-        super().__init__({"listeners": {"default": listener}, "plugins": plugins, "session_expiry_interval": 5})
-        self._subscriptions = _Subscriptions()
-        self._topics_of: dict[str, set[str]] = {}
+    def field(self) -> bytes:
+        return self.take(int.from_bytes(self.take(2)))
 
-    @property
-    def port(self) -> int:
-        server: Any = self._servers["default"].instance
-        return int(server.sockets[0].getsockname()[1])
+    def topic(self) -> str:
+        if not (topic := self.field().decode()) or "+" in topic or "#" in topic:
+            raise ValueError("only a subscription may hold a wildcard")
+        return topic
 
-    async def _initialize_client_session(self, reader: Any, *others: Any) -> Any:
-        handler, session = await super()._initialize_client_session(reader, *others)
-        reader._reader._limit = _READ_AHEAD_BYTES
-        session.keep_alive = 0  # amqtt times every read, and then ignores the timeout
-        handler.handle_publish = partial(self._relay, handler, handler.handle_publish)
-        return handler, session
+    def filters(self, spare: int) -> list[str]:
+        """Read topic filters to the end, skipping so many bytes after each."""
+        filters = []
+        while self.tell() < self.getbuffer().nbytes:
+            filters.append(self.field().decode())
+            self.take(spare)
+        return filters
 
-    async def _relay(self, handler: Any, original: Any, packet: Any) -> None:
-        """The original passes each message through two queues and four tasks."""
-        if packet.qos > 1:
-            await original(packet)
-            return
-        if packet.retain_flag:
-            await self.retain_message(handler.session, packet.topic_name, packet.data, packet.qos)
-        await self._broadcast_message(handler.session, packet.topic_name, packet.data)
-        if packet.qos and handler.writer:
-            handler.writer.write(PubackPacket.build(packet.packet_id).to_bytes())
 
-    async def add_subscription(self, subscription: tuple[str, int], session: Any) -> int:
-        """Grant QoS 0. A clean session gets nothing twice, so acknowledging deliveries would only cost time."""
-        self._topics_of.setdefault(session.client_id, set()).add(subscription[0])
-        return int(await super().add_subscription((subscription[0], 0), session))
+def _extent(data: bytearray) -> tuple[int, int] | None:
+    """Find where the body of the first packet starts and ends, once all of it has come."""
+    size = 0
+    for place, digit in enumerate(data[1:5]):
+        size += (digit & 127) << 7 * place
+        if digit < 128:
+            return (place + 2, place + 2 + size) if len(data) >= place + 2 + size else None
+    if len(data) >= 5:
+        raise ValueError("a length has four bytes at most")
+    return None
 
-    async def _broadcast_message(self, session: Any, topic: Any, data: Any, force_qos: int | None = None) -> None:
-        """The original scans every subscription, and formats every payload into a debug string."""
-        packet = PublishPacket.build(topic, data, None, False, 0, False).to_bytes()
-        patterns = [pattern for pattern in self._subscriptions.wildcards if self._matches(topic, pattern)]
-        for pattern in [topic, *patterns]:
-            for subscriber, _ in self._subscriptions.get(pattern, []):
-                handler = self._get_handler(subscriber)
-                if handler and handler.writer and subscriber.transitions.state == "connected":
-                    transport = handler.writer._writer.transport
-                    if not transport.is_closing() and transport.get_write_buffer_size() < _BACKLOG_BYTES:
-                        transport.write(packet)
 
-    async def _del_all_subscriptions(self, session: Any) -> None:
-        """The original scans every subscription."""
-        for topic in self._topics_of.pop(session.client_id, ()):
-            if topic in self._subscriptions:
-                self._del_subscription(topic, session)
-                if not self._subscriptions[topic]:
-                    del self._subscriptions[topic]
+class _Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, broker: MemoryBroker, by_client_id: dict[bytes, "_Connection"]) -> None:
+        self._broker, self._by_client_id = broker, by_client_id
+        self._unread, self._client_id = bytearray(), b""
+        self._link: MemoryLink | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._hang_up()
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += data
+        try:
+            while not self._transport.is_closing() and (extent := _extent(self._unread)):
+                first, body = self._unread[0], _Body(bytes(memoryview(self._unread)[slice(*extent)]))
+                del self._unread[: extent[1]]
+                self._handle(_Kind(first >> 4), first & 15, body)
+        except ValueError:
+            self._hang_up()
+
+    def _handle(self, kind: _Kind, flags: int, body: _Body) -> None:
+        match kind, self._link:
+            case _Kind.CONNECT, None:
+                self._connect(body)
+            case _Kind.PUBLISH, MemoryLink() as link:
+                topic, qos = body.topic(), flags >> 1 & 3
+                number = body.take(2 if qos else 0)
+                link.publish(topic, body.read(), retain=bool(flags & 1))
+                if qos:
+                    self._send(_Kind.PUBACK if qos == 1 else _Kind.PUBREC, number)
+            case _Kind.PUBREL, MemoryLink():
+                self._send(_Kind.PUBCOMP, body.take(2))
+            case _Kind.SUBSCRIBE, MemoryLink() as link:
+                number, filters = body.take(2), body.filters(spare=1)
+                self._send(_Kind.SUBACK, number, bytes(len(filters)))
+                for each in filters:
+                    for topic, payload in link.listen(each):
+                        self._deliver(topic, payload, retained=True)
+            case _Kind.UNSUBSCRIBE, MemoryLink() as link:
+                self._send(_Kind.UNSUBACK, body.take(2))
+                for each in body.filters(spare=0):
+                    link.unsubscribe(each)
+            case _Kind.PINGREQ, MemoryLink():
+                self._send(_Kind.PINGRESP)
+            case _Kind.DISCONNECT, MemoryLink() as link:
+                link.close()
+                self._hang_up()
+            case _:
+                raise ValueError("no client sends that packet now")
+
+    def _connect(self, body: _Body) -> None:
+        if (body.field(), body.take(1)) != (b"MQTT", b"\4"):
+            self._send(_Kind.CONNACK, bytes([0, _UNACCEPTABLE_VERSION]))
+            raise ValueError("only MQTT 3.1.1 is spoken here")
+        flags, self._client_id = body.take(3)[0], body.field()
+        will = Will(body.topic(), body.field(), retain=bool(flags & 32)) if flags & 4 else None
+        if self._client_id:
+            if earlier := self._by_client_id.get(self._client_id):
+                earlier._hang_up()
+            self._by_client_id[self._client_id] = self
+        self._link = MemoryLink(self._broker, will, self._deliver)
+        self._send(_Kind.CONNACK, bytes(2))
+
+    def _deliver(self, topic: str, payload: bytes, *, retained: bool = False) -> None:
+        if self._transport.get_write_buffer_size() < _BACKLOG_BYTES:
+            name = topic.encode()
+            self._send(_Kind.PUBLISH, len(name).to_bytes(2), name, payload, flags=retained)
+
+    def _send(self, kind: _Kind, *parts: bytes, flags: int = 0) -> None:
+        header, size = bytearray([kind << 4 | flags]), sum(map(len, parts))
+        while size > 127:
+            header.append(size & 127 | 128)
+            size >>= 7
+        if not self._transport.is_closing():
+            self._transport.write(b"".join([header, bytes([size]), *parts]))
+
+    def _hang_up(self) -> None:
+        """End the connection. Its will fires, unless the client has said goodbye."""
+        self._transport.abort()
+        if self._link:
+            self._link.abort()
+        if self._by_client_id.get(self._client_id) is self:
+            del self._by_client_id[self._client_id]
 
 
 async def _serve(port: int) -> None:
-    broker = _QuickBroker(port)
-    await broker.start()
-    await broker.retain_message(None, EMBEDDED_TOPIC, b"1", 0)
-    gc.freeze()
-    print(broker.port, flush=True)
+    broker, by_client_id = MemoryBroker(), dict[bytes, _Connection]()
+    broker.route(EMBEDDED_TOPIC, b"1", retain=True)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: _Connection(broker, by_client_id), LOOPBACK, port, backlog=EMBEDDED_CONNECTIONS
+    )
+    print(server.sockets[0].getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
 
 if __name__ == "__main__":
-    logging.disable()
-    asyncio.new_event_loop().run_until_complete(_serve(int(sys.argv[1])))
-    os._exit(0)  # amqtt's own shutdown waits for each client in turn
+    asyncio.run(_serve(int(sys.argv[1])))
