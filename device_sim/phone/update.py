@@ -21,6 +21,7 @@ from fedkeys.device_sim.training.client_update import run_client_update, run_per
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
+from fedkeys.device_sim.training.native import LONGEST_SCORED, NativeGradient
 from fedkeys.device_sim.workers.jobs import Trained, TrainJob
 from fedkeys.errors import Diverged
 from fedkeys.models.inference import OnnxModel
@@ -57,6 +58,13 @@ class ReceivedModel:
     def onnx(self) -> OnnxModel:
         return OnnxModel(self._data if isinstance(self._ref, str) else self.spec.export(self.weights))
 
+    def score(self, messages: Sequence[bytes], engine: Engine) -> Score:
+        """Score a phone's few messages. The native kernel does that in less time than it takes to export the model."""
+        network = self.spec.gradient(engine)
+        if isinstance(network, NativeGradient) and all(len(message) < LONGEST_SCORED for message in messages):
+            return network.score(self.weights, messages)
+        return score_messages(self.onnx, messages)
+
     def on_device(self, engine: Engine) -> "DeviceModel":
         from fedkeys.device_sim.training.cohort import DeviceModel  # torch takes seconds to load
 
@@ -90,7 +98,7 @@ def train(
 ) -> Trained:
     """Score the model on the phone's held-out text, train it on the rest, and make the report."""
     invite = job.invite
-    score = first.score if first else score_messages(model.onnx, held_out_for(job.phone, invite, job.text.held_out))
+    score = first.score if first else model.score(held_out_for(job.phone, invite, job.text.held_out), job.engine)
     task, batches, gradients = _task_for(job, model, first)
     result = run_client_update(algorithm, task, shapes_in(invite.extras))
     change, extras, loss = flatten(result.change), flatten(result.extras), gradients.mean_loss

@@ -1,18 +1,24 @@
 """The gradient that plain.py gets from torch, worked out by hand over the functions of lstm.c and product.h."""
 
 import ctypes
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import Structure, byref, c_double, c_float, c_int64, c_void_p
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.models.symbols import PADDING, Tokens, padded
+from fedkeys.models.scores import Score
+from fedkeys.models.symbols import PADDING, SYMBOLS, Tokens, padded, stream
 from fedkeys.models.weights import Architecture, Array, Weights
 
+# The kernel keeps every step of a message, so a longer one is left to ONNX.
+LONGEST_SCORED = 4_096
 _WIDEST_PANEL = 64
 _CACHE_LINE = 16
 
@@ -34,6 +40,15 @@ class Layer(NamedTuple):
     cells: Array
     outputs: Array
     earlier: Array
+
+
+class _Forward(NamedTuple):
+    logits: Array
+    """Without the bias."""
+    targets: Tokens
+    symbols: Tokens
+    passes: list[tuple[Array, Tokens, Layer]]
+    """Each layer's distinct inputs, which of them each row takes, and what it worked out."""
 
 
 def _address(array: NDArray[Any]) -> c_void_p:
@@ -129,8 +144,19 @@ class NativeGradient:
         with self._kernel.flushing_denormals():
             return self._add(weights, examples, scale, gradient)
 
-    def _add(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
-        kernel, product, add_product = self._kernel, self._kernel.product, self._kernel.add_product
+    def score(self, weights: Weights, messages: Sequence[bytes]) -> Score:
+        """Score messages as `score_messages` does, but on the weights themselves, so that nothing is exported."""
+        total, unused = Score(), np.zeros(SYMBOLS, np.float32)
+        for batch in _batches_to_score(messages):
+            with self._kernel.flushing_denormals():
+                logits, targets = self._forward(weights, batch)[:2]
+                correct = ((logits + weights["output.bias"]).argmax(axis=1) == targets).sum()
+                nats = self._kernel.cross_entropy(logits, weights["output.bias"], unused, targets, 0)
+            total += Score(len(targets), int(correct), nats / math.log(2))
+        return total
+
+    def _forward(self, weights: Weights, examples: Sequence[Tokens]) -> _Forward:
+        product = self._kernel.product
         tokens = padded(sorted(examples, key=len, reverse=True))
         real = tokens[1:] != PADDING
         sizes, targets = real.sum(axis=1, dtype=np.int64), tokens[1:][real]
@@ -141,11 +167,15 @@ class NativeGradient:
         for n in self._layers:
             drives = product(inputs, weights[f"lstm.weight_ih_l{n}"].T)
             drives += weights[f"lstm.bias_ih_l{n}"] + weights[f"lstm.bias_hh_l{n}"]
-            layer = kernel.forward(sizes, drives, which, weights[f"lstm.weight_hh_l{n}"])
+            layer = self._kernel.forward(sizes, drives, which, weights[f"lstm.weight_hh_l{n}"])
             passes.append((inputs, which, layer))
             inputs, which = layer.outputs, np.arange(len(targets))
+        return _Forward(product(inputs, weights["output.weight"].T), targets, symbols, passes)
 
-        logits = product(inputs, weights["output.weight"].T)
+    def _add(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
+        kernel, product, add_product = self._kernel, self._kernel.product, self._kernel.add_product
+        logits, targets, symbols, passes = self._forward(weights, examples)
+        sizes, inputs = passes[-1][2].sizes, passes[-1][2].outputs
         nats = kernel.cross_entropy(logits, weights["output.bias"], gradient["output.bias"], targets, scale)
         add_product(gradient["output.weight"], logits.T, inputs)
         d_inputs = product(logits, weights["output.weight"])
@@ -161,3 +191,10 @@ class NativeGradient:
             d_inputs = product(d_drives, weights[f"lstm.weight_ih_l{n}"])
         gradient["embedding.weight"][symbols] += d_inputs
         return nats
+
+
+def _batches_to_score(messages: Sequence[bytes]) -> Iterator[list[Tokens]]:
+    """Group messages, so that a group needs about as much memory as the longest message that is scored."""
+    groups = np.cumsum([len(message) + 1 for message in messages]) // LONGEST_SCORED
+    for _, group in groupby(zip(groups, messages, strict=True), key=itemgetter(0)):
+        yield [stream([message]) for _, message in group]

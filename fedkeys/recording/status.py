@@ -24,7 +24,7 @@ PROMPTS = ("how are y", "thank ", "what is your fav", "I don't k")
 _EVERY_SECONDS = 0.25
 # Through a broker that others share, whose links may be slow.
 _PUBLISH_SECONDS, _CONGESTED_SECONDS, _RETAIN_SECONDS = 1.0, 5.0, 3.0
-_COMPLETE_EVERY_SECONDS = 2.0
+_COMPLETE_EVERY_SECONDS = 5.0
 _CURVE_POINTS = 120
 _PHONES_SHOWN = 4_000
 _RECENT_ROUNDS = 12

@@ -15,10 +15,13 @@ from fedkeys.config.file import read_config
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.compiler import compiled_kernel
-from fedkeys.device_sim.training.native import Kernel, NativeGradient
+from fedkeys.device_sim.training.native import LONGEST_SCORED, Kernel, NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
+from fedkeys.models.inference import OnnxModel
 from fedkeys.models.network import Network
-from fedkeys.models.weights import Architecture, flatten
+from fedkeys.models.public_start import PUBLIC_WEIGHTS
+from fedkeys.models.scores import Score, score_messages
+from fedkeys.models.weights import Architecture, flatten, load_weights
 
 torch.set_num_threads(1)
 
@@ -115,3 +118,15 @@ def test_two_steps_down_a_steady_slope(work, expected):
 def test_timed_work_goes_on_until_its_budget_is_used(budget, chars, weight, steps):
     batches = plan_batches([b"x" * 99], LocalWork(window=10, batch_size=4), np.random.default_rng(0), budget)
     assert (batches.chars, batches.weight, len(batches.steps), batches.text) == (chars, weight, steps, 100)
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_the_kernel_scores_as_the_onnx_file_does(compiler, precision):
+    weights, native = load_weights(PUBLIC_WEIGHTS), NativeGradient(Architecture(), Kernel(compiled_kernel(precision)))
+    words, rng = b"see you at the station later then what did she say about it all".split(), np.random.default_rng(0)
+    messages = [b"", "café?".encode(), *(b" ".join(rng.choice(words, length)) for length in [700, *range(1, 30)])]
+    ours = native.score(weights, messages)
+    theirs = score_messages(OnnxModel.from_weights(weights, int8=False), messages)
+    assert ours.symbols == theirs.symbols > LONGEST_SCORED
+    assert (ours.correct, ours.bits) == pytest.approx((theirs.correct, theirs.bits), rel=TOLERANCES[precision])
+    assert native.score(weights, []) == Score()
