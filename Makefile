@@ -11,8 +11,8 @@ COMPILE := $(BIN)/python -m compileall -q fedkeys $(PARTS)
 # The peers' environment. Name one that exists, and it is used as it is.
 PEERS ?= build/peers
 PEERS_PIP := build/peers/bin/python -m pip install --quiet --prefer-binary
-BENCH := PYTHONPATH=benchmarks $(BIN)/python -P -m peers --peers "$(PEERS)"
-BENCH_NEEDS := .venv/installed-dev $(if $(filter build/peers,$(PEERS)),build/peers/installed)
+BENCH := PYTHONPATH=benchmarks $(BIN)/python -P -m peers --peers "$(PEERS)" $(if $(RELEASE),--release build/release-$(RELEASE))
+BENCH_NEEDS := .venv/installed-dev $(if $(filter build/peers,$(PEERS)),build/peers/installed) $(if $(RELEASE),build/release-$(RELEASE)/installed)
 
 .PHONY: run test lint wheel check-wheel bench bench-search
 
@@ -53,6 +53,13 @@ build/peers/installed: benchmarks/peers/requirements.txt
 	@$(PYTHON) -m venv build/peers
 	@$(PEERS_PIP) --no-deps 'torch==$(TORCH)+cpu' 2>/dev/null || echo "pip knows no CPU build of torch, so it takes the usual one."
 	@$(PEERS_PIP) 'torch==$(TORCH)' --requirement $<
+	@touch $@
+
+# An earlier commit, over today's dependencies and the broker that the first release had.
+build/release-%/installed: | .venv/installed-dev
+	@rm -rf $(@D) && mkdir -p $(@D) && git archive --prefix source/ --output $(@D)/source.tar $*
+	@$(PIP) --target $(@D) --no-deps --no-build-isolation $(@D)/source.tar
+	@$(PIP) --target $(@D) amqtt==0.12.1
 	@touch $@
 
 # A CPU build of torch is far smaller than the usual one, so it goes first wherever pip can find it.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedkeys.config.options import flag
+from fedkeys.recording.paths import SUMMARY
 from peers.adapters.job import FINISHED, METRICS, VARIABLE, Job
 from peers.recipe import RECIPE
 from peers.stopwatch import BenchError, Timing, watch
@@ -40,11 +41,23 @@ class Layout(NamedTuple):
     threads: int = 1
 
 
-def run_fedkeys(settings: dict[str, Any], out: Path, limit: float) -> Timing:
+def run_fedkeys(settings: dict[str, Any], out: Path, limit: float, release: Path | None = None) -> Timing:
+    """Run this fedkeys, or the one that is installed in the folder `release`."""
     _empty(out)
     flags = [word for name, value in settings.items() for word in (flag(name), str(value))]
     command = [str(Path(sys.executable).with_name("fedkeys")), "run", *flags, "--out", str(out / "run")]
-    return watch(command, dict(os.environ), out / "log", [out / "run" / METRICS], limit)
+    variables = os.environ | ({"PYTHONPATH": str(release)} if release else {})
+    return watch(command, variables, out / "log", [out / "run" / METRICS], limit)
+
+
+def time_whole_run(settings: dict[str, Any], out: Path, limit: float, release: Path | None = None) -> dict[str, Any]:
+    """Time `fedkeys run` from its start to its exit, and add what its summary says."""
+    timing = run_fedkeys(settings, out, limit, release)
+    if not (out / "run" / SUMMARY).exists():
+        raise BenchError(f"It was stopped before it wrote a summary. See {out / 'log'}")
+    summary = json.loads((out / "run" / SUMMARY).read_text())
+    figures = {key: summary[key] for key in ("stopped", "rounds", "chars_trained", "accuracy")}
+    return figures | {"seconds": timing.seconds, "peak_bytes": timing.peak_bytes}
 
 
 def _flower(processes: int) -> Commands:
@@ -72,10 +85,14 @@ class Peers:
     """The peers' virtual environment. All that runs in it has loopback for its only network."""
 
     venv: Path
+    release: Path | None = None
+    """A folder in which an earlier fedkeys is installed. It isn't isolated, since it keeps to loopback."""
 
     def check(self) -> None:
         if not (self.venv / "bin/flwr").exists():
             raise BenchError(f"{self.venv} isn't an environment with the peers in it. `make bench` makes one.")
+        if self.release and not (self.release / "fedkeys/models").is_dir():
+            raise BenchError(f"No fedkeys is installed in {self.release}. `make bench RELEASE=COMMIT` installs one.")
         refusal = "Flower and Ray listen beyond loopback, so they run only in a network namespace of their own"
         if not shutil.which("unshare"):
             raise BenchError(f"{refusal}. That needs Linux and its `unshare` command.")

@@ -15,7 +15,7 @@ _BARE_TOLERANCE = 0.3
 def _tolerance(name: str) -> float:
     if ARMS[name].program == "bare":
         return _BARE_TOLERANCE  # each loop averages only its own share of the cohort
-    return _BF16_TOLERANCE if ARMS[name].bf16 else _FP32_TOLERANCE
+    return _BF16_TOLERANCE if ARMS[name].precision == "bf16" else _FP32_TOLERANCE
 
 
 def _same_batches(result: Result, expected: list[int]) -> bool:

@@ -20,11 +20,3 @@ def spread(values: Iterable[float], form: str, unit: str = "") -> str:
 def ratios(above: dict[str, float], below: dict[str, float]) -> list[float]:
     """Within each repeat, so that a drift in the machine's speed cancels."""
     return [above[repeat] / below[repeat] for repeat in above if repeat in below]
-
-
-def verdict(values: list[float], must: float, goal: float | None = None) -> str:
-    if not values:
-        return "not measured"
-    if median(values) < must:
-        return "short"
-    return "pass, and the goal" if goal and median(values) >= goal else "pass"

@@ -22,7 +22,7 @@ _FEDKEYS_ALLOWANCE = 3
 @dataclass(frozen=True)
 class Arm:
     program: str
-    bf16: bool = False
+    precision: str = "fp32"
     flags: dict[str, Any] = field(default_factory=dict)
 
 
@@ -32,9 +32,16 @@ ARMS = {
     "fedkeys fp32 torch kernel": Arm("fedkeys", flags={"kernel": "torch"}),
     "pfl fp32": Arm("pfl"),
     "bare loops fp32": Arm("bare"),
-    "fedkeys bf16": Arm("fedkeys", bf16=True),
-    "Flower bf16": Arm("flower", bf16=True),
+    "release fp32": Arm("release"),
+    "fedkeys int16": Arm("fedkeys", "int16"),
+    "fedkeys bf16": Arm("fedkeys", "bf16"),
+    "Flower bf16": Arm("flower", "bf16"),
 }
+
+
+def usual_arms(*, bf16: bool, release: bool) -> list[str]:
+    """Name the arms that are worth timing. Emulated bf16 says nothing about a CPU that has the instructions."""
+    return [n for n, arm in ARMS.items() if (bf16 or arm.precision != "bf16") and (release or arm.program != "release")]
 
 
 def steady_rate(parts: list[list[tuple[float, int]]]) -> float:
@@ -63,17 +70,19 @@ class Throughput:
 
     def measure(self, name: str, layout: Layout | None = None) -> Result:
         arm, out = ARMS[name], self._folder / name.replace(" ", "-")
-        if arm.program == "fedkeys":
+        if arm.program in ("fedkeys", "release"):
             settings = recipe.RECIPE | arm.flags | {"seed": SEED, "rounds": self._rounds, "eval_every": self._rounds}
-            settings |= {"corpus": self._corpus, "train_precision": "bf16" if arm.bf16 else "fp32"}
-            timing = run_fedkeys(settings, out, _FEDKEYS_ALLOWANCE * self._seconds)
+            settings |= {"corpus": self._corpus, "train_precision": arm.precision}
+            release = self._peers.release if arm.program == "release" else None
+            timing = run_fedkeys(settings, out, _FEDKEYS_ALLOWANCE * self._seconds, release)
             weights, last_round = out / "run" / WEIGHTS, (out / "run" / METRICS).read_text().splitlines()[-1]
             missed_scoring = json.loads(last_round)["accuracy"] is None
         else:
             layout = layout or tuned.layout(arm.program, self._cores)
             # Emulated bf16 is slow, and the loss swings too much in the first rounds for a comparison of it.
-            seconds = self._seconds * (2.5 if arm.bf16 else 1)
-            timing = self._peers.run(arm.program, layout, self._exported, out, seconds, bf16=arm.bf16)
+            bf16 = arm.precision == "bf16"
+            seconds = self._seconds * (2.5 if bf16 else 1)
+            timing = self._peers.run(arm.program, layout, self._exported, out, seconds, bf16=bf16)
             weights, missed_scoring = snapshot_path(out / "0", len(timing.parts[0])), False
         return asdict(timing) | {
             "layout": layout,

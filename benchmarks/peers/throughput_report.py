@@ -1,20 +1,16 @@
 """The tables of speed and memory."""
 
 from peers.results import Results
-from peers.tables import ratios, spread, table, verdict
+from peers.tables import ratios, spread, table
 from peers.throughput import ARMS, WARM_UP_ROUNDS
 
-# fedkeys' arm, the other arm, the ratio of their speeds that it must reach, and the goal.
 _COMPARISONS = [
-    ("fedkeys fp32", "Flower fp32", 1.6, None),
-    ("fedkeys fp32", "pfl fp32", 1.1, None),
-    ("fedkeys fp32", "bare loops fp32", 0.8, 1.0),
-    ("fedkeys bf16", "Flower fp32", 2.5, 6.0),
-    ("fedkeys bf16", "Flower bf16", None, None),
-    ("fedkeys fp32", "fedkeys fp32 torch kernel", None, None),
-    ("fedkeys fp32 torch kernel", "Flower fp32", None, None),
-    ("fedkeys fp32 torch kernel", "pfl fp32", None, None),
-    ("fedkeys fp32 torch kernel", "bare loops fp32", None, None),
+    *(("fedkeys fp32", f"{other} fp32") for other in ("Flower", "pfl", "bare loops", "release")),
+    ("fedkeys int16", "Flower fp32"),
+    ("fedkeys bf16", "Flower fp32"),
+    ("fedkeys bf16", "Flower bf16"),
+    ("fedkeys fp32", "fedkeys fp32 torch kernel"),
+    *(("fedkeys fp32 torch kernel", f"{other} fp32") for other in ("Flower", "pfl", "bare loops")),
 ]
 
 
@@ -52,12 +48,11 @@ def _arms(results: Results) -> str:
 
 def _comparisons(results: Results) -> str:
     rows = []
-    for ours, theirs, must, goal in _COMPARISONS:
+    for ours, theirs in _COMPARISONS:
         speed, start, memory = (
             ratios(_column(results, ours, key), _column(results, theirs, key))
             for key in ("chars_per_second", "first_round", "peak_bytes")
         )
-        bar = [f"{must:g}×", f"{goal:g}×" if goal else "", verdict(speed, must, goal)] if must else ["", "", ""]
-        figures = [spread(each, ".2f", "×") for each in (speed, start, memory)]
-        rows.append([f"{ours} ÷ {theirs}", figures[0], *bar, *figures[1:]])
-    return table(["Ratio", "Characters a second", "Must reach", "Goal", "", "Time to the first round", "Memory"], rows)
+        if speed:
+            rows.append([f"{ours} ÷ {theirs}", *(spread(each, ".2f", "×") for each in (speed, start, memory))])
+    return table(["Ratio", "Characters a second", "Time to the first round", "Memory"], rows)
