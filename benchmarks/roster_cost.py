@@ -44,7 +44,7 @@ def in_turns(phones: int, online: int) -> Any:
     def next_session(phone: int, after: float) -> tuple[float, float]:
         share = phone * 7_919 % phones / phones  # so that those online aren't neighbours by name
         start, visit = share * cycle - SESSION, VISITS_BEGIN + share * (VISITS_END - VISITS_BEGIN)
-        if after < visit + 2 and start > VISITS_END + 2:
+        if after < visit + 2 and not VISITS_BEGIN - SESSION < start < VISITS_END + 2:
             return visit, visit + 2
         while start + SESSION <= after:
             start += cycle

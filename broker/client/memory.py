@@ -3,9 +3,17 @@
 import asyncio
 from collections import defaultdict
 
-from paho.mqtt.client import topic_matches_sub
-
 from fedkeys.broker.client.link import OnMessage, Will
+
+
+def _matches(pattern: str, topic: str) -> bool:
+    """Tell whether a subscription covers a topic. As in MQTT, no wildcard stands for a first level with `$`."""
+    if topic.startswith("$") and pattern.startswith(("+", "#")):
+        return False
+    wanted, levels = pattern.split("/"), topic.split("/")
+    if wanted[-1] == "#":
+        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
+    return len(wanted) == len(levels) and all(each in ("+", level) for each, level in zip(wanted, levels, strict=True))
 
 
 class MemoryBroker:
@@ -26,14 +34,14 @@ class MemoryBroker:
             self._exact.pop(topic, None)
 
     def retained(self, topic: str) -> list[tuple[str, bytes]]:
-        return [(name, payload) for name, payload in self._retained.items() if topic_matches_sub(topic, name)]
+        return [(name, payload) for name, payload in self._retained.items() if _matches(topic, name)]
 
     def route(self, topic: str, payload: bytes, retain: bool) -> None:
         if retain and payload:
             self._retained[topic] = payload
         elif retain:
             self._retained.pop(topic, None)
-        matching = (links for pattern, links in self._wildcards.items() if topic_matches_sub(pattern, topic))
+        matching = (links for pattern, links in self._wildcards.items() if _matches(pattern, topic))
         for link in self._exact.get(topic, set()).union(*matching):
             link.deliver(topic, payload)
 
