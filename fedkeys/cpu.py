@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -15,6 +16,7 @@ def default_workers() -> int:
     return min(usable_cores(), 8)
 
 
+@cache
 def fastest_precision() -> str:
     """Name the precision in which this processor multiplies fastest. One that it lacks is emulated, which is slow."""
     features: set[str] = set()

@@ -2,8 +2,11 @@
 
 import asyncio
 from collections import defaultdict
+from functools import lru_cache
 
 from fedkeys.broker.client.link import OnMessage, Will
+
+_matches = lru_cache(maxsize=4_096)(topic_matches_sub)  # paho builds a tree for each question
 
 
 def _matches(pattern: str, topic: str) -> bool:

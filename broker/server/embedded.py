@@ -16,6 +16,8 @@ from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, L
 # A subscriber that has stopped reading loses messages, as on any broker, and doesn't fill the memory.
 _BACKLOG_BYTES = 128 << 20
 _UNACCEPTABLE_VERSION = 1
+# Every connection reads into this, where asyncio would allocate as much for each read.
+_JUST_READ = memoryview(bytearray(1 << 18))
 
 
 class _Kind(IntEnum):
@@ -60,7 +62,7 @@ def _extent(data: bytearray) -> tuple[int, int] | None:
     return None
 
 
-class _Connection(asyncio.Protocol):
+class _Connection(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
 
     def __init__(self, broker: MemoryBroker, by_client_id: dict[bytes, "_Connection"]) -> None:
@@ -75,8 +77,11 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._hang_up()
 
-    def data_received(self, data: bytes) -> None:
-        self._unread += data
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _JUST_READ
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread += _JUST_READ[:nbytes]
         try:
             while not self._transport.is_closing() and (extent := _extent(self._unread)):
                 first, body = self._unread[0], _Body(bytes(memoryview(self._unread)[slice(*extent)]))

@@ -13,6 +13,7 @@ from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
 from fedkeys.broker.protocol.transfers import announce, clipped, encode_vector, norm
+from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.fleet.hardware import corrupted
 from fedkeys.device_sim.fleet.states import decode_state, encode_state
 from fedkeys.device_sim.phone.download import decode_broadcast, decode_model
@@ -60,9 +61,10 @@ class ReceivedModel:
 
     def score(self, messages: Sequence[bytes], engine: Engine) -> Score:
         """Score a phone's few messages. The native kernel does that in less time than it takes to export the model."""
-        network = self.spec.gradient(engine)
-        if isinstance(network, NativeGradient) and all(len(message) < LONGEST_SCORED for message in messages):
-            return network.score(self.weights, messages)
+        if engine.kernel == "native" and all(len(message) < LONGEST_SCORED for message in messages):
+            network = self.spec.gradient(Engine("native", fastest_precision()))
+            if isinstance(network, NativeGradient):
+                return network.score(self.weights, messages)
         return score_messages(self.onnx, messages)
 
     def on_device(self, engine: Engine) -> "DeviceModel":
