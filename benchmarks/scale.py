@@ -190,7 +190,7 @@ CASES = {
 def run_case(name: str, quick: bool) -> bool:
     print(f"\n{name}", flush=True)
     try:
-        with open_rig(patience=1_800) as rig:
+        with open_rig(patience=3_600) as rig:
             return CASES[name](rig, quick)
     except SystemExit as failure:  # the other cases still have something to say
         print(failure, flush=True)
