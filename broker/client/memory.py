@@ -6,9 +6,8 @@ from functools import lru_cache
 
 from fedkeys.broker.client.link import OnMessage, Will
 
-_matches = lru_cache(maxsize=4_096)(topic_matches_sub)  # paho builds a tree for each question
 
-
+@lru_cache(maxsize=4_096)
 def _matches(pattern: str, topic: str) -> bool:
     """Tell whether a subscription covers a topic. As in MQTT, no wildcard stands for a first level with `$`."""
     if topic.startswith("$") and pattern.startswith(("+", "#")):
