@@ -112,7 +112,7 @@ def test_a_compiler_that_is_no_use_is_no_kernel(cc, reason, monkeypatch, tmp_pat
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("CC", cc)
     with pytest.raises(NoKernel, match=reason):
-        compiled_kernel.__wrapped__(bf16=False)
+        compiled_kernel.__wrapped__("fp32")
 
 
 def test_pipes_carry_utf_8_whatever_the_locale(monkeypatch):
