@@ -41,7 +41,7 @@ int main(void) {
 }
 """
 CASES = [(Architecture(), 10, 80), (Architecture(), 56, 40), (Architecture(16, 48), 10, 40)]
-ENGINES = [Engine("torch"), *(Engine("native", precision) for precision in ("fp32", "int16", "bf16"))]
+ENGINES = [Engine("torch"), *(Engine("native", precision) for precision in ("fp32", "bf16", "int16", "int8"))]
 
 
 def peak(precision: str) -> float:

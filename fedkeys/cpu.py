@@ -17,12 +17,14 @@ def default_workers() -> int:
 
 
 @cache
-def fastest_precision() -> str:
+def fastest_precision(*, integers: bool = True) -> str:
     """Name the precision in which this processor multiplies fastest. One that it lacks is emulated, which is slow."""
     features: set[str] = set()
     with suppress(OSError):
         features = set(Path("/proc/cpuinfo").read_text().split())
+    if integers and "avx512_vnni" in features:
+        return "int8"
     if features & {"avx512_bf16", "amx_bf16"}:
         return "bf16"
     # AVX-512 without VNNI needs two instructions for integers where floats need one, on the same two ports.
-    return "int16" if ("avx512_vnni" if "avx512f" in features else "avx2") in features else "fp32"
+    return "int16" if integers and "avx2" in features and "avx512f" not in features else "fp32"

@@ -8,14 +8,14 @@ from peers.throughput import ARMS, Throughput
 
 # In bits a character. Kernels round differently, and SGD at this rate magnifies the difference.
 _FP32_TOLERANCE = 0.05
-_BF16_TOLERANCE = 0.1
+_COARSE_TOLERANCE = 0.1
 _BARE_TOLERANCE = 0.3
 
 
 def _tolerance(name: str) -> float:
     if ARMS[name].program == "bare":
         return _BARE_TOLERANCE  # each loop averages only its own share of the cohort
-    return _BF16_TOLERANCE if ARMS[name].precision == "bf16" else _FP32_TOLERANCE
+    return _COARSE_TOLERANCE if ARMS[name].precision in ("bf16", "int8") else _FP32_TOLERANCE
 
 
 def _same_batches(result: Result, expected: list[int]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fedkeys.cpu import fastest_precision
 from fedkeys.models.files import WEIGHTS
 from peers import recipe, tuned
 from peers.adapters.job import METRICS, snapshot_path
@@ -34,14 +35,16 @@ ARMS = {
     "bare loops fp32": Arm("bare"),
     "release fp32": Arm("release"),
     "fedkeys int16": Arm("fedkeys", "int16"),
+    "fedkeys int8": Arm("fedkeys", "int8"),
     "fedkeys bf16": Arm("fedkeys", "bf16"),
     "Flower bf16": Arm("flower", "bf16"),
 }
 
 
 def usual_arms(*, bf16: bool, release: bool) -> list[str]:
-    """Name the arms that are worth timing. Emulated bf16 says nothing about a CPU that has the instructions."""
-    return [n for n, arm in ARMS.items() if (bf16 or arm.precision != "bf16") and (release or arm.program != "release")]
+    """Name the arms that are worth timing. An emulated precision says nothing about a CPU that has the instructions."""
+    precisions = {"fp32", fastest_precision(), *(["bf16"] if bf16 else [])}
+    return [n for n, arm in ARMS.items() if arm.precision in precisions and (release or arm.program != "release")]
 
 
 def steady_rate(parts: list[list[tuple[float, int]]]) -> float:

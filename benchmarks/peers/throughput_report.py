@@ -7,6 +7,7 @@ from peers.throughput import ARMS, WARM_UP_ROUNDS
 _COMPARISONS = [
     *(("fedkeys fp32", f"{other} fp32") for other in ("Flower", "pfl", "bare loops", "release")),
     ("fedkeys int16", "Flower fp32"),
+    ("fedkeys int8", "Flower fp32"),
     ("fedkeys bf16", "Flower fp32"),
     ("fedkeys bf16", "Flower bf16"),
     ("fedkeys fp32", "fedkeys fp32 torch kernel"),

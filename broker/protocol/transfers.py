@@ -26,8 +26,16 @@ def encode_vector(vector: NDArray[np.float32], encoding: Encoding, rng: np.rando
     blocks = np.pad(vector, (0, -len(vector) % _BLOCK)).reshape(-1, _BLOCK)
     scales = np.abs(blocks).max(axis=1, keepdims=True) / _LEVELS
     blocks /= np.maximum(scales, np.finfo(np.float32).tiny)
-    blocks += 0.5 if rng is None else rng.random(blocks.shape, np.float32)
-    return bytes(scales.astype("<f4").tobytes() + np.floor(blocks).clip(-_LEVELS, _LEVELS).astype(np.int8).tobytes())
+    levels = np.floor(blocks + 0.5).astype(np.int8) if rng is None else _rounded_at_random(blocks, rng)
+    return bytes(scales.astype("<f4").tobytes() + levels.tobytes())
+
+
+def _rounded_at_random(blocks: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int8]:
+    """Round in 256ths, since a random byte costs far less than a random float."""
+    blocks *= 256
+    fixed = np.rint(blocks, out=blocks).astype(np.int16)
+    fixed += rng.bit_generator.random_raw(blocks.size // 8).view(np.uint8).reshape(blocks.shape)
+    return (fixed >> 8).astype(np.int8)
 
 
 def decode_vector(data: bytes, length: int, encoding: Encoding) -> NDArray[np.float32]:

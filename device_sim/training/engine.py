@@ -6,18 +6,22 @@ from functools import lru_cache
 
 import msgspec
 
+from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.native import Kernel, NativeGradient
 from fedkeys.errors import InputError
 from fedkeys.models.weights import Architecture
 
+INTEGERS = ("int16", "int8")
+"""The precisions that only the native kernel has."""
+
 
 class Engine(msgspec.Struct, frozen=True):
     kernel: str = "auto"
     """native, torch, or whichever of them this machine can run."""
     precision: str = "fp32"
-    """fp32, bf16, or int16, which only the native kernel has."""
+    """fp32, bf16, or one of the `INTEGERS`."""
     device: str = "cpu"
 
     @property
@@ -60,4 +64,5 @@ def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
                     f"The native kernel can't be built: {why}. Install one, or use --kernel torch."
                 ) from None
             note(f"Training with torch, which is slower than the native kernel: {why}.")
-    return Engine("torch", "bf16" if asked.bf16 else "fp32", asked.device)
+    floats = fastest_precision(integers=False) if asked.device == "cpu" else "fp32"
+    return Engine("torch", floats if asked.precision in INTEGERS else asked.precision, asked.device)

@@ -3,9 +3,12 @@
  * A general BLAS lays that matrix out afresh for each product, which at ten rows costs as much as the product.
  * Here it is packed once, into panels that the inner loop reads straight through.
  *
- * Operands are packed as lines of 32-bit words. A word is one float, or two 16-bit halves that are neighbours in depth.
- * With INT16, each line is scaled to a length just under 2^15, and its last word is the float that undoes that. By
- * Cauchy and Schwarz no sum of products can then overflow. Results are always floats.
+ * Operands are packed as lines of 32-bit words. A word is one float, or two or four numbers that are neighbours in depth.
+ * A line of integers is scaled, and its last word is the float that undoes that. Results are always floats.
+ *
+ * With INT16, a line's length is just under 2^15, so by Cauchy and Schwarz no sum of products can overflow.
+ * With INT8, its largest value is 127. x86 multiplies unsigned bytes by signed ones, so the left side has 128 added to
+ * each, and a panel ends with the sums that take that away again.
  */
 #include <math.h>
 #include <stdint.h>
@@ -17,7 +20,10 @@
 #define FP32 0
 #define BF16 1
 #define INT16 2
-enum { PER_WORD = PRECISION == FP32 ? 1 : 2, SCALED = PRECISION == INT16 };
+#define INT8 3
+enum { PER_WORD = PRECISION == FP32 ? 1 : PRECISION == INT8 ? 4 : 2, BITS = 32 / PER_WORD };
+enum { SCALED = PRECISION >= INT16, OFFSET = PRECISION == INT8 };
+enum { RIGHT, LEFT };
 
 #ifndef LANES /* Tests set it, to try the tiles of other CPUs. */
 #if defined(__AVX512F__)
@@ -42,15 +48,19 @@ enum { PANEL = 2 * LANES, DEPTH = 256, PITCH = DEPTH + 16, TILES = 4, BLOCK = TI
 
 typedef int64_t count;
 typedef uint32_t word;
-typedef uint16_t half __attribute__((may_alias));
 typedef float real __attribute__((may_alias));
 typedef float floats VECTOR;
 typedef word words VECTOR;
-typedef int32_t integers __attribute__((vector_size(4 * LANES)));
-#if PRECISION == INT16
+typedef int32_t integers VECTOR;
+#if PRECISION >= INT16
 typedef integers sums;
 #else
 typedef floats sums;
+#endif
+#if PRECISION == INT8
+typedef uint8_t number;
+#else
+typedef uint16_t number __attribute__((may_alias));
 #endif
 typedef struct { float *values; count rows, columns, row_step, column_step; } matrix;
 
@@ -76,6 +86,12 @@ INLINE sums multiply_add(sums sum, floats a, floats b) {
 #elif PRECISION == BF16
     words x = (words)a, y = (words)b;
     return sum + (floats)(x & 0xffff0000) * (floats)(y & 0xffff0000) + (floats)(x << 16) * (floats)(y << 16);
+#elif PRECISION == INT8 && defined(__AVX512VNNI__)
+    return (sums)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#elif PRECISION == INT8
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (integers)((words)a << shift >> 24) * ((integers)((words)b << shift) >> 24);
+    return sum;
 #elif defined(__AVX512VNNI__)
     return (sums)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 #elif defined(__AVX512BW__)
@@ -88,49 +104,82 @@ INLINE sums multiply_add(sums sum, floats a, floats b) {
 #endif
 }
 
-/* Rounds to the nearest half. Adding 1.5 x 2^23 leaves an integer in a float's last bits. */
-INLINE word rounded(float value, float factor) {
-    if (SCALED) return bits(value * factor + 12582912.f) & 0xffff;
-    return (bits(value) + 0x7fff + (bits(value) >> 16 & 1)) >> 16;
+/* Rounds a value to BITS bits. Adding 1.5 x 2^23 leaves an integer in a float's last bits, and 1.5 x 2^15 eight more.
+ *
+ * Gradients are on the left, and most are far smaller than the largest in their line. The nearest byte would be zero
+ * for all of those, so they go up or down by chance, without bias. A value's own last bits stand in for the chance. */
+INLINE word rounded(float value, float factor, int side) {
+    if (PRECISION == BF16) return (bits(value) + 0x7fff + (bits(value) >> 16 & 1)) >> 16;
+    if (PRECISION == INT8 && side == LEFT) return (bits(value * factor + 49152.f + 128) + (bits(value) & 255)) >> 8 & 255;
+    return bits(value * factor + 12582912.f) & (word)((1ull << BITS) - 1);
 }
 
-/* What an integer 1 stands for, in a line whose squares sum to this. NaN and infinity carry on into the result. */
-INLINE float unit_for(float squares) { return (sqrtf(squares) + 1e-17f) / 32700; }
+/* Takes a value into the size of its line: the sum of the squares, or the largest. NaN and infinity carry on. */
+INLINE float grown(float size, float value) {
+    if (PRECISION == INT16) return size + value * value;
+    word larger = bits(fabsf(value)) > bits(size) ? bits(fabsf(value)) : bits(size);
+    return memcpy(&size, &larger, 4), size;
+}
+
+INLINE float size_of(const float *line, count depth) {
+    float squares = 0;
+    word largest = 0;
+#pragma omp simd reduction(+ : squares) reduction(max : largest) simdlen(32)
+    for (count k = 0; k < depth; k++)
+        squares += line[k] * line[k], largest = bits(fabsf(line[k])) > largest ? bits(fabsf(line[k])) : largest;
+    if (PRECISION == INT8) memcpy(&squares, &largest, 4);
+    return squares;
+}
+
+/* What an integer 1 stands for, in a line of this size. */
+INLINE float unit_for(float size) { return PRECISION == INT16 ? (sqrtf(size) + 1e-17f) / 32700 : (size + 1e-30f) / 127; }
 
 /* Packs one line of values that lie side by side. */
-INLINE void pack_line(word *restrict to, const float *restrict from, count depth) {
+INLINE void pack_line(word *restrict to, const float *restrict from, count depth, int side) {
     if (PRECISION == FP32) return (void)memcpy(to, from, depth * sizeof(word));
-    float squares = 0;
-#pragma omp simd reduction(+ : squares) simdlen(32)
-    for (count k = 0; k < depth * SCALED; k++) squares += from[k] * from[k];
-    float unit = unit_for(squares), factor = 1 / unit;
-    to[depth / 2] = 0;
-    for (count k = 0; k < depth; k++) ((half *)to)[k] = rounded(from[k], factor);
-    to[parts(depth, 2)] = bits(unit);
+    float unit = unit_for(size_of(from, depth * SCALED)), factor = 1 / unit;
+    to[depth / PER_WORD] = 0;
+    for (count k = 0; k < depth; k++) ((number *)to)[k] = rounded(from[k], factor, side);
+    to[parts(depth, PER_WORD)] = bits(unit);
+}
+
+/* Makes a word for each column, of its values in the next few rows. */
+INLINE void pack_words(word *restrict to, const float *restrict from, const float *factors, count columns, count rows,
+                       count step, int side) {
+    for (count i = 0; i < columns; i++) {
+        word packed = PRECISION == FP32 ? bits(from[i]) : 0;
+        for (count k = 0; k < rows && PRECISION != FP32; k++) packed |= rounded(from[i + k * step], factors[i], side) << k * BITS;
+        to[i] = packed;
+    }
 }
 
 /* Packs the columns of `depth` rows, `step` apart, so that word k of column i lands at i + k * pitch. */
 INLINE void pack_columns(word *restrict to, count pitch, const float *restrict from, count columns, count depth,
-                         count step) {
-    float squares[BLOCK + PANEL] = {0}, factors[BLOCK + PANEL] = {0};
+                         count step, int side) {
+    float sizes[BLOCK + PANEL] = {0}, factors[BLOCK + PANEL] = {0};
     for (count k = 0; k < depth * SCALED; k++)
-        for (count i = 0; i < columns; i++) squares[i] += from[i + k * step] * from[i + k * step];
+        for (count i = 0; i < columns; i++) sizes[i] = grown(sizes[i], from[i + k * step]);
     for (count i = 0; i < columns * SCALED; i++) {
-        to[i + parts(depth, 2) * pitch] = bits(unit_for(squares[i]));
-        factors[i] = 1 / unit_for(squares[i]);
+        to[i + parts(depth, PER_WORD) * pitch] = bits(unit_for(sizes[i]));
+        factors[i] = 1 / unit_for(sizes[i]);
     }
-    for (count k = 0; k < depth; k += PER_WORD, from += PER_WORD * step, to += pitch)
-        if (PRECISION == FP32)
-            for (count i = 0; i < columns; i++) to[i] = bits(from[i]);
-        else if (k + 1 < depth)
-            for (count i = 0; i < columns; i++)
-                to[i] = rounded(from[i], factors[i]) | rounded(from[i + step], factors[i]) << 16;
-        else
-            for (count i = 0; i < columns; i++) to[i] = rounded(from[i], factors[i]);
+    for (; depth >= PER_WORD; depth -= PER_WORD, from += PER_WORD * step, to += pitch)
+        pack_words(to, from, factors, columns, PER_WORD, step, side);
+    if (depth) pack_words(to, from, factors, columns, depth, step, side);
+}
+
+/* Ends a panel with what its sums must start from, to cancel the 128 in every byte on the left. */
+INLINE void add_offsets(word *panel, count depth) {
+    for (word *half = panel; half < panel + PANEL; half += LANES) {
+        sums total = {0};
+        for (count k = 0; k < depth; k++)
+            total = multiply_add(total, (floats)((words){0} + 0x80808080), *(const floats *)(half + k * PANEL));
+        *(sums *)(half + (depth + 1) * PANEL) = -total;
+    }
 }
 
 count packed_words(count rows, count columns) {
-    return (parts(rows, PER_WORD) + SCALED * parts(rows, DEPTH * PER_WORD)) * parts(columns, PANEL) * PANEL;
+    return (parts(rows, PER_WORD) + (SCALED + OFFSET) * parts(rows, DEPTH * PER_WORD)) * parts(columns, PANEL) * PANEL;
 }
 
 /* In the order that `multiply` reads: slabs of DEPTH words, each a row of panels. One step of `b` must be 1. */
@@ -143,15 +192,16 @@ void pack(word *packed, const matrix *b) {
             const float *corner = b->values + top * b->row_step + left * b->column_step;
             if (columns < PANEL) memset(packed, 0, length * PANEL * sizeof(word)), memset(lines, 0, sizeof lines);
             if (b->column_step != 1) {
-                for (count i = 0; i < columns; i++) pack_line(lines[i], corner + i * b->column_step, depth);
+                for (count i = 0; i < columns; i++) pack_line(lines[i], corner + i * b->column_step, depth, RIGHT);
                 for (count k = 0; k < length; k++)
                     for (count i = 0; i < PANEL; i++) packed[k * PANEL + i] = lines[i][k];
             } else if (columns == PANEL) {
-                pack_columns(packed, PANEL, corner, PANEL, depth, b->row_step);
+                pack_columns(packed, PANEL, corner, PANEL, depth, b->row_step, RIGHT);
             } else {
-                pack_columns(packed, PANEL, corner, columns, depth, b->row_step);
+                pack_columns(packed, PANEL, corner, columns, depth, b->row_step, RIGHT);
             }
-            packed += length * PANEL;
+            if (OFFSET) add_offsets(packed, length - SCALED);
+            packed += (length + OFFSET) * PANEL;
         }
 }
 
@@ -160,7 +210,8 @@ INLINE void tile(int rows, float *c, count c_step, int add, const real *a, count
                  const real *panel, count depth) {
     sums left[ROWS], right[ROWS];
     EACH_ROW {
-        left[row] = right[row] = (sums){0};
+        left[row] = OFFSET ? *(const sums *)(panel + (depth + 1) * PANEL) : (sums){0};
+        right[row] = OFFSET ? *(const sums *)(panel + (depth + 1) * PANEL + LANES) : (sums){0};
         __builtin_prefetch(c + row * c_step), __builtin_prefetch(c + row * c_step + PANEL - 1);
     }
 #pragma GCC unroll 2
@@ -208,15 +259,15 @@ void multiply(const matrix *c, const matrix *a, const word *packed, count add) {
             const float *corner = a->values + starts[0] * a->row_step + top * a->column_step;
             count rows = starts[used] - starts[0];
             if (!transposed)
-                for (count i = 0; i < rows; i++) pack_line(block + i * PITCH, corner + i * a->row_step, values);
-            else if (starts[0] + BLOCK <= a->rows) pack_columns(block, BLOCK, corner, BLOCK, values, a->column_step);
-            else pack_columns(block, BLOCK, corner, rows, values, a->column_step);
+                for (count i = 0; i < rows; i++) pack_line(block + i * PITCH, corner + i * a->row_step, values, LEFT);
+            else if (starts[0] + BLOCK <= a->rows) pack_columns(block, BLOCK, corner, BLOCK, values, a->column_step, LEFT);
+            else pack_columns(block, BLOCK, corner, rows, values, a->column_step, LEFT);
             for (count p = 0; p < panels; p++)
                 for (count t = 0; t < used; t++)
                     any_tile(starts[t + 1] - starts[t], c->values + starts[t] * c->row_step + p * PANEL, c->row_step,
                              add || top, (real *)block + (starts[t] - starts[0]) * (transposed ? 1 : PITCH), transposed,
-                             (const real *)packed + p * (depth + SCALED) * PANEL, depth);
+                             (const real *)packed + p * (depth + SCALED + OFFSET) * PANEL, depth);
         }
-        packed += panels * (depth + SCALED) * PANEL;
+        packed += panels * (depth + SCALED + OFFSET) * PANEL;
     }
 }

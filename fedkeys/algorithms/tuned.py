@@ -61,12 +61,23 @@ def _unit(matrix: Array) -> Array:
 
 
 def orthogonalised(matrix: Array) -> Array:
-    """Bring every singular value of a matrix near 1, by five Newton–Schulz steps."""
+    """Bring every singular value of a matrix near 1, by five Newton–Schulz steps.
+
+    Each multiplies the matrix by a polynomial of its Gram matrix. That is the smaller, so the steps are taken on it.
+    """
+    if len(matrix) < matrix.shape[1]:
+        return orthogonalised(matrix.T).T
     matrix = _unit(matrix)
-    for _ in range(5):
-        gram = matrix.T @ matrix
-        matrix = 3.4445 * matrix + matrix @ (2.0315 * (gram @ gram) - 4.775 * gram)
-    return matrix
+    gram = matrix.T @ matrix
+    factor = step = _polynomial(gram)
+    for _ in range(4):
+        gram = step @ gram @ step
+        factor = factor @ (step := _polynomial(gram))
+    return matrix @ factor
+
+
+def _polynomial(gram: Array) -> Array:
+    return 3.4445 * np.eye(len(gram), dtype=gram.dtype) - 4.775 * gram + 2.0315 * (gram @ gram)
 
 
 ALGORITHM = Algorithm(client_update=fedavg.client_update, defaults=DEFAULTS)

@@ -193,7 +193,9 @@ class Config:
     )
     train_on: str | None = _setting("Engine", choice("cpu", "cuda"), "Where workers train.")
     train_precision: str | None = _setting(
-        "Engine", choice("auto", "fp32", "bf16", "int16"), "The numbers in training. torch takes fp32 for int16."
+        "Engine",
+        choice("auto", "fp32", "bf16", "int16", "int8"),
+        "The numbers in training. Only the native kernel has integers.",
     )
     wire_precision: str | None = _setting("Engine", choice("compact", "fp32"), "One byte a weight, or four.")
 

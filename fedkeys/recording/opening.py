@@ -12,6 +12,7 @@ from fedkeys.config.defaults import Values, with_defaults
 from fedkeys.config.file import config_toml, parse_config, read_config
 from fedkeys.config.options import SETTINGS, flag, in_groups
 from fedkeys.config.settings import Settings
+from fedkeys.device_sim.training.engine import INTEGERS
 from fedkeys.errors import InputError
 from fedkeys.recording.folder import RunFolder, check_format
 from fedkeys.recording.observer import Observer
@@ -71,8 +72,8 @@ def _check_unedited(path: Path, checkpointed: str, config: Config, note: Callabl
     was, now = (with_defaults(parse_config(path, text)).given() for text in texts)
     if Path(was.get("availability", "")).name == Path(now.get("availability", "")).name:  # a trace may have moved
         was["availability"] = now.get("availability")
-    if (was["train_precision"], now["kernel"]) == ("int16", "torch"):  # which has no int16
-        was["train_precision"] = "fp32"
+    if was["train_precision"] in INTEGERS and now["kernel"] == "torch":
+        was["train_precision"] = now["train_precision"]
     if changes := _changes(was, now, (name for name in SETTINGS if name not in _MAY_BE_EDITED)):
         raise InputError(
             f"{path} has been edited, and a resumed run can't change {changes}. Undo that, or begin a new run."

@@ -12,9 +12,11 @@ from support.processes import TINY, fedkeys
 
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.file import read_config
+from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.compiler import compiled_kernel
+from fedkeys.device_sim.training.engine import INTEGERS
 from fedkeys.device_sim.training.native import LONGEST_SCORED, Kernel, NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
 from fedkeys.models.inference import OnnxModel
@@ -40,7 +42,7 @@ def assert_agrees_with_torch(kernel, architecture, lengths, tolerance):
         np.testing.assert_allclose(native[name], plain[name], atol=tolerance * np.abs(plain[name]).max(), err_msg=name)
 
 
-TOLERANCES = {"fp32": 1e-4, "int16": 5e-3, "bf16": 2e-2}
+TOLERANCES = {"fp32": 1e-4, "int16": 5e-3, "bf16": 2e-2, "int8": 0.15}
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -60,20 +62,40 @@ def test_it_holds_where_matrices_span_several_blocks(compiler, precision):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
-@pytest.mark.parametrize(("precision", "lanes"), [("fp32", 4), ("int16", 4), ("int16", 16)])
+@pytest.mark.parametrize(("precision", "lanes"), [("fp32", 4), ("int16", 4), ("int16", 16), ("int8", 4)])
 def test_it_holds_with_the_tiles_of_other_cpus(compiler, precision, lanes):
     kernel = Kernel(compiled_kernel(precision, ("-march=x86-64", "-O1", f"-DLANES={lanes}")))
     assert_agrees_with_torch(kernel, Architecture(5, 39, 2), [9, 4, 4, 1] * 40, TOLERANCES[precision])
 
 
+@pytest.mark.parametrize("precision", INTEGERS)
 @pytest.mark.parametrize("size", [0, 1e-12, 1, 1e12])
-def test_integer_sums_hold_where_they_are_largest(compiler, size):
+def test_integer_sums_hold_where_they_are_largest(compiler, precision, size):
     # Equal lines are the worst case for overflow, and equal values all round the same way.
     for depth in (1, 2, 511, 512, 1025):
         left = np.full((7, depth), -size, np.float32)
         for right in (left.T, np.ascontiguousarray(left.T)):
-            product = Kernel(compiled_kernel("int16")).product(left, right)
+            product = Kernel(compiled_kernel(precision)).product(left, right)
             np.testing.assert_allclose(product, depth * size**2, rtol=2e-3)
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 70), st.integers(1, 1024), st.integers(1, 70), st.sampled_from("CF"), st.sampled_from("CF"))
+def test_in_int8_whole_numbers_up_to_127_multiply_exactly(compiler, rows, depth, columns, left_order, right_order):
+    rng = np.random.default_rng(0)
+    left, right = rng.integers(-127, 128, (rows, depth)), rng.integers(-127, 128, (depth, columns))
+    left[:, 0] = right[0] = 127  # so that no line is scaled
+    operands = left.astype(np.float32, order=left_order), right.astype(np.float32, order=right_order)
+    np.testing.assert_array_equal(Kernel(compiled_kernel("int8")).product(*operands), left @ right)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_in_int8_small_gradients_beside_a_large_one_still_add_up(compiler, order):
+    # Each small value is under half of what a byte's 1 stands for, and together they outweigh the large one.
+    left = np.random.default_rng(0).uniform(-0.003, 0, (200, 1000)).astype(np.float32, order=order)
+    left[:, 0] = 1
+    product = Kernel(compiled_kernel("int8")).product(left, np.ones((1000, 3), np.float32))
+    assert product.mean() == pytest.approx(left.sum(axis=1).mean(), abs=0.03)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -86,11 +108,12 @@ def test_weights_that_are_not_finite_give_a_loss_that_is_not(compiler, precision
     assert np.isnan(native(weights, [np.array([1, 2, 3])], 1.0, gradient))
 
 
-def test_a_run_in_int16_goes_on_in_fp32_under_torch(compiler):
-    fedkeys("run", **TINY, rounds=1, broker="memory", train_precision="int16", out="run")
-    assert read_config(Path("run/config.toml")).train_precision == "int16"
+@pytest.mark.parametrize("precision", INTEGERS)
+def test_a_run_in_integers_goes_on_in_floats_under_torch(compiler, precision):
+    fedkeys("run", **TINY, rounds=1, broker="memory", train_precision=precision, out="run")
+    assert read_config(Path("run/config.toml")).train_precision == precision
     assert fedkeys("run", "--resume", out="run", rounds=2, kernel="torch").returncode == 0
-    assert read_config(Path("run/config.toml")).train_precision == "fp32"
+    assert read_config(Path("run/config.toml")).train_precision == fastest_precision(integers=False)
 
 
 def test_without_a_compiler_torch_trains_and_the_run_says_so(monkeypatch):
@@ -128,5 +151,7 @@ def test_the_kernel_scores_as_the_onnx_file_does(compiler, precision):
     ours = native.score(weights, messages)
     theirs = score_messages(OnnxModel.from_weights(weights, int8=False), messages)
     assert ours.symbols == theirs.symbols > LONGEST_SCORED
-    assert (ours.correct, ours.bits) == pytest.approx((theirs.correct, theirs.bits), rel=TOLERANCES[precision])
+    assert (ours.correct, ours.bits) == pytest.approx(
+        (theirs.correct, theirs.bits), rel=min(TOLERANCES[precision], 0.02)
+    )
     assert native.score(weights, []) == Score()

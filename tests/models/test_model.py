@@ -83,9 +83,18 @@ def test_server_steps_after_changes_of_two_and_one(name, second_direction):
     assert direction["w"] == pytest.approx(second_direction, rel=1e-4)
 
 
-def test_orthogonalising_keeps_the_directions_and_evens_out_their_sizes():
-    result = orthogonalised(np.float32([[10, 0], [0, -0.3], [0, 0]]))
-    np.testing.assert_allclose(result, [[1, 0], [0, -1], [0, 0]], atol=0.35)
+@pytest.mark.parametrize("laid", [np.array, np.transpose])
+def test_orthogonalising_keeps_the_directions_and_evens_out_their_sizes(laid):
+    result = orthogonalised(laid(np.float32([[10, 0], [0, -0.3], [0, 0]])))
+    np.testing.assert_allclose(result, laid([[1, 0], [0, -1], [0, 0]]), atol=0.35)
+
+
+def test_orthogonalising_adds_no_direction_that_the_matrix_lacks():
+    rng = np.random.default_rng(0)
+    matrix = np.float32(rng.standard_normal((400, 2)) @ rng.standard_normal((2, 100)))
+    sizes = np.linalg.svd(orthogonalised(matrix), compute_uv=False)
+    assert sizes[1] > 0.6
+    assert sizes[2] < 0.01
 
 
 def test_the_server_rate_falls_over_the_closing_share():

@@ -65,7 +65,7 @@ def test_a_run_learns_and_its_folder_keeps_the_contract(reference):
     assert reference["dropped"] > 0
     stored = read_config(reference.folder / "config.toml")
     assert with_defaults(stored) == stored
-    assert stored.train_precision in ("fp32", "bf16", "int16")
+    assert stored.train_precision in ("fp32", "bf16", "int16", "int8")
 
 
 @pytest.mark.parametrize(("broker_kind", "workers"), [("embedded", 2), ("mosquitto", 3)])
