@@ -52,6 +52,7 @@ typedef float real __attribute__((may_alias));
 typedef float floats VECTOR;
 typedef word words VECTOR;
 typedef int32_t integers VECTOR;
+typedef int16_t shorts VECTOR;
 #if PRECISION >= INT16
 typedef integers sums;
 #else
@@ -77,6 +78,19 @@ INLINE floats spread_of(const real *at) {
 #endif
 }
 
+/* Adds the products of pairs of 16-bit integers. */
+INLINE integers add_pairs(integers sum, words a, words b) {
+#if defined(__AVX512VNNI__)
+    return (integers)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#elif defined(__AVX512BW__)
+    return sum + (integers)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__) && LANES == 8
+    return sum + (integers)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#else
+    return sum + ((integers)(a << 16) >> 16) * ((integers)(b << 16) >> 16) + ((integers)a >> 16) * ((integers)b >> 16);
+#endif
+}
+
 /* Adds the products of the words of `a` and `b`, which are floats only in name unless the precision is FP32. */
 INLINE sums multiply_add(sums sum, floats a, floats b) {
 #if PRECISION == FP32
@@ -86,21 +100,13 @@ INLINE sums multiply_add(sums sum, floats a, floats b) {
 #elif PRECISION == BF16
     words x = (words)a, y = (words)b;
     return sum + (floats)(x & 0xffff0000) * (floats)(y & 0xffff0000) + (floats)(x << 16) * (floats)(y << 16);
-#elif PRECISION == INT8 && defined(__AVX512VNNI__)
-    return (sums)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-#elif PRECISION == INT8
-    for (int shift = 0; shift < 32; shift += 8)
-        sum += (integers)((words)a << shift >> 24) * ((integers)((words)b << shift) >> 24);
-    return sum;
+#elif PRECISION == INT16
+    return add_pairs(sum, (words)a, (words)b);
 #elif defined(__AVX512VNNI__)
-    return (sums)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-#elif defined(__AVX512BW__)
-    return sum + (sums)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__AVX2__) && LANES == 8
-    return sum + (sums)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    return (sums)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 #else
-    integers low_a = (integers)((words)a << 16) >> 16, low_b = (integers)((words)b << 16) >> 16;
-    return sum + low_a * low_b + ((integers)a >> 16) * ((integers)b >> 16);
+    sum = add_pairs(sum, (words)a & 0x00ff00ff, (words)((shorts)((words)b << 8) >> 8));
+    return add_pairs(sum, (words)a >> 8 & 0x00ff00ff, (words)((shorts)b >> 8));
 #endif
 }
 
@@ -148,7 +154,8 @@ INLINE void pack_words(word *restrict to, const float *restrict from, const floa
                        count step, int side) {
     for (count i = 0; i < columns; i++) {
         word packed = PRECISION == FP32 ? bits(from[i]) : 0;
-        for (count k = 0; k < rows && PRECISION != FP32; k++) packed |= rounded(from[i + k * step], factors[i], side) << k * BITS;
+        for (count k = 0; k < rows && PRECISION != FP32; k++)
+            packed |= rounded(from[i + k * step], factors[i], side) << k * BITS;
         to[i] = packed;
     }
 }
@@ -222,8 +229,8 @@ INLINE void tile(int rows, float *c, count c_step, int add, const real *a, count
             floats spread = spread_of(a + row * row_pitch);
             left[row] = multiply_add(left[row], spread, first);
             right[row] = multiply_add(right[row], spread, second);
-            /* Without this, GCC loads every row's word first, and then keeps some of the sums in memory. */
-            if (PRECISION == BF16) __asm__ volatile("" ::: "memory");
+            /* Without this, compilers load every row's word first, and then keep some of the sums in memory. */
+            __asm__ volatile("" ::: "memory");
         }
     }
     EACH_ROW {
