@@ -17,14 +17,15 @@ def default_workers() -> int:
 
 
 @cache
-def fastest_precision(*, integers: bool = True) -> str:
+def fastest_precision(*, but: tuple[str, ...] = ()) -> str:
     """Name the precision in which this processor multiplies fastest. One that it lacks is emulated, which is slow."""
     features: set[str] = set()
     with suppress(OSError):
         features = set(Path("/proc/cpuinfo").read_text().split())
-    if integers and "avx512_vnni" in features:
-        return "int8"
-    if features & {"avx512_bf16", "amx_bf16"}:
-        return "bf16"
-    # AVX-512 without VNNI needs two instructions for integers where floats need one, on the same two ports.
-    return "int16" if integers and "avx2" in features and "avx512f" not in features else "fp32"
+    has = {
+        "int8": "avx512_vnni" in features,
+        "bf16": bool(features & {"avx512_bf16", "amx_bf16"}),
+        # AVX-512 without VNNI needs two instructions for integers where floats need one, on the same two ports.
+        "int16": ("avx512_vnni" if "avx512f" in features else "avx2") in features,
+    }
+    return next((precision for precision in has if has[precision] and precision not in but), "fp32")

@@ -64,5 +64,5 @@ def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
                     f"The native kernel can't be built: {why}. Install one, or use --kernel torch."
                 ) from None
             note(f"Training with torch, which is slower than the native kernel: {why}.")
-    floats = fastest_precision(integers=False) if asked.device == "cpu" else "fp32"
+    floats = fastest_precision(but=INTEGERS) if asked.device == "cpu" else "fp32"
     return Engine("torch", floats if asked.precision in INTEGERS else asked.precision, asked.device)

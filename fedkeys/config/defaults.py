@@ -123,7 +123,8 @@ def with_defaults(config: Config, **for_this_command: Any) -> Config:
     if config.fraction is not None:
         del values["cohort"]
     if values.get("train_precision", "auto") == "auto":
-        values["train_precision"] = fastest_precision() if values["train_on"] == "cpu" else "fp32"
+        too_coarse = () if values["wire_precision"] == "compact" else ("int8",)  # unless changes travel as bytes anyway
+        values["train_precision"] = fastest_precision(but=too_coarse) if values["train_on"] == "cpu" else "fp32"
     return Config(**values)
 
 

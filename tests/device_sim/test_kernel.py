@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from support.processes import TINY, fedkeys
 
 from fedkeys.broker.protocol.work import LocalWork
+from fedkeys.config import Config
+from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.compiler import compiled_kernel
-from fedkeys.device_sim.training.engine import INTEGERS
+from fedkeys.device_sim.training.engine import INTEGERS, Engine, usable_engine
 from fedkeys.device_sim.training.native import LONGEST_SCORED, Kernel, NativeGradient
 from fedkeys.device_sim.training.plain import TorchGradient
 from fedkeys.models.inference import OnnxModel
@@ -113,7 +115,29 @@ def test_a_run_in_integers_goes_on_in_floats_under_torch(compiler, precision):
     fedkeys("run", **TINY, rounds=1, broker="memory", train_precision=precision, out="run")
     assert read_config(Path("run/config.toml")).train_precision == precision
     assert fedkeys("run", "--resume", out="run", rounds=2, kernel="torch").returncode == 0
-    assert read_config(Path("run/config.toml")).train_precision == fastest_precision(integers=False)
+    assert read_config(Path("run/config.toml")).train_precision == fastest_precision(but=INTEGERS)
+
+
+@pytest.mark.parametrize(
+    ("features", "tuned", "textbook", "under_torch"),
+    [
+        ("sse2", "fp32", "fp32", "fp32"),
+        ("avx2", "int16", "int16", "fp32"),
+        ("avx2 avx512f", "fp32", "fp32", "fp32"),
+        ("avx2 avx512f avx512_vnni", "int8", "int16", "fp32"),
+        ("avx2 avx512f avx512_vnni avx512_bf16", "int8", "bf16", "bf16"),
+    ],
+)
+def test_auto_suits_the_cpu_and_takes_int8_only_with_the_compact_wire(
+    monkeypatch, features, tuned, textbook, under_torch
+):
+    Path("cpuinfo").write_text(f"flags : {features}")
+    monkeypatch.setattr("fedkeys.cpu.Path", lambda _: Path("cpuinfo"))
+    for module in ("config.defaults", "device_sim.training.engine"):
+        monkeypatch.setattr(f"fedkeys.{module}.fastest_precision", fastest_precision.__wrapped__)
+    assert with_defaults(Config()).train_precision == tuned
+    assert with_defaults(Config(algorithm="fedavg")).train_precision == textbook
+    assert usable_engine(Engine("torch", tuned), print).precision == under_torch
 
 
 def test_without_a_compiler_torch_trains_and_the_run_says_so(monkeypatch):
