@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def denormals_back():
+    """Training with torch flushes them in its thread, which is a worker's everywhere but in a test."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def resolve_workers(given: Config, note: Note, parts: Parts) -> WorkerSettings:
             raise InputError("A network of your own trains with torch, not with the native kernel.")
         # Not every module bears bf16.
         given = replace(given, kernel="torch", train_precision="bf16" if given.train_precision == "bf16" else "fp32")
-    values = with_defaults(given).given()
+    values = with_defaults(given, **defaults_of(parts.algorithm) if parts.algorithm else {}).given()
     engine = Engine(values["kernel"], values["train_precision"], values["train_on"])
     if engine.device == "cuda" and engine.kernel == "native":
         raise InputError("--kernel native runs on the CPU, so it can't go with --train-on cuda.")

@@ -235,7 +235,9 @@ async def spawn(
 
     texts = texts_for(replace(config, devices=None))
     devices = config.devices or (len(allowed) if logins else len(texts))
-    settings, workers = resolve_fleet(config, devices, observer.note), resolve_workers(config, observer.note, Parts())
+    settings = resolve_fleet(config, devices, observer.note)
+    # The coordinator chooses the wire later, so the precision must suit the finer one.
+    workers = resolve_workers(replace(config, wire_precision="fp32"), observer.note, Parts())
     fleet = build_fleet(settings, texts, workers.engine, Parts())
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
     online = usually_online(fleet, devices)  # in all the shards, which share the broker

@@ -10,10 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.processes import TINY, fedkeys
 
+from fedkeys.algorithms import algorithm_named
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
+from fedkeys.config.parts import Parts
+from fedkeys.config.resolve import resolve_workers
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
@@ -129,7 +132,7 @@ def test_a_run_in_integers_goes_on_in_floats_under_torch(compiler, precision):
     ],
 )
 def test_auto_suits_the_cpu_and_takes_int8_only_with_the_compact_wire(
-    monkeypatch, features, tuned, textbook, under_torch
+    compiler, monkeypatch, features, tuned, textbook, under_torch
 ):
     Path("cpuinfo").write_text(f"flags : {features}")
     monkeypatch.setattr("fedkeys.cpu.Path", lambda _: Path("cpuinfo"))
@@ -137,6 +140,9 @@ def test_auto_suits_the_cpu_and_takes_int8_only_with_the_compact_wire(
         monkeypatch.setattr(f"fedkeys.{module}.fastest_precision", fastest_precision.__wrapped__)
     assert with_defaults(Config()).train_precision == tuned
     assert with_defaults(Config(algorithm="fedavg")).train_precision == textbook
+    for name, expected in {"tuned": tuned, "fedavg": textbook}.items():
+        as_an_object = Parts(algorithm=algorithm_named(name))
+        assert resolve_workers(Config(), print, as_an_object).engine.precision == expected
     assert usable_engine(Engine("torch", tuned), print).precision == under_torch
 
 
