@@ -15,7 +15,7 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.config.resolve import texts_for
 from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.phone.update import ReceivedModel, first_steps, train
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.workers.cohorts import PHONES_ON_CPU, PHONES_ON_GPU

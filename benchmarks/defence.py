@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import fedkeys
-from fedkeys.device_sim.data.corpora import load_corpus
-from fedkeys.device_sim.data.text import Population
+from fedkeys.corpora.corpora import load_corpus
+from fedkeys.corpora.text import Population
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages
 

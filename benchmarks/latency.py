@@ -11,10 +11,10 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from fedkeys import Keyboard
-from fedkeys.device_sim.data.corpora import load_corpus
-from fedkeys.device_sim.data.text import Population
-from fedkeys.device_sim.keyboard.typist import Person
+from fedkeys.corpora.corpora import load_corpus
+from fedkeys.corpora.text import Population
 from fedkeys.evaluation.scores import latencies
+from fedkeys.keyboard.typist import Person
 
 PROFILE_MESSAGES = 100_000
 KEYS = 10_000

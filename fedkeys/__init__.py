@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from fedkeys.config import Config as Config
     from fedkeys.config.parts import Messages as Messages
     from fedkeys.device_sim.fleet.hardware import Hardware as Hardware
-    from fedkeys.device_sim.keyboard import Keyboard as Keyboard
     from fedkeys.errors import InputError as InputError
     from fedkeys.errors import RunError as RunError
+    from fedkeys.keyboard import Keyboard as Keyboard
     from fedkeys.models.symbols import SYMBOLS as SYMBOLS
     from fedkeys.recording.measures import Snapshot as Snapshot
     from fedkeys.recording.summary import Summary as Summary
@@ -39,7 +39,7 @@ _HOMES = {
     "Contribution": "algorithms.interface",
     "Hardware": "device_sim.fleet.hardware",
     "InputError": "errors",
-    "Keyboard": "device_sim.keyboard",
+    "Keyboard": "keyboard",
     "LocalResult": "algorithms.interface",
     "LocalTask": "algorithms.interface",
     "LocalWork": "broker.protocol.work",

@@ -11,7 +11,7 @@ from support.processes import Programs
 from support.small_model import train_small_model
 
 from fedkeys.broker.server.launch import embedded_broker, find_mosquitto
-from fedkeys.device_sim.data.corpora import BUILT_IN
+from fedkeys.corpora.corpora import BUILT_IN
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

@@ -12,7 +12,7 @@ from fedkeys.algorithms.fedavg import at_random
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.resolve import local_work, lstm_for, population_for
-from fedkeys.device_sim.data.text import Population, phone_texts
+from fedkeys.corpora.text import Population, phone_texts
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.models.seeds import generator

@@ -8,7 +8,7 @@ import msgspec
 
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.messages import Invite
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability
 from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout, is_faulty
 from fedkeys.device_sim.fleet.states import PhoneStates

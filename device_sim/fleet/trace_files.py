@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fedkeys.device_sim.data.exports.decoding import decode, peek, unix_lines
-from fedkeys.device_sim.data.exports.delimited import likeliest_separator, rows_of, separator_of
-from fedkeys.device_sim.data.exports.files import file_at
-from fedkeys.device_sim.data.exports.json_text import documents_in, string
-from fedkeys.device_sim.data.exports.table import Row, named, plain_name
-from fedkeys.device_sim.data.exports.times import DAY, readings
+from fedkeys.corpora.exports.decoding import decode, peek, unix_lines
+from fedkeys.corpora.exports.delimited import likeliest_separator, rows_of, separator_of
+from fedkeys.corpora.exports.files import file_at
+from fedkeys.corpora.exports.json_text import documents_in, string
+from fedkeys.corpora.exports.table import Row, named, plain_name
+from fedkeys.corpora.exports.times import DAY, readings
 from fedkeys.errors import InputError
 
 Intervals = list[tuple[float, float]]

@@ -6,12 +6,12 @@ import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, ModelRef, Report
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
-from fedkeys.device_sim.keyboard.trial import Trial
-from fedkeys.device_sim.keyboard.typist import Person
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
+from fedkeys.keyboard.trial import Trial
+from fedkeys.keyboard.typist import Person
 from fedkeys.models.scores import Score
 
 

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError
-from fedkeys.device_sim.keyboard.trial import try_keyboards
 from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, first_steps, score_personal_model, train
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.training.own_code import OwnCode
@@ -34,6 +33,7 @@ from fedkeys.device_sim.workers.jobs import (
     TypeJob,
 )
 from fedkeys.errors import Diverged, InputError, RunError
+from fedkeys.keyboard.trial import try_keyboards
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
 

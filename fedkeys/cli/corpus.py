@@ -27,7 +27,7 @@ def corpus(
     It reads exports from WhatsApp, Telegram, Messenger, Instagram, Discord, Slack, Signal and SMS Backup & Restore;
     CSV, TSV, xlsx, JSON, JSON Lines and LEAF; and plain text, with a file or a folder for each person.
     """
-    from fedkeys.device_sim.data.corpora import load_corpus
+    from fedkeys.corpora.corpora import load_corpus
     from fedkeys.view.corpus import corpus_report, show_corpus
 
     loaded = load_corpus(name, person_column=person_column, text_column=text_column, encoding=encoding)

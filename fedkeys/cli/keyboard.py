@@ -65,8 +65,8 @@ def type_(
     encoding: Encoding = None,
 ) -> None:
     """Type on the keyboard. With piped input, print suggestions for each line."""
-    from fedkeys.device_sim.keyboard.profile import default_profile
     from fedkeys.device_sim.training.own_code import OwnCode
+    from fedkeys.keyboard.profile import default_profile
     from fedkeys.repl.start import Preferences, is_interactive, type_on
 
     if shared_only and profile:
@@ -84,7 +84,7 @@ def type_(
 
     def learn() -> None:
         if learn_from and preferences.profile:
-            from fedkeys.device_sim.data.corpora import load_corpus
+            from fedkeys.corpora.corpora import load_corpus
             from fedkeys.repl.learning import learn_as
 
             corpus = load_corpus(learn_from, person_column=person_column, text_column=text_column, encoding=encoding)
@@ -116,7 +116,7 @@ def suggest(
     no_filter: NoFilter = False,
 ) -> None:
     """Print the shared model's three words for a text, one a line."""
-    from fedkeys.device_sim.keyboard import Keyboard
+    from fedkeys.keyboard import Keyboard
 
     if text is None:
         if run.endswith(".onnx") or os.path.isfile(os.path.join(run, KEYBOARD)):  # noqa: PTH113, PTH118 - any text may come

@@ -25,7 +25,7 @@ from fedkeys.algorithms.interface import (
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Tensors, shapes_in
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability, Session
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.device_sim.training.model_spec import ModelSpec

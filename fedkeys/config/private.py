@@ -10,7 +10,7 @@ from fedkeys.config.suited import Note
 from fedkeys.coordinator.privacy.accounting import gaussian_deviation
 from fedkeys.coordinator.privacy.noise import Noise
 from fedkeys.coordinator.privacy.participation import Limits
-from fedkeys.device_sim.data.corpora import BUILT_IN
+from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.models.public_start import LANGUAGE, Start, is_trained
 from fedkeys.models.weights import Architecture
 

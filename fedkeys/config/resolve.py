@@ -30,8 +30,8 @@ from fedkeys.config.settings import (
 from fedkeys.config.suited import TIMED_SHARE, Note, suited_to_texts, usual_availability, usual_deadline
 from fedkeys.coordinator.global_model import rate_schedule
 from fedkeys.coordinator.plan import Plan, Strategy, Timing
-from fedkeys.device_sim.data.corpora import Corpus, load_corpus
-from fedkeys.device_sim.data.text import PhoneText, Population, phone_texts
+from fedkeys.corpora.corpora import Corpus, load_corpus
+from fedkeys.corpora.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.own_code import network_named

@@ -8,8 +8,8 @@ from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.defaults import Values
-from fedkeys.device_sim.data.corpora import BUILT_IN
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.corpora import BUILT_IN
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.models.public_start import is_trained
 from fedkeys.models.weights import Shapes, size_of

@@ -14,10 +14,10 @@ from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Ou
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import NAME_RULE, Topics, is_name
 from fedkeys.broker.protocol.transfers import Assembly, chunk_count
+from fedkeys.corpora.text import PhoneText
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.terms import DECLINED, disclosure, shortfall
 from fedkeys.deployment.watcher import Follower
-from fedkeys.device_sim.data.text import PhoneText
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.training.own_code import OwnCode

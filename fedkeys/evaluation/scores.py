@@ -13,17 +13,17 @@ from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.config.resolve import population_for
-from fedkeys.device_sim.data.text import Population
-from fedkeys.device_sim.keyboard import Keyboard
-from fedkeys.device_sim.keyboard.baselines import WordNgram
-from fedkeys.device_sim.keyboard.predictor import Predictor
-from fedkeys.device_sim.keyboard.trial import Trial
-from fedkeys.device_sim.keyboard.typist import Effort, Person, Suggest, type_all
-from fedkeys.device_sim.keyboard.with_dictionary import WithDictionary
-from fedkeys.device_sim.keyboard.word_lists import hunspell_words, load_dictionary
+from fedkeys.corpora.text import Population
 from fedkeys.device_sim.workers.jobs import Answer, Scored, Typed, TypeJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import InputError
+from fedkeys.keyboard import Keyboard
+from fedkeys.keyboard.baselines import WordNgram
+from fedkeys.keyboard.predictor import Predictor
+from fedkeys.keyboard.trial import Trial
+from fedkeys.keyboard.typist import Effort, Person, Suggest, type_all
+from fedkeys.keyboard.with_dictionary import WithDictionary
+from fedkeys.keyboard.word_lists import hunspell_words, load_dictionary
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score
 from fedkeys.models.seeds import generator

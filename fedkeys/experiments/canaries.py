@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.models.inference import OnnxModel, log_softmax
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import stream

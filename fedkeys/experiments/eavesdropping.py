@@ -13,7 +13,7 @@ from fedkeys.broker.protocol.messages import Encoding, Invite, Neighbours, Share
 from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.phone.masking import Masker
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import TrainJob

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 
-from fedkeys.device_sim.data.corpora import BUILT_IN, load_corpus
-from fedkeys.device_sim.data.text import PhoneText, Population, dealt_evenly, phone_texts
+from fedkeys.corpora.corpora import BUILT_IN, load_corpus
+from fedkeys.corpora.text import PhoneText, Population, dealt_evenly, phone_texts
 from fedkeys.device_sim.fleet.availability import DAY, HOUR, Session
 from fedkeys.errors import InputError
 from fedkeys.experiments.study import Trial

@@ -15,7 +15,7 @@ from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing, averaged_down
 from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
-from fedkeys.device_sim.keyboard import Keyboard
+from fedkeys.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_in
 from fedkeys.recording.recorder import Recorder

@@ -34,7 +34,7 @@ def csv_table(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> byte
 
 def read_table(path: Path, kind: type[Record], *, growing: bool = False) -> list[Record]:
     """Read a record from each row. The last line of a `growing` file is left out if it is only half written."""
-    from fedkeys.device_sim.data.exports.decoding import unix_lines  # only a report needs these readers
+    from fedkeys.corpora.exports.decoding import unix_lines  # only a report needs these readers
 
     text = unix_lines(read_text(path))
     try:
@@ -49,7 +49,7 @@ def read_table(path: Path, kind: type[Record], *, growing: bool = False) -> list
 
 
 def _records(text: str, kind: type[Record]) -> list[Record]:
-    from fedkeys.device_sim.data.exports.delimited import rows_of, separator_of
+    from fedkeys.corpora.exports.delimited import rows_of, separator_of
 
     fields = {each.name: each.type for each in msgspec.inspect.type_info(kind).fields}  # type: ignore[attr-defined]
 

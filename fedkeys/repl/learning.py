@@ -4,11 +4,11 @@ import unicodedata
 from contextlib import closing
 from pathlib import Path
 
-from fedkeys.device_sim.data.corpora import Corpus
-from fedkeys.device_sim.keyboard.personal import PersonalModel
-from fedkeys.device_sim.keyboard.profile import Profile
-from fedkeys.device_sim.keyboard.secrets import SecretFilter
+from fedkeys.corpora.corpora import Corpus
 from fedkeys.errors import InputError
+from fedkeys.keyboard.personal import PersonalModel
+from fedkeys.keyboard.profile import Profile
+from fedkeys.keyboard.secrets import SecretFilter
 from fedkeys.view.formats import printable
 
 _NAMES_SHOWN = 12

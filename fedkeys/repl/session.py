@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from fedkeys.device_sim.keyboard.fine_tuning import fine_tune
-from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError, RunError
+from fedkeys.keyboard.predictor import NetworkPredictor
 from fedkeys.models.weights import Weights
 from fedkeys.models.words import WORD, folded
 from fedkeys.repl.editing import Editor
+from fedkeys.repl.fine_tuning import fine_tune
 
 if TYPE_CHECKING:
     from fedkeys.deployment.contributor import OwnPhone

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from fedkeys.device_sim.keyboard.predictor import NetworkPredictor
-from fedkeys.device_sim.keyboard.profile import DATABASE
 from fedkeys.device_sim.training.model_spec import ModelSpec
+from fedkeys.keyboard.predictor import NetworkPredictor
+from fedkeys.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_of

@@ -18,8 +18,8 @@ from prompt_toolkit.layout import BufferControl, ConditionalContainer, Formatted
 from prompt_toolkit.layout.processors import AfterInput, BeforeInput
 from prompt_toolkit.styles import Style
 
-from fedkeys.device_sim.keyboard.strip import Suggestion
 from fedkeys.errors import InputError
+from fedkeys.keyboard.strip import Suggestion
 from fedkeys.repl.editing import Correction, Line
 from fedkeys.repl.session import COMMANDS, Session
 from fedkeys.setup.tasks import alongside

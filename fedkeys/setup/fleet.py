@@ -7,7 +7,7 @@ from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS
 from fedkeys.config.parts import Parts
 from fedkeys.config.settings import SCRIPT, FleetSettings
 from fedkeys.config.suited import Note
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Always, Availability, Diurnal
 from fedkeys.device_sim.fleet.fleet import Fleet
 from fedkeys.device_sim.fleet.hardware import hardware_of

@@ -13,7 +13,7 @@ from fedkeys.coordinator import outbox
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
 from fedkeys.coordinator.rounds.round import Stage
-from fedkeys.device_sim.data.corpus import READER_REVISION
+from fedkeys.corpora.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates

@@ -15,7 +15,7 @@ from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.config.file import config_toml
 from fedkeys.config.kinds import whole
 from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked, flag
-from fedkeys.device_sim.data.corpora import BUILT_IN
+from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.errors import InputError
 
 Variation = dict[str, Any]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from fedkeys.device_sim.data.corpora import Corpus
-from fedkeys.device_sim.data.text import Population
+from fedkeys.corpora.corpora import Corpus
+from fedkeys.corpora.text import Population
 from fedkeys.view.formats import printable
 
 _EVERYONE_UP_TO, _TOP_PEOPLE = 100, 15

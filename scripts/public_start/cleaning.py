@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.device_sim.keyboard.obscenity import is_obscene
+from fedkeys.keyboard.obscenity import is_obscene
 
 # The chance of each variation.
 JOINED = 0.15

@@ -9,9 +9,9 @@ import pytest
 from support.processes import fedkeys
 from support.screen import Screen
 
-from fedkeys.device_sim.keyboard.baselines import WordNgram
-from fedkeys.device_sim.keyboard.trial import correct_typos, try_keyboards
-from fedkeys.device_sim.keyboard.typist import Effort, Person, type_message
+from fedkeys.keyboard.baselines import WordNgram
+from fedkeys.keyboard.trial import correct_typos, try_keyboards
+from fedkeys.keyboard.typist import Effort, Person, type_message
 from fedkeys.models.inference import OnnxModel
 from fedkeys.view.scores import show_scores
 

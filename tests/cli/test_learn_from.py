@@ -7,9 +7,9 @@ from support.exports import START, saved, whatsapp
 from support.processes import fedkeys
 
 from fedkeys import Keyboard
-from fedkeys.device_sim.data.corpus import Corpus
-from fedkeys.device_sim.keyboard.profile import Profile
+from fedkeys.corpora.corpus import Corpus
 from fedkeys.errors import InputError
+from fedkeys.keyboard.profile import Profile
 from fedkeys.repl.learning import learn_as
 
 

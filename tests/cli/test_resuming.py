@@ -94,7 +94,7 @@ def test_other_text_is_refused_where_no_reader_was_corrected():
 def test_a_run_that_began_on_a_file_that_is_now_doubted_resumes_and_is_scored(monkeypatch):
     text = "".join(f"12:{n:02}\t{who}\t{said}\nand a second line\n" for n, (_, who, said) in enumerate(CHAT))
     with monkeypatch.context() as earlier:
-        earlier.setattr("fedkeys.device_sim.data.exports.plain._HEADING", re.compile("(?!)"))
+        earlier.setattr("fedkeys.corpora.exports.plain._HEADING", re.compile("(?!)"))
         begin("log.txt", text)
     assert "looks like a chat" in fedkeys("corpus", "log.txt").stderr
     assert simulate(RESUME).rounds == 3

@@ -12,7 +12,7 @@ import pytest
 from support.processes import fedkeys
 
 from fedkeys import InputError, Keyboard
-from fedkeys.device_sim.keyboard.profile import Profile
+from fedkeys.keyboard.profile import Profile
 
 RELEASED = Path(__file__).parents[1] / "released" / "1"
 LINES = ["feed Zorblax before the ferry leaves", "the ferry smells of marzipan", "grüße aus Quillhaven"]

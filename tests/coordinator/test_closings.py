@@ -13,7 +13,7 @@ from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.plan import Strategy
-from fedkeys.device_sim.data.text import PhoneText, dealt_by_word
+from fedkeys.corpora.text import PhoneText, dealt_by_word
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import TrainJob
 from fedkeys.models.weights import Architecture, initial_weights

@@ -18,7 +18,7 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.config.resolve import resolve_coordinator
 from fedkeys.coordinator.plan import Strategy, Timing
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import Declined, Trained, TrainJob
 from fedkeys.errors import InputError

@@ -17,7 +17,7 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.device_sim.data.text import PhoneText
+from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.training.cohort import DeviceModel
 from fedkeys.device_sim.training.cohort_gradient import CohortGradient
 from fedkeys.device_sim.training.engine import Engine

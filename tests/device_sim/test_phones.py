@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.device_sim.data.corpora import load_corpus
-from fedkeys.device_sim.data.corpus import Corpus
-from fedkeys.device_sim.data.text import Population, phone_texts
+from fedkeys.corpora.corpora import load_corpus
+from fedkeys.corpora.corpus import Corpus
+from fedkeys.corpora.text import Population, phone_texts
 from fedkeys.device_sim.fleet.availability import DAY, HOUR, Diurnal
 from fedkeys.device_sim.training.batches import plan_batches
 

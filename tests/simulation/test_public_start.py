@@ -14,7 +14,7 @@ from fedkeys.config.file import config_toml, read_config
 from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import resolve_coordinator, resolve_simulation
 from fedkeys.config.settings import WorkerSettings
-from fedkeys.device_sim.data.corpus import Corpus
+from fedkeys.corpora.corpus import Corpus
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.public_start import PUBLIC_WEIGHTS, Start

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
-from fedkeys.device_sim.data.corpora import load_corpus
+from fedkeys.corpora.corpora import load_corpus
 
 START = 1_700_000_040
 

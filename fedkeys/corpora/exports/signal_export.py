@@ -1,0 +1,30 @@
+"""The Markdown that signal-export writes. Its entries open as an iPhone's WhatsApp entries may."""
+
+import re
+
+from fedkeys.corpora.exports.log import CALL, DELETED, MEDIA, Log
+from fedkeys.corpora.exports.times import instant
+
+_ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d\s\d\d:\d\d(?::\d\d)?)\]\s([^\n]{1,200}?):(?:[ \xa0]|$)", re.MULTILINE)
+_FILE = r"!?\[[^\[\]\n]*\]\(\.\.?/(?:media|exported_stickers)/[^\n]*?\)(?: {2}| *$)"
+# Reactions, stickers and attachments follow the text. The message that it answers is quoted above it.
+_MARKUP = re.compile(rf"^\(- [^\n]+ -\)|^\(\( [^\n]+ \)\)|{_FILE}", re.MULTILINE)
+_QUOTE = re.compile(r"\A *\n+>(?:.*?\n\n|[^\n]*\n)", re.DOTALL)
+_CALL = re.compile(r"(?:Incoming|Outgoing|Missed|Group) (?:voice |video |group )?call(?: \(.*\))?")
+
+
+def is_signal(text: str, suffix: str) -> bool:
+    """Tell whether text is signal-export's: it has such entries, and is called Markdown or holds the markup."""
+    return bool(_ENTRY.match(text[:1000].lstrip()) and (suffix == ".md" or _MARKUP.search(text)))
+
+
+def read_signal(text: str) -> Log:
+    """Read a chat, without its markup."""
+    log, parts = Log("Signal", attachments={"data.json", "media"}), _ENTRY.split(text.lstrip())
+    for stamp, person, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        typed = _MARKUP.sub("", _QUOTE.sub("", body)).strip()
+        if typed == "(This message was deleted)" or _CALL.fullmatch(typed) or (body.strip() and not typed):
+            log.skipped[MEDIA if not typed else CALL if _CALL.fullmatch(typed) else DELETED] += 1
+        else:
+            log.add_in_turn(person, typed, instant(stamp))
+    return log

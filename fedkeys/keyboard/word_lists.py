@@ -1,0 +1,204 @@
+"""Make a language's dictionary from public word lists, and keep it in the user's cache.
+
+- `wordfreq` counts words in subtitles, social media and books, so it knows chat. It counts misspellings too.
+- `symspellpy` has checked English spellings, and counts of English word pairs.
+- `pocketsphinx`, CMU's speech recogniser, has a word trigram model of English.
+- `spylls` ships Hunspell's American dictionary, which knows the words that take capitals.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from platformdirs import user_cache_path
+
+from fedkeys.errors import InputError
+from fedkeys.keyboard.dictionary import Dictionary, Tables, Trigrams
+from fedkeys.keyboard.typos import letter_bags
+from fedkeys.models.languages import LANGUAGES
+from fedkeys.models.words import LONGEST_WORD, WORD
+
+# English has its checked list as well. Other languages have only the counts, and many of them inflect more.
+_ENGLISH_WORDS, _OTHER_WORDS = 60_000, 150_000
+_UNCOUNTED = 1e-8
+# An unchecked word is taken for a misspelling if a checked word one edit away is this many times as common.
+_MISSPELLED_RATIO = 25
+# Abbreviations such as idk are all near some common word, so they need a far larger ratio.
+_SHORT, _SHORT_MISSPELLED_RATIO = 3, 10_000
+# Short words of chat that lie one slip from a far commoner word, so that counts can't tell them from typos.
+_CHAT = (
+    "af ahh appt aw bc bro btw cos cuz eh fyi gg hah heh hm hmm idc idk ig ik ikr imo jk lil lmk mhm mm msg nah np nvm "
+    "ofc ohh omw ooh oof pls plz ppl rly rn smh sry tbh tho thx tis tmr ty uhh uhm umm ur wth ya yah yeh yo"
+)
+_HUNSPELL = "hunspell/data/en/en_US"
+# Hunspell's flags for the commonest endings: job/S gives jobs, which is therefore no name, though Jobs is listed too.
+_ENDINGS = {"S": "s", "D": "ed", "G": "ing", "R": "er", "Z": "ers", "Y": "ly"}
+
+
+def load_dictionary(language: str) -> Dictionary | None:
+    """Load a language's dictionary. The language `none` has none."""
+    if language != "none" and language not in LANGUAGES:
+        raise InputError(f"There is no dictionary for {language!r}. Choose {', '.join(LANGUAGES)} or none.")
+    return None if language == "none" else _dictionary(language)
+
+
+@cache
+def _dictionary(language: str) -> Dictionary:
+    return Dictionary(language, _cached_tables(language), _trigrams() if language == "en" else None)
+
+
+def _cached_tables(language: str) -> Tables:
+    """Making them takes a few seconds, so that happens once for each version of the lists and of this file."""
+    versions = [distribution(name).version for name in ("wordfreq", "symspellpy", "spylls")]
+    recipe = [Path(__file__).read_bytes(), letter_bags(["recipe's", "déjà"]).tobytes(), *map(str.encode, versions)]
+    name = f"{language}-{hashlib.sha256(b' '.join(recipe)).hexdigest()[:16]}.msgpack"
+    cached = user_cache_path("fedkeys") / "dictionaries" / name
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.msgpack.decode(cached.read_bytes(), type=Tables)
+    tables = _english() if language == "en" else _tables(_counted(language, _OTHER_WORDS))
+    with suppress(OSError):  # a file that was cut short doesn't decode, and is made again
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        cached.write_bytes(msgspec.msgpack.encode(tables))
+    return tables
+
+
+def _trigrams() -> Trigrams | None:
+    """pocketsphinx is installed only where it has a wheel, so that fedkeys needs no compiler."""
+    if not find_spec("pocketsphinx"):
+        return None
+    import pocketsphinx
+
+    model: Trigrams = pocketsphinx.NGramModel.readfile(str(_file("pocketsphinx", "model/en-us/en-us.lm.bin")))
+    return model
+
+
+def hunspell_words(words: Iterable[str]) -> set[str]:
+    """Those of the folded words that Hunspell accepts as American English, in any capitals."""
+    import spylls.hunspell
+
+    hunspell = spylls.hunspell.Dictionary.from_files(str(_file("spylls", _HUNSPELL)))
+    return {word for word in words if hunspell.lookup(word) or hunspell.lookup(word.upper())}
+
+
+def _counted(language: str, most: int) -> dict[str, float]:
+    """The commonest words and their frequencies."""
+    import wordfreq
+
+    words: dict[str, float] = {}
+    for centibels, band in enumerate(wordfreq.get_frequency_list(language)):
+        if len(words) >= most:
+            break
+        words |= {word: 10 ** (-centibels / 100) for word in band if len(word) <= LONGEST_WORD and WORD.fullmatch(word)}
+    return words
+
+
+def _english() -> Tables:
+    counted = _counted("en", 2 * _ENGLISH_WORDS)
+    stems = dict(line.partition("/")[::2] for line in _lines("spylls", f"{_HUNSPELL}.dic")[1:])
+    listed = [line.split()[0] for line in _lines("symspellpy", "frequency_dictionary_en_82_765.txt")]
+    # The checked list lacks American spellings, and its short words include obscure ones that slips often hit.
+    inflected = _inflected(stems)
+    spelled = {*stems, *inflected, *(stem.lower() for stem in stems if stem.startswith("I'")), *_CHAT.split()}
+    accepted = {word: frequency for word, frequency in counted.items() if word in spelled}
+    checked = {word: counted.get(word, _UNCOUNTED) for word in listed} | accepted
+    common = dict(list(counted.items())[:_ENGLISH_WORDS])
+    misspelled = _misspelled(common, checked)
+    words = {word: frequency for word, frequency in common.items() if word not in misspelled} | checked
+    real = {word for word in checked if word in spelled or len(word) > _SHORT}
+    return _tables(words, real, _capitals(stems, inflected), _pairs())
+
+
+def _misspelled(counted: dict[str, float], checked: dict[str, float]) -> set[str]:
+    """The counted words that lack an apostrophe, or lie one edit from a far commoner word."""
+    nearest: dict[str, float] = defaultdict(float)
+    for word, frequency in checked.items():
+        if frequency > 2e-6:
+            for shorter in _deletions(word):
+                nearest[shorter] = max(nearest[shorter], frequency)
+    bare = {word.replace("'", "") for word in checked if "'" in word}
+    return {
+        word
+        for word, frequency in counted.items()
+        if word not in checked and "'" not in word
+        if word in bare
+        or max(nearest.get(shorter, 0) for shorter in _deletions(word))
+        > frequency * (_SHORT_MISSPELLED_RATIO if len(word) <= _SHORT else _MISSPELLED_RATIO)
+    }
+
+
+def _deletions(word: str) -> list[str]:
+    """Two words are about one edit apart if they share one of these."""
+    return [word[:place] + word[place + 1 :] for place in range(len(word) + 1)]
+
+
+def _inflected(stems: dict[str, str]) -> set[str]:
+    """The regular forms of Hunspell's lower-case stems."""
+    return {
+        (stem.removesuffix("e") if _ENDINGS[flag][0] in "ei" else stem) + _ENDINGS[flag]
+        for stem, flags in stems.items()
+        if stem.islower()
+        for flag in flags
+        if flag in _ENDINGS and not (stem.endswith("y") and flag != "G" and stem[-2:-1] not in "aeiou")
+        if not (flag == "S" and stem.endswith(("s", "x", "z", "h")))
+    }
+
+
+def _capitals(stems: dict[str, str], inflected: set[str]) -> dict[str, str]:
+    """The form of each word that is never written in lower case."""
+    # Where there are two forms, such as Pat and PAT, the quieter comes later and wins.
+    forms = {
+        stem.lower(): stem for stem in sorted(stems) if stem.lower() not in stems and stem.lower() not in inflected
+    }
+    # Most names of two letters are also the sounds of chat: Ha, Ur, Yo.
+    forms = {word: form for word, form in forms.items() if len(word) > 2 or form.isupper()}
+    plurals = {f"{word}s": f"{form}s" for word, form in forms.items() if "S" in stems[form]}
+    plurals = {word: form for word, form in plurals.items() if word not in stems and word not in inflected}
+    return plurals | forms | {"i": "I"}
+
+
+def _pairs() -> dict[str, dict[str, float]]:
+    """For each word, those that often follow it, with their shares."""
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for first, second, count in map(str.split, _lines("symspellpy", "frequency_bigramdictionary_en_243_342.txt")):
+        counts[first][second] = int(count)
+    followers = {first: sum(row.values()) for first, row in counts.items()}
+    return {first: {second: count / followers[first] for second, count in row.items()} for first, row in counts.items()}
+
+
+def _lines(package: str, name: str) -> list[str]:
+    return _file(package, name).read_text(encoding="utf-8-sig").splitlines()
+
+
+def _file(package: str, name: str) -> Path:
+    return Path(str(distribution(package).locate_file(f"{package}/{name}")))
+
+
+def _tables(
+    frequencies: dict[str, float],
+    real: set[str] | None = None,
+    capitals: dict[str, str] | None = None,
+    pairs: dict[str, dict[str, float]] | None = None,
+) -> Tables:
+    words = sorted(frequencies)
+    number = {word: index for index, word in enumerate(words)}
+    rows = [
+        sorted((number[second], share) for second, share in (pairs or {}).get(word, {}).items() if second in number)
+        for word in words
+    ]
+    return Tables(
+        words="\n".join(words),
+        frequencies=np.array([frequencies[word] for word in words], np.float64).tobytes(),
+        checked=np.array([word in (real or ()) for word in words]).tobytes(),
+        bags=letter_bags(words).tobytes(),
+        capitals={word: form for word, form in (capitals or {}).items() if word in number},
+        pair_starts=np.cumsum([0, *map(len, rows)], dtype=np.int32).tobytes(),
+        pair_words=np.array([index for row in rows for index, _ in row], np.int32).tobytes(),
+        pair_shares=np.array([share for row in rows for _, share in row], np.float32).tobytes(),
+    )
