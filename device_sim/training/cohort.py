@@ -1,4 +1,4 @@
-"""Keep a model on a device, and work out there the first gradients and the scores of phones that start from it."""
+"""Keep a model on a GPU, and work out there the first gradients and the scores of phones that start from it."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,14 +13,14 @@ from fedkeys.device_sim.training.cohort_gradient import CohortGradient
 from fedkeys.device_sim.training.cohort_scores import CohortScores
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import KnownGradient
-from fedkeys.device_sim.training.plain import choose_cpu_library, make_repeatable
+from fedkeys.device_sim.training.plain import make_repeatable
 from fedkeys.models.network import Network
 from fedkeys.models.scores import Score
 from fedkeys.models.symbols import Tokens, padded
 from fedkeys.models.weights import Architecture, Array, Weights
 
 # The numbers that one pass holds. They never follow the free memory, since a pass's size changes how it rounds.
-_VALUES_ON_CPU, _VALUES_ON_GPU = 2**23, 2**28
+_VALUES_AT_ONCE = 2**28
 
 
 @cache
@@ -44,7 +44,6 @@ class DeviceModel:
         self, batches: Sequence[Batch], held_out: Sequence[Sequence[bytes]]
     ) -> list[tuple[KnownGradient, Score]]:
         """Give each phone the gradient of its batch, which may be empty, and the model's score on its messages."""
-        choose_cpu_library(bf16=self._engine.bf16)
         order = sorted(range(len(batches)), key=lambda phone: len(batches[phone]))  # equal sizes multiply together
         scoring = CohortScores(held_out)
         sums, counts = self._compute([batches[phone] for phone in order], scoring)
@@ -58,8 +57,7 @@ class DeviceModel:
     def _compute(self, batches: Sequence[Batch], scoring: CohortScores) -> tuple[Array, Array]:
         examples = [example for batch in batches for example in batch]
         tokens, *pieces = self._upload([padded(examples).T if examples else np.empty((0, 2), int), *scoring.pieces])
-        at_once = _VALUES_ON_CPU if self._engine.device == "cpu" else _VALUES_ON_GPU
-        sums = self._gradient(tokens, list(map(len, batches)), at_once)
+        sums = self._gradient(tokens, list(map(len, batches)), _VALUES_AT_ONCE)
         counts = scoring.count(self._network, pieces)
         return sums.cpu().numpy(), counts.cpu().numpy()
 

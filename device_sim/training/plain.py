@@ -31,18 +31,14 @@ def _onednn_takes_bf16() -> bool:
     return True
 
 
-def choose_cpu_library(*, bf16: bool) -> None:
-    """Use oneDNN if it takes the precision. The choice is the whole process's, which may have served another run."""
-    torch.backends.mkldnn.enabled = not bf16 or _onednn_takes_bf16()  # type: ignore[assignment]
-
-
 class TorchGradient:
     def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu") -> None:
         self._network = network.to(device)
         self._bf16, self._device = bf16, device
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
-        choose_cpu_library(bf16=self._bf16)
+        # This choice is the whole process's, which may have served another run.
+        torch.backends.mkldnn.enabled = not self._bf16 or _onednn_takes_bf16()  # type: ignore[assignment]
         for name, parameter in self._network.named_parameters():
             parameter.detach().copy_(torch.from_numpy(np.require(weights[name], requirements="W")))
         self._network.zero_grad()

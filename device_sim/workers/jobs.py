@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
-from fedkeys.broker.protocol.messages import Invite, ModelRef, Report
+from fedkeys.broker.protocol.messages import Invite, ModelRef, Report, shapes_in
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.device_sim.training.engine import Engine
@@ -13,6 +13,11 @@ from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.keyboard.trial import Trial
 from fedkeys.keyboard.typist import Person
 from fedkeys.models.scores import Score
+from fedkeys.models.weights import Architecture
+
+_PHONES_ON_GPU = 32
+# A job's answer holds every phone's change, so a large network's job has fewer phones.
+_WEIGHTS_IN_A_JOB = 2**24
 
 
 class TrainJob(msgspec.Struct, frozen=True, tag=True):
@@ -38,7 +43,7 @@ class PersonalJob(TrainJob, frozen=True):
 
 
 class CohortJob(msgspec.Struct, frozen=True, tag=True):
-    """Do the jobs of phones with one model, which share the passes of their first step."""
+    """Do the jobs of phones with one model, which share the passes of their first step on a GPU."""
 
     jobs: list[TrainJob]
 
@@ -49,6 +54,16 @@ class CohortJob(msgspec.Struct, frozen=True, tag=True):
     @property
     def code(self) -> OwnCode:
         return self.jobs[0].code
+
+
+def phones_in_a_job(engine: Engine, invite: Invite) -> int:
+    """Give the most phones that do this work together. It changes their rounding, so it never follows the workers."""
+    if engine.device == "cpu" or invite.model.network:
+        return 1
+    network = Architecture.fitting(shapes_in(invite.model.tensors))
+    if not network:
+        return 1
+    return max(1, min(_PHONES_ON_GPU, _WEIGHTS_IN_A_JOB // network.size))
 
 
 class ScoreJob(msgspec.Struct, frozen=True, tag=True):

@@ -1,7 +1,7 @@
 """Keeps the workers busy with the training that a simulation will need, in the order it will need it.
 
-A phone's answer depends only on its invitation, which names its model and the phone's state, and in its rounding on the
-phones that share its job. Who they are is settled at the invitation, so starting early, or never, changes no result.
+A phone's answer depends only on its invitation, which names its model and the phone's state. On a GPU, its rounding
+also depends on the phones that share its job. They are settled at the invitation, so starting early changes no result.
 """
 
 import asyncio
@@ -10,8 +10,7 @@ from collections.abc import Collection
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone.machine import StartWork
-from fedkeys.device_sim.workers.cohorts import phones_in_a_job
-from fedkeys.device_sim.workers.jobs import Answer, CohortJob, CohortTrained, Declined, Trained
+from fedkeys.device_sim.workers.jobs import Answer, CohortJob, CohortTrained, Declined, Trained, phones_in_a_job
 from fedkeys.device_sim.workers.pools import Pool
 
 # Finished answers wait in memory, so a large cohort isn't all started at once.

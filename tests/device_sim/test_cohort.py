@@ -1,4 +1,7 @@
-"""Phones that share the passes of their first step, against phones that train alone with the plain loop."""
+"""Phones that share the passes of their first step, against phones that train alone with the plain loop.
+
+Only a GPU shares passes. The same code runs here on the CPU, and on a GPU too where there is one.
+"""
 
 from collections import Counter
 
@@ -23,8 +26,7 @@ from fedkeys.device_sim.training.cohort_gradient import CohortGradient
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_model_spec import OwnModelSpec
 from fedkeys.device_sim.training.plain import TorchGradient
-from fedkeys.device_sim.workers.cohorts import phones_in_a_job
-from fedkeys.device_sim.workers.jobs import CohortJob, Declined, Trained, TrainJob
+from fedkeys.device_sim.workers.jobs import CohortJob, Declined, Trained, TrainJob, phones_in_a_job
 from fedkeys.device_sim.workers.pools import QueuedPool
 from fedkeys.device_sim.workers.worker import answer, received
 from fedkeys.models.inference import OnnxModel
@@ -195,22 +197,19 @@ def test_on_another_device_the_weights_go_up_once_and_a_cohorts_text_in_one_piec
 @pytest.mark.parametrize(
     ("engine", "work", "network", "phones"),
     [
-        (Engine("torch"), ONE_STEP, None, 5),
-        (Engine("native"), ONE_STEP, None, 1),
-        (Engine("torch"), ONE_STEP.replace(batch_size=2), None, 1),
-        (Engine("torch"), ONE_STEP.replace(batch_size=None, max_examples=100), None, 1),
+        (Engine("torch"), ONE_STEP, None, 1),
         (Engine("torch", device="cuda"), LocalWork(), None, 32),
         (Engine("torch", device="cuda"), ONE_STEP, "mine:Network", 1),
     ],
 )
-def test_phones_share_on_a_gpu_and_for_one_small_step_of_torch(engine, work, network, phones):
+def test_phones_share_only_on_a_gpu(engine, work, network, phones):
     invite = replace(jobs_for(work)[0].invite, model=replace(OFFER.ref, network=network))
     assert phones_in_a_job(engine, invite) == phones
 
 
 @pytest.fixture
 def cohorts(monkeypatch):
-    """The size of each shared job that a run submits."""
+    """Group a run's phones as on a GPU, and give the size of each shared job."""
     sizes, submit = [], QueuedPool.submit
 
     def counting(pool, job, model_data):
@@ -218,6 +217,8 @@ def cohorts(monkeypatch):
         return submit(pool, job, model_data)
 
     monkeypatch.setattr(QueuedPool, "submit", counting)
+    gpu = Engine("torch", device="cuda")
+    monkeypatch.setattr(prefetch, "phones_in_a_job", lambda _, invite: phones_in_a_job(gpu, invite))
     return sizes
 
 
@@ -234,9 +235,7 @@ def test_a_run_learns_what_the_plain_loop_does(device, cohorts, monkeypatch):
 
 @on_each_device
 @pytest.mark.parametrize("settings", [{"secure": True, "batch_size": 3}, {"close": "buffered"}])
-def test_neither_workers_nor_a_resume_change_a_bit(device, settings, cohorts, monkeypatch):
-    as_on_a_gpu = Engine("torch", device="cuda")  # where phones share whatever their work
-    monkeypatch.setattr(prefetch, "phones_in_a_job", lambda _, invite: phones_in_a_job(as_on_a_gpu, invite))
+def test_neither_workers_nor_a_resume_change_a_bit(device, settings, cohorts):
     usual = SHARING | settings | {"train_on": device}
     whole = fedkeys.simulate(fedkeys.Config(**usual | {"workers": 2}))
     assert cohorts
