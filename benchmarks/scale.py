@@ -1,14 +1,12 @@
 """The scale figures, from real programs on loopback (Linux). Each line says pass or short.
 
-python benchmarks/scale.py [--quick] [connected] [population] [roster] [rounds] [cohort] [costs]
+python benchmarks/scale.py [--quick] [connected] [population] [rounds] [cohort] [costs]
 
 With no case named, all run. --quick tries the script at small sizes, whose figures mean little.
 """
 
 import argparse
-import json
 import re
-import shutil
 import statistics
 import sys
 import time
@@ -108,21 +106,6 @@ def population(rig: Rig, quick: bool) -> bool:
     )
 
 
-def roster(rig: Rig, quick: bool) -> bool:
-    (online, *sizes), figures = (100, 1_000, 10_000) if quick else (10_000, 100_000, 1_000_000), []
-    for phones in sizes:
-        run = rig.start(sys.executable, Path(__file__).with_name("roster_cost.py"), phones, online, rig.folder / "run")
-        rig.finish(run, every=1)
-        figures.append(json.loads(run.output.splitlines()[-1]))
-        shutil.rmtree(rig.folder / "run")
-    few, many = figures
-    for name in few:
-        print(f"{name:32}{few[name]:14,.1f}{many[name]:14,.1f}")
-    ratios = {name: many[f"{name}, ms"] / few[f"{name}, ms"] for name in ("coordinator", "a buffered refill")}
-    flat = [verdict(f"{name}: {ratio:.2f} times the cost (at most 2)", ratio <= 2) for name, ratio in ratios.items()]
-    return all([verdict("every phone is in the roster", [each["heard of"] for each in figures] == sizes), *flat])
-
-
 def many_rounds(rig: Rig, quick: bool) -> bool:
     total, url, out = 60 if quick else 1_000, rig.mosquitto()[1], rig.folder / "run"
     fleet = rig.fedkeys("spawn", broker=url, devices=20, workers=1, **STEADY_PHONES)
@@ -180,7 +163,6 @@ def large_cohort(rig: Rig, quick: bool) -> bool:
 CASES = {
     "connected": connected,
     "population": population,
-    "roster": roster,
     "rounds": many_rounds,
     "cohort": large_cohort,
     "costs": costs,

@@ -1,6 +1,6 @@
 """Time fedkeys beside its peers, and print Markdown tables. It picks up where it stopped.
 
-make bench [ARGS='--only throughput'] [PEERS=an-existing-environment] [RELEASE=a-commit-to-compare-with]
+make bench [ARGS='--only throughput'] [PEERS=an-existing-environment]
 make bench-search [ARGS='--only target']
 """
 
@@ -9,14 +9,14 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from peers import default_run, likeness, machine, recipe, search, target, throughput_report, tuned
+from peers import likeness, machine, recipe, search, target, throughput_report, tuned
 from peers.launch import Peers
 from peers.results import Results
 from peers.stopwatch import BenchError
 from peers.throughput import ARMS, Throughput, usual_arms
 
 _LAYOUT_ROUNDS = 20
-_PARTS = ["throughput", "target", "default"]
+_PARTS = ["throughput", "target"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -24,7 +24,6 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--peers", type=Path, required=True, help="The peers' virtual environment.")
     add("--out", type=Path, default=Path("build/bench"), help="Where results and logs go. Default: %(default)s.")
-    add("--release", type=Path, help="A folder in which an earlier fedkeys is installed, to time that too.")
     add("--only", choices=_PARTS, help="One part of the benchmark, or of the search.")
     add("--search", action="store_true", help="Find the peers' best settings instead.")
     add("--fresh", action="store_true", help="Set earlier results aside, as after a change to fedkeys.")
@@ -40,23 +39,20 @@ def _arguments() -> argparse.Namespace:
     given = parser.parse_args()
     if given.rounds < 2 or given.cores < 1 or given.repeats < 0 or min(given.seconds, given.target_seconds) <= 0:
         parser.error("--rounds must be 2 or more, --cores and the times above 0, and --repeats not negative.")
-    if not given.release and (given.only == "default" or "release fp32" in (given.arms or ())):
-        parser.error("That compares with an earlier release. Name its commit, as in make bench RELEASE=2306fb6.")
     return given
 
 
 def main(given: argparse.Namespace) -> list[str]:
     """What went wrong."""
-    peers = Peers(given.peers.resolve(), given.release and given.release.resolve())
+    peers = Peers(given.peers.resolve())
     out, cores, failures = given.out.resolve(), given.cores, []
     peers.check()
     machine.keep_to(cores)
     out.mkdir(parents=True, exist_ok=True)
     described, parts = machine.describe(peers), [given.only] if given.only else _PARTS
-    shared = {"recipe": recipe.RECIPE, "release": given.release and given.release.name}
 
     def results_of(name: str, **conditions: object) -> Results:
-        return Results(out / f"{name}.json", described | shared | conditions, fresh=given.fresh)
+        return Results(out / f"{name}.json", described | {"recipe": recipe.RECIPE} | conditions, fresh=given.fresh)
 
     if given.search:
         if "throughput" in parts:
@@ -74,7 +70,7 @@ def main(given: argparse.Namespace) -> list[str]:
             "throughput", rounds=given.rounds, seconds=given.seconds, corpus=given.corpus, layouts=layouts
         )
         throughput = Throughput(peers, out / "throughput", cores, given.rounds, given.seconds, given.corpus)
-        arms = given.arms or usual_arms(bf16=described["bf16"], release=bool(peers.release))
+        arms = given.arms or usual_arms(bf16=described["bf16"])
         throughput.run(results, arms, given.repeats)
         tables = throughput_report.report(results), likeness.check(throughput, results)
         print("\n## Characters a second", *tables, sep="\n\n", flush=True)
@@ -84,10 +80,6 @@ def main(given: argparse.Namespace) -> list[str]:
         results = results_of("target", target=given.target, seconds=given.target_seconds, flower=flower)
         target.Race(peers, out / "target", cores, given.target, given.target_seconds).run(results, given.repeats)
         print(f"\n## Time to {given.target:.0%}", target.report(results), sep="\n\n", flush=True)
-        failures += results.failures
-    if "default" in parts and peers.release:
-        default_run.run(results := results_of("default"), out / "default", peers.release, given.repeats)
-        print("\n## The default run", default_run.report(results), sep="\n\n", flush=True)
         failures += results.failures
     return failures
 

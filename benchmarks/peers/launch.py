@@ -11,12 +11,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fedkeys.config.options import flag
-from fedkeys.recording.paths import SUMMARY
 from peers.adapters.job import FINISHED, METRICS, VARIABLE, Job
 from peers.recipe import RECIPE
 from peers.stopwatch import BenchError, Timing, watch
 
+SUMMARY = "summary.json"
 HERE = Path(__file__).resolve().parent
 # The namespace of processes ends Flower's SuperLink and Ray with the arm: both detach themselves.
 _UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
@@ -41,18 +40,17 @@ class Layout(NamedTuple):
     threads: int = 1
 
 
-def run_fedkeys(settings: dict[str, Any], out: Path, limit: float, release: Path | None = None) -> Timing:
-    """Run this fedkeys, or the one that is installed in the folder `release`."""
+def run_fedkeys(settings: dict[str, Any], out: Path, limit: float) -> Timing:
+    """Run `fedkeys run`, and watch its rounds close."""
     _empty(out)
-    flags = [word for name, value in settings.items() for word in (flag(name), str(value))]
+    flags = [word for name, value in settings.items() for word in ("--" + name.replace("_", "-"), str(value))]
     command = [str(Path(sys.executable).with_name("fedkeys")), "run", *flags, "--out", str(out / "run")]
-    variables = os.environ | ({"PYTHONPATH": str(release)} if release else {})
-    return watch(command, variables, out / "log", [out / "run" / METRICS], limit)
+    return watch(command, dict(os.environ), out / "log", [out / "run" / METRICS], limit)
 
 
-def time_whole_run(settings: dict[str, Any], out: Path, limit: float, release: Path | None = None) -> dict[str, Any]:
+def time_whole_run(settings: dict[str, Any], out: Path, limit: float) -> dict[str, Any]:
     """Time `fedkeys run` from its start to its exit, and add what its summary says."""
-    timing = run_fedkeys(settings, out, limit, release)
+    timing = run_fedkeys(settings, out, limit)
     if not (out / "run" / SUMMARY).exists():
         raise BenchError(f"It was stopped before it wrote a summary. See {out / 'log'}")
     summary = json.loads((out / "run" / SUMMARY).read_text())
@@ -85,14 +83,10 @@ class Peers:
     """The peers' virtual environment. All that runs in it has loopback for its only network."""
 
     venv: Path
-    release: Path | None = None
-    """A folder in which an earlier fedkeys is installed. It isn't isolated, since it keeps to loopback."""
 
     def check(self) -> None:
         if not (self.venv / "bin/flwr").exists():
             raise BenchError(f"{self.venv} isn't an environment with the peers in it. `make bench` makes one.")
-        if self.release and not (self.release / "fedkeys/models").is_dir():
-            raise BenchError(f"No fedkeys is installed in {self.release}. `make bench RELEASE=COMMIT` installs one.")
         refusal = "Flower and Ray listen beyond loopback, so they run only in a network namespace of their own"
         if not shutil.which("unshare"):
             raise BenchError(f"{refusal}. That needs Linux and its `unshare` command.")

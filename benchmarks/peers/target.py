@@ -28,13 +28,11 @@ class Race:
     def run(self, results: Results, repeats: int) -> None:
         for seed in range(repeats):
             results.ensure(f"fedkeys, seed {seed}", lambda seed=seed: self._fedkeys(seed))
-            if self.peers.release:
-                results.ensure(f"release, seed {seed}", lambda seed=seed: self._fedkeys(seed, self.peers.release))
             results.ensure(f"Flower, seed {seed}", lambda seed=seed: self._flower(seed))
 
-    def _fedkeys(self, seed: int, release: Path | None = None) -> Result:
+    def _fedkeys(self, seed: int) -> Result:
         settings = recipe.PHONES | {"target_accuracy": self.target, "seed": seed}
-        result = time_whole_run(settings, self.folder / "fedkeys", self.seconds, release)
+        result = time_whole_run(settings, self.folder / "fedkeys", self.seconds)
         return result | {"reached": result["stopped"] == "target"}
 
     def _flower(self, seed: int) -> Result:
@@ -74,13 +72,12 @@ def report(results: Results) -> str:
             f"{each['seconds']:.1f} s",
             f"{each['peak_bytes'] / 1e6:,.0f} MB",
         ]
-        for arm in ("fedkeys", "release", "Flower")
+        for arm in ("fedkeys", "Flower")
         for seed, each in results.repeats(arm).items()
     ]
     runs = table(["Run", "Accuracy", "Rounds", "Characters", "Time", "Memory"], rows)
-    theirs = results.repeats("Flower")
-    sooner = [[arm, _sooner(ours, theirs)] for arm in ("fedkeys", "release") if (ours := results.repeats(arm))]
-    return "\n\n".join([method, runs, table(["Arm", "Sooner than Flower"], sooner)])
+    sooner = _sooner(results.repeats("fedkeys"), results.repeats("Flower"))
+    return "\n\n".join([method, runs, f"Sooner than Flower, seed by seed: {sooner}"])
 
 
 def _sooner(ours: dict[str, Result], theirs: dict[str, Result]) -> str:

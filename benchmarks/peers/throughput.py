@@ -33,7 +33,6 @@ ARMS = {
     "fedkeys fp32 torch kernel": Arm("fedkeys", flags={"kernel": "torch"}),
     "pfl fp32": Arm("pfl"),
     "bare loops fp32": Arm("bare"),
-    "release fp32": Arm("release"),
     "fedkeys int16": Arm("fedkeys", "int16"),
     "fedkeys int8": Arm("fedkeys", "int8"),
     "fedkeys bf16": Arm("fedkeys", "bf16"),
@@ -41,10 +40,10 @@ ARMS = {
 }
 
 
-def usual_arms(*, bf16: bool, release: bool) -> list[str]:
+def usual_arms(*, bf16: bool) -> list[str]:
     """Name the arms that are worth timing. An emulated precision says nothing about a CPU that has the instructions."""
     precisions = {"fp32", fastest_precision(), *(["bf16"] if bf16 else [])}
-    return [n for n, arm in ARMS.items() if arm.precision in precisions and (release or arm.program != "release")]
+    return [n for n, arm in ARMS.items() if arm.precision in precisions]
 
 
 def steady_rate(parts: list[list[tuple[float, int]]]) -> float:
@@ -73,11 +72,10 @@ class Throughput:
 
     def measure(self, name: str, layout: Layout | None = None) -> Result:
         arm, out = ARMS[name], self._folder / name.replace(" ", "-")
-        if arm.program in ("fedkeys", "release"):
+        if arm.program == "fedkeys":
             settings = recipe.RECIPE | arm.flags | {"seed": SEED, "rounds": self._rounds, "eval_every": self._rounds}
             settings |= {"corpus": self._corpus, "train_precision": arm.precision}
-            release = self._peers.release if arm.program == "release" else None
-            timing = run_fedkeys(settings, out, _FEDKEYS_ALLOWANCE * self._seconds, release)
+            timing = run_fedkeys(settings, out, _FEDKEYS_ALLOWANCE * self._seconds)
             weights, last_round = out / "run" / WEIGHTS, (out / "run" / METRICS).read_text().splitlines()[-1]
             missed_scoring = json.loads(last_round)["accuracy"] is None
         else:

@@ -5,7 +5,7 @@ from peers.tables import ratios, spread, table
 from peers.throughput import ARMS, WARM_UP_ROUNDS
 
 _COMPARISONS = [
-    *(("fedkeys fp32", f"{other} fp32") for other in ("Flower", "pfl", "bare loops", "release")),
+    *(("fedkeys fp32", f"{other} fp32") for other in ("Flower", "pfl", "bare loops")),
     ("fedkeys int16", "Flower fp32"),
     ("fedkeys int8", "Flower fp32"),
     ("fedkeys bf16", "Flower fp32"),
