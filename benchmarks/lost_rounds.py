@@ -10,7 +10,6 @@ import sys
 import numpy as np
 
 from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
-from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, MAX_SEATS
 
 DROPOUTS = (0.2, 0.3, 0.35, 0.4, 0.45)
 
@@ -30,10 +29,9 @@ def lost(graph, stays):
 
 if __name__ == "__main__":
     draws = int(sys.argv[1]) if sys.argv[1:] else 10_000
-    print("invited  max_seats  neighbours" + "".join(f"{share:>9.0%}" for share in DROPOUTS))
+    print("invited  neighbours" + "".join(f"{share:>9.0%}" for share in DROPOUTS))
     for invited in (13, 130, 1_300):
         chances = np.random.default_rng(0).random((draws, invited))
-        for max_seats in (MAX_SEATS, DEFAULT_MAX_SEATS):
-            graph = HararyGraph.of([max_seats] * invited)
-            shares = "".join(f"{lost(graph, chances >= share).mean():>9.2%}" for share in DROPOUTS)
-            print(f"{invited:>7}{max_seats:>11}{len(graph.around(0)) - 1:>12}{shares}", flush=True)
+        graph = HararyGraph.of(invited)
+        shares = "".join(f"{lost(graph, chances >= share).mean():>9.2%}" for share in DROPOUTS)
+        print(f"{invited:>7}{len(graph.around(0)) - 1:>12}{shares}", flush=True)

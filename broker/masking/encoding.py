@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from fedkeys.broker.masking.keys import Mask
-from fedkeys.broker.masking.scale import HEAD_BYTES, TALLIES, Scale
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.scale import HEAD_BYTES, TALLIES, Scale
 from fedkeys.broker.protocol.transfers import norm
 
 _AES_BLOCK = 16

@@ -1,10 +1,10 @@
 """Who masks with whom, and how many must stay for a round to count."""
 
 import math
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Set
+from dataclasses import dataclass
 from functools import cache
-from itertools import count
+from itertools import count, pairwise
 
 # Of a sum of two, each could work out the other's report.
 FEWEST_REPORTS = 3
@@ -56,24 +56,17 @@ class HararyGraph:
 
     seats: int
     reach: int
-    shorter: Mapping[int, int] = field(default_factory=dict)
-    """The reach of seats that can't take so many neighbours. Two seats are joined if each reaches the other."""
 
     @classmethod
-    def of(cls, max_seats: Sequence[int]) -> "HararyGraph":
-        """Make the graph for phones that, seat by seat, accept neighbourhoods of at most these sizes."""
-        seats, reach = len(max_seats), least_reach(len(max_seats))
-        holders = min(2 * reach + 1, seats)
-        return cls(seats, reach, {seat: (most - 1) // 2 for seat, most in enumerate(max_seats) if most < holders})
+    def of(cls, seats: int) -> "HararyGraph":
+        return cls(seats, least_reach(seats))
 
     def around(self, seat: int) -> set[int]:
         """Give a seat and its neighbours."""
-        reach = self.shorter.get(seat, self.reach)
-        near = ((abs(step), (seat + step) % self.seats) for step in range(-reach, reach + 1))
-        return {other for distance, other in near if distance <= self.shorter.get(other, reach)}
+        return {(seat + step) % self.seats for step in range(-self.reach, self.reach + 1)}
 
     def connects(self, seats: Set[int]) -> bool:
         """Tell whether these seats are surely connected. If not, unmasking could show the sum of each part."""
-        order, reach = sorted(seats), min(self.shorter.values(), default=self.reach)
-        gaps = ((after - before) % self.seats for before, after in zip(order, order[1:] + order[:1], strict=True))
-        return sum(gap > reach for gap in gaps) <= 1
+        order = sorted(seats)
+        gaps = ((after - before) % self.seats for before, after in pairwise(order + order[:1]))
+        return sum(gap > self.reach for gap in gaps) <= 1

@@ -8,7 +8,7 @@ Invariants:
 - It gives the survivors' exact sum or raises RoundDropped.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum, auto
 from typing import TypeVar
 
@@ -18,9 +18,9 @@ from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.encoding import Total, Words, total_of
 from fedkeys.broker.masking.graph import HararyGraph, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, own_mask
-from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, Neighbourhood, PublicKeys, Revealed, Shares, Survivors
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.masks import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
+from fedkeys.broker.protocol.scale import Scale
 
 _Question = TypeVar("_Question")
 
@@ -49,7 +49,6 @@ class MaskedSum:
         self._answered: set[str] = set()
         self._probe = KeyPair(shamir.new_secret())
         self._keys: dict[str, PublicKeys] = {}
-        self._max_seats: dict[str, int] = {}
         self._min_cohorts = min_cohorts or {}
         self._provisional: dict[str, bytes] = {}
         """Reports in the sum that must come out again, unless more follow."""
@@ -64,22 +63,22 @@ class MaskedSum:
         """For each seat whose secret is needed, the shares so far, by holder."""
         self._lacking: set[int] = set()
 
-    def add_keys(self, phone: str, keys: PublicKeys, max_seats: int = DEFAULT_MAX_SEATS) -> None:
+    def add_keys(self, phone: str, keys: PublicKeys) -> None:
         self._expect(phone, Collecting.KEYS)
         for key in (keys.channel, keys.pairing):
             self._probe.agree(key)  # or one bad key would make all its neighbours give up
-        self._keys[phone], self._max_seats[phone] = keys, max_seats
+        self._keys[phone] = keys
         self._heard(phone)
 
     def introduce(
-        self, rng: np.random.Generator, graph: Callable[[Sequence[int]], HararyGraph] = HararyGraph.of
+        self, rng: np.random.Generator, graph: Callable[[int], HararyGraph] = HararyGraph.of
     ) -> dict[str, Neighbourhood]:
         """Seat the phones at random. The seating is no secret, so a seeded `rng` will do."""
         self._end(Collecting.KEYS, least_reports(len(self._keys)))
         names = sorted(self._keys)
         self._names = [names[index] for index in rng.permutation(len(names))]
         self._seats = {name: seat for seat, name in enumerate(self._names)}
-        self._circle = graph([self._max_seats[name] for name in self._names])
+        self._circle = graph(len(names))
         self._holders = [len(self._circle.around(seat)) for seat in range(len(names))]
         return self._ask(Collecting.SHARES, {
             seat: Neighbourhood(seat, {near: self._keys[self._names[near]] for near in self._circle.around(seat)})

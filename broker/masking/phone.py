@@ -12,8 +12,11 @@ import msgspec
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.graph import FEWEST_REPORTS, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, Mask, commitment, decrypt, encrypt, own_mask
-from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, Neighbourhood, PublicKeys, Revealed, Shares, Survivors
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.masks import Neighbourhood, PublicKeys, Revealed, Shares, Survivors
+
+# No sparse graph has neighbourhoods smaller than this.
+_SURELY_EVERYONE = 127
 
 
 class PhoneMasking(msgspec.Struct):
@@ -81,7 +84,7 @@ class PhoneMasking(msgspec.Struct):
 
 def _least_seen(holders: int, min_cohort: int) -> int:
     """Give the fewest phones that must be left of a neighbourhood. Only a small one is sure to be the whole round."""
-    return max(least_reports(holders), min_cohort if holders < DEFAULT_MAX_SEATS - 1 else 0)
+    return max(least_reports(holders), min_cohort if holders < _SURELY_EVERYONE else 0)
 
 
 def _require(condition: bool, otherwise: str) -> None:

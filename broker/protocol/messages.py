@@ -11,11 +11,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from fedkeys.broker.masking import messages as masking
-from fedkeys.broker.masking.scale import Scale
-from fedkeys.broker.protocol import limits
+from fedkeys.broker.protocol import limits, masks
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.progress import Count, Curves, OpenRound, RoundRecord, Seconds, Share, ShortText, Standings
+from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.topics import NAME_PATTERN
 from fedkeys.broker.protocol.work import LocalWork
 
@@ -171,29 +170,27 @@ class Outcome(_Tagged, frozen=True, tag="outcome", omit_defaults=True):
 
 class Keys(_Tagged, frozen=True, tag="keys"):
     assignment: Count
-    keys: masking.PublicKeys
-    max_seats: Annotated[int, Meta(ge=masking.DEFAULT_MAX_SEATS, le=2**53)] = masking.DEFAULT_MAX_SEATS
-    """The largest neighbourhood that the phone accepts, itself included."""
+    keys: masks.PublicKeys
 
 
 class Neighbours(_Tagged, frozen=True, tag="neighbours"):
     assignment: Count
-    neighbourhood: masking.Neighbourhood
+    neighbourhood: masks.Neighbourhood
 
 
 class Shares(_Tagged, frozen=True, tag="shares"):
     assignment: Count
-    shares: masking.Shares
+    shares: masks.Shares
 
 
 class Survivors(_Tagged, frozen=True, tag="survivors"):
     assignment: Count
-    seats: masking.Survivors
+    seats: masks.Survivors
 
 
 class Reveal(_Tagged, frozen=True, tag="reveal"):
     assignment: Count
-    shares: masking.Revealed
+    shares: masks.Revealed
 
 
 class RunState(StrEnum):
@@ -209,8 +206,7 @@ class Status(_Tagged, frozen=True, tag="status"):
     """The run promises differential privacy, so no person may have two phones in it."""
     epsilon: Annotated[float, Meta(ge=0)] | None = None
     """Of the whole run; None unless its noise protects people."""
-    masked: bool | None = None
-    """None: the coordinator doesn't say."""
+    masked: bool = False
     cohort: Count | None = None
     """The reports that a round wants, if that is a fixed number."""
     language: ShortText = "none"

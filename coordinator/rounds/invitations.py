@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Encoding, Invite, tensors_of
+from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.bounds import Bounds
 from fedkeys.coordinator.global_model import EncodedModel

@@ -104,7 +104,7 @@ class MaskedReports(Reports):
     def hear(self, phone: str, message: Keys | Shares | Reveal, now: float) -> None:
         match message:
             case Keys():
-                self._sum.add_keys(phone, message.keys, message.max_seats)
+                self._sum.add_keys(phone, message.keys)
             case Shares():
                 self._sum.add_shares(phone, message.shares)
             case Reveal():

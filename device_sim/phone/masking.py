@@ -4,10 +4,9 @@ import msgspec
 
 from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.masking.keys import Mask
-from fedkeys.broker.masking.messages import MAX_SEATS
 from fedkeys.broker.masking.phone import PhoneMasking
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
+from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import announce
 from fedkeys.device_sim.workers.jobs import Trained
 
@@ -21,7 +20,7 @@ class Masker(msgspec.Struct):
     min_cohort: int = 0
 
     def keys(self, assignment: int) -> Keys:
-        return Keys(assignment, self.secrets.keys, MAX_SEATS)
+        return Keys(assignment, self.secrets.keys)
 
     def answer(self, question: Neighbours | Shares | Survivors) -> Shares | Reveal | None:
         match question:

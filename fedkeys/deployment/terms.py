@@ -9,7 +9,7 @@ DECLINED = "this run's invitations promise less than you require"
 
 def shortfall(status: Status, min_cohort: int) -> str | None:
     """Say what a run lacks of what a phone insists on, as far as its status tells."""
-    if min_cohort and status.masked is False:
+    if min_cohort and not status.masked:
         return "this run doesn't mask reports, and you require masks"
     if status.cohort and status.cohort < min_cohort:
         return f"this run sums {status.cohort} reports a round, and you require {min_cohort}"
@@ -38,7 +38,7 @@ def _masks(status: Status, min_cohort: int) -> str:
             f"{least} or more phones' reports. Nothing is sent otherwise."
         )
     return (
-        f"{'Unknown, so assume none' if status.masked is None else 'None'}. The coordinator and the broker see your "
+        "None. The coordinator and the broker see your "
         "own change, which shows the characters that you typed, and may show more. --require-masks refuses that."
     )
 
@@ -47,7 +47,5 @@ def _noise(status: Status, *, has_login: bool) -> str:
     if status.epsilon is not None:
         again = "" if has_login else " Without a login, each start of this program counts anew."
         return f"The coordinator says that it adds noise to the model, for ε = {status.epsilon:.3g}.{again}"
-    if status.private and status.masked is None:  # it is too old to say more
-        return "The coordinator says that it adds noise to the model, but not how much."
     kind = "Only for a study, which protects nobody" if status.private else "None"
     return f"{kind}. The model may memorise your phrases, and every phone gets it."

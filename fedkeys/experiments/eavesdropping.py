@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.masking.masked_sum import MaskedSum
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding, Invite, Neighbours, Shares
+from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.global_model import EncodedModel

@@ -16,11 +16,11 @@ from fedkeys.broker.masking.encoding import Tallies, Words, encode_report, total
 from fedkeys.broker.masking.graph import CORRUPT, DROPOUT, HararyGraph, least_reach, least_reports, least_shares
 from fedkeys.broker.masking.keys import KeyPair, own_mask
 from fedkeys.broker.masking.masked_sum import MaskedSum, RoundDropped
-from fedkeys.broker.masking.messages import DEFAULT_MAX_SEATS, MAX_SEATS, Neighbourhood, Revealed, Shares, Survivors
 from fedkeys.broker.masking.phone import PhoneMasking
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
+from fedkeys.broker.protocol.masks import MAX_SEATS, Neighbourhood, Revealed, Shares, Survivors
+from fedkeys.broker.protocol.scale import Scale
 
 LENGTH = 301
 lost = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/lost_rounds.py"))["lost"]
@@ -43,12 +43,12 @@ def report_of(name, scale, masks=()):
 
 
 class Cohort:
-    def __init__(self, fates, reach=None, peak=0.1, seed=0, shorter=None, min_cohorts=None):
+    def __init__(self, fates, reach=None, peak=0.1, seed=0, min_cohorts=None):
         self.fates = {str(number): fate for number, fate in enumerate(fates)}
         self.scale = travelled(Scale.fitted(len(fates), 1.0, 100, peak))
         self.server = MaskedSum(self.fates, self.scale, LENGTH, min_cohorts)
         self.phones = {name: PhoneMasking.start() for name, fate in self.fates.items() if fate >= KEYS}
-        self.graph = HararyGraph.of if reach is None else lambda seats: HararyGraph(len(seats), reach, shorter or {})
+        self.graph = HararyGraph.of if reach is None else lambda seats: HararyGraph(seats, reach)
         self.rng = np.random.default_rng(seed)
         self.reports, self.accepted, self.revealed = {}, [], {}
 
@@ -141,22 +141,21 @@ def test_the_benchmark_loses_exactly_the_rounds_that_real_masks_lose():
     outcomes = []
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        shorter = dict.fromkeys(rng.choice(16, seed % 3 * 2).tolist(), 3)
-        cohort = Cohort(np.where(rng.random(16) < 0.3, SHARES, STAYS), reach=5, seed=seed, shorter=shorter).report()
+        cohort = Cohort(np.where(rng.random(16) < 0.3, SHARES, STAYS), reach=5, seed=seed).report()
         stays = np.isin(range(16), [cohort.seat(name) for name in cohort.accepted])
         try:
             cohort.check(cohort.reveal().server.unmask())
             outcomes.append(False)
         except RoundDropped:
             outcomes.append(True)
-        assert lost(HararyGraph(16, 5, shorter), stays[None]) == [outcomes[-1]]
+        assert lost(HararyGraph(16, 5), stays[None]) == [outcomes[-1]]
     assert 5 < sum(outcomes) < 25
 
 
-@pytest.mark.parametrize(("invited", "max_seats"), [(130, MAX_SEATS), (130, DEFAULT_MAX_SEATS), (1_300, MAX_SEATS)])
-def test_under_one_round_in_a_hundred_is_lost_when_a_third_of_a_large_cohort_vanishes(invited, max_seats):
+@pytest.mark.parametrize("invited", [130, 1_300])
+def test_under_one_round_in_a_hundred_is_lost_when_a_third_of_a_large_cohort_vanishes(invited):
     stays = np.random.default_rng(0).random((500, invited)) >= 0.35
-    assert lost(HararyGraph.of([max_seats] * invited), stays).mean() < 0.01
+    assert lost(HararyGraph.of(invited), stays).mean() < 0.01
     assert lost(HararyGraph(invited, 20), stays).mean() > 0.1
 
 
@@ -170,23 +169,11 @@ def test_the_degree_is_the_least_that_keeps_both_bounds(seats):
 
     holders = 2 * least_reach(seats) + 1
     assert majority(holders, DROPOUT) < 0.01 <= majority(holders - 2, DROPOUT)
-    # Phones that accept only the default make a round likelier to be lost, but leave it private.
-    assert holders > DEFAULT_MAX_SEATS
-    assert majority(127, CORRUPT) + seats * (CORRUPT + DROPOUT) ** 63 < 2**-40
+    assert majority(holders, CORRUPT) + seats * (CORRUPT + DROPOUT) ** least_reach(seats) < 2**-40
 
 
-@pytest.mark.parametrize("seats", [128, 129, 130, 400])
-def test_only_phones_that_announce_it_get_more_than_the_default_neighbourhood(seats):
-    limited = {str(number) for number in range(0, seats, 10)}
-    server = MaskedSum(map(str, range(seats)), Scale.fitted(seats, 1.0, 100, None), LENGTH)
-    keys = PhoneMasking.start().keys
-    for name in map(str, range(seats)):
-        server.add_keys(name, keys, *([] if name in limited else [MAX_SEATS]))
-    told = server.introduce(np.random.default_rng(0))
-    assert {len(told[name].keys) for name in limited} == {128 if seats == 128 else 127}
-    assert max(len(each.keys) for each in told.values()) >= min(seats, 160)
-    around = {each.seat: each.keys for each in told.values()}
-    assert all(seat in around[near] for seat in around for near in around[seat])
+def test_a_phone_with_under_127_neighbours_sees_the_whole_round():
+    assert all(len(HararyGraph.of(seats).around(0)) >= min(seats, 127) for seats in range(3, 200))
 
 
 def test_a_report_among_fewer_than_its_phone_was_promised_stays_masked_and_the_round_goes_on():

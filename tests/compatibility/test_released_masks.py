@@ -23,8 +23,8 @@ from support.federation import DEADLINE, Federation
 from fedkeys.broker.client.link import Send
 from fedkeys.broker.masking import keys, shamir
 from fedkeys.broker.masking.encoding import Tallies, Words, encode_report
-from fedkeys.broker.masking.scale import Scale
 from fedkeys.broker.protocol.messages import Report, seal
+from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import announce
 from fedkeys.device_sim.workers.jobs import Trained
 

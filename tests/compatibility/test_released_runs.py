@@ -99,6 +99,7 @@ def recorded(name):
 
 def test_every_recorded_message_is_read_whole():
     for each in [*recorded("messages.jsonl"), *recorded("round.jsonl")]:
+        each["header"]["message"].pop("max_seats", None)  # a phone may still send it, and it is ignored
         header, _, data = seal(*unseal(each["payload"])).partition(b"\n")
         assert (lost(each["header"], json.loads(header)), data) == ([], base64.b64decode(each["data"]))
 

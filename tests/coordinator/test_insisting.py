@@ -1,15 +1,14 @@
-"""Phones that insist on masks or on a large sum, limit their neighbours or are slow to deal, in the state machines."""
+"""Phones that insist on masks or on a large sum, or are slow to deal, in the state machines."""
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from support.federation import DEADLINE, Federation, finish_masked
 
-from fedkeys.broker.protocol.messages import CheckIn, Keys, seal, unseal
+from fedkeys.broker.protocol.messages import CheckIn, Keys, unseal
 
 
 def insisting(names, demands, *, announced=True, **plan):
-    """Without `announced`, the coordinator is like the release's, which skips that field of a check-in."""
+    """Without `announced`, the coordinator hasn't heard of the demand."""
     federation = Federation(names, **plan)
     federation.settle()
     for name, least in demands.items():
@@ -86,20 +85,11 @@ def test_a_stage_waits_for_a_busy_fleet_that_the_round_cannot_do_without(answer,
     assert federation.now >= resumes and federation.records[0].reported == 7
 
 
-class SomeWithDefaultLimits(Federation):
-    def deliver(self, index=0):
-        recipient, topic, payload = self.in_flight[index]
-        if topic.endswith("0") and b'"type":"keys"' in payload:
-            stamp, keys = unseal(payload)
-            self.in_flight[index] = recipient, topic, seal(stamp, replace(keys, max_seats=128))
-        super().deliver(index)
-
-
 def test_a_round_of_130_gives_the_exact_sum_when_46_vanish():
     names = [f"p{number}" for number in range(130)]
-    federation = SomeWithDefaultLimits(names, secure=True).open_round()
+    federation = Federation(names, secure=True).open_round()
     sizes = [len(federation.phones[name].masker.secrets.neighbourhood.keys) for name in names]
-    assert set(sizes[::10]) == {127} and max(sizes) == 130
+    assert set(sizes) == {130}
     for name in names[:46]:
         federation.vanish(name)
     for number in range(46, 130):

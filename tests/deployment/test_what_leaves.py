@@ -128,8 +128,7 @@ def test_a_contributor_that_requires_masks_reports_only_under_them(programs, bro
 @pytest.mark.parametrize(
     ("status", "masks", "noise"),
     [
-        ({}, "Unknown, so assume none", "None"),
-        ({"private": True}, "Unknown, so assume none", "but not how much"),
+        ({}, "None", "None"),
         ({"private": True, "masked": False}, "None", "protects nobody"),
         ({"private": True, "masked": True, "epsilon": 7.9991}, "Yes", "ε = 8. Without a login"),
     ],

@@ -7,10 +7,8 @@ from msgspec import Meta
 
 from fedkeys.broker.protocol import limits
 
-DEFAULT_MAX_SEATS = 128
-"""The largest neighbourhood that every phone accepts."""
 MAX_SEATS = 512
-"""The largest that ours accept. It fits one message, and is more than the largest cohort needs."""
+"""The largest neighbourhood. It fits one message, and is more than the largest cohort needs."""
 _FEW = Meta(max_length=MAX_SEATS)
 
 Seat = Annotated[int, Meta(ge=0, lt=limits.PHONES)]
