@@ -58,7 +58,7 @@ def take_step(state: CoordinatorState, change: Array, strategy: Strategy) -> Non
     if not all(np.abs(tensor).max() < _LARGEST_WEIGHT for tensor in weights.values()):
         raise Diverged(
             f"The server's step in round {number} turned the weights NaN or huge, so it was not applied. "
-            "The likely cause is too high a --server-lr."
+            f"The likely cause is too high a {named('server_lr')}."
         )
     state.weights, state.memory, state.steps = weights, memory, state.steps + 1
     if strategy.averaging:

@@ -30,6 +30,7 @@ from fedkeys.coordinator.rounds.reports import check_report, unreadable_report, 
 from fedkeys.coordinator.rounds.round import WENT_OFFLINE, Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.errors import named
 from fedkeys.models.weights import Weights, shapes_of, size_of
 
 _DETAIL_CHARS = 200
@@ -152,7 +153,7 @@ class Coordinator:
     def _advance(self, now: float) -> None:
         timing = self.plan.timing
         if self.round and now >= self.round.deadline and self.round.needs_more_time:
-            advice = "Set a longer --deadline" + (
+            advice = f"Set a longer {named('deadline')}" + (
                 "." if timing.flexible else ", or leave it out to wait for transfers."
             )
             self.warnings[

@@ -12,7 +12,6 @@ from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.checks import refuse_unused
-from fedkeys.config.options import naming_keywords, with_keywords
 from fedkeys.config.parts import Messages, NextSession, Parts, Texts, VaryWork, checked_part
 from fedkeys.config.resolve import texts_for
 from fedkeys.device_sim.fleet.fleet import phone_name
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-@naming_keywords()
 def simulate(
     config: Config | None = None,
     *,
@@ -86,7 +84,6 @@ def simulate(
     return summary
 
 
-@naming_keywords()
 def sweep(
     config: Config | None = None,
     *,
@@ -107,17 +104,16 @@ def sweep(
 
     def note(text: str) -> None:
         if progress:
-            print(f"{printable(with_keywords(text)):<72}", file=sys.stderr)  # wide enough to cover a notebook's bar
+            print(f"{printable(text):<72}", file=sys.stderr)  # wide enough to cover a notebook's bar
 
     with _bar(f"{len(wanted)} runs", progress) as show:
         result = run_to_end(run_sweep(common, wanted, show, note))
     if result.errors:
-        first = with_keywords(result.errors[0].with_flags)
+        first = result.errors[0]
         warnings.warn(f"{len(result.errors)} of the {len(wanted)} runs failed. The first: {first}", stacklevel=3)
-    return [row | {"error": row["error"] and with_keywords(row["error"])} for row in result.rows]
+    return result.rows
 
 
-@naming_keywords()
 def load_texts(config: Config | None = None) -> dict[str, Messages]:
     """Read the messages that each phone has in a run with these settings, by the phone's name."""
     config = _checked_config("load_texts", config)

@@ -1,34 +1,41 @@
-"""Failures that deserve one plain message instead of a traceback."""
+"""Failures that deserve one plain message instead of a traceback, and how a message names a setting."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-
-class Explained(Exception):
-    """A failure whose message names settings by their flags, or in Python by their keywords."""
-
-    _with_flags: str | None = None
-
-    @property
-    def with_flags(self) -> str:
-        """The message for the command line."""
-        return self._with_flags or str(self)
-
-    def reword(self, for_python: Callable[[str], str]) -> None:
-        self._with_flags = self.with_flags
-        self.args = (for_python(self._with_flags),)
+# In the environment, so that a command's workers and a sweep's processes speak as it does.
+_ON_THE_COMMAND_LINE = "FEDKEYS_NAMES_FLAGS"
 
 
-class InputError(Explained, ValueError):
+class InputError(ValueError):
     """Something the user gave is wrong. Commands exit with 2."""
 
 
-class RunError(Explained, RuntimeError):
+class RunError(RuntimeError):
     """The input was fine, but the work could not go on. Commands exit with 1."""
 
 
 class Diverged(RunError):
     """Training can't go on with these settings, so resuming won't help."""
+
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def name_flags() -> None:
+    """Have messages name flags from now on, and not Python's keywords."""
+    os.environ[_ON_THE_COMMAND_LINE] = "1"
+
+
+def named(setting: str, value: object = None) -> str:
+    """Spell a setting as its user would write it: `--close all` in a command, and `close="all"` in Python."""
+    if os.environ.get(_ON_THE_COMMAND_LINE):
+        return flag(setting) if value is None or value is True else f"{flag(setting)} {value}"
+    if value is None:
+        return setting
+    return f'{setting}="{value}"' if isinstance(value, str) else f"{setting}={value}"
 
 
 @contextmanager

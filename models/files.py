@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 WEIGHTS = "model.safetensors"
 KEYBOARD = "keyboard.onnx"
@@ -26,5 +26,5 @@ def weights_in(run: Path) -> Path:
     """Find the weights that `--init` names, by a run's folder or either of its model files."""
     file = run.with_name(WEIGHTS) if run.suffix == ".onnx" else run if run.is_file() else run / WEIGHTS
     if not file.exists():
-        raise InputError(f"--init takes a run's folder, and there is no {file}.")
+        raise InputError(f"{named('init')} takes a run's folder, and there is no {file}.")
     return file

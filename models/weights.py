@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.models.files import refuse_newer
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import SYMBOLS
@@ -140,6 +140,8 @@ def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
     if shapes is None and (lstm := Architecture.fitting(shapes_of(weights))):
         shapes = lstm.shapes
     if shapes is None or shapes_of(weights) != shapes:
-        expected = "this network" if shapes else "the built-in LSTM. If its run had another --network, name that"
+        expected = (
+            "this network" if shapes else f"the built-in LSTM. If its run had another {named('network')}, name that"
+        )
         raise InputError(f"The tensors in {path} aren't those of {expected}.")
     return {name: weights[name].astype(np.float32) for name in shapes}

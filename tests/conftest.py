@@ -27,6 +27,7 @@ def own_folder(tmp_path, monkeypatch):
     """No test sees another's runs, or the profile of whoever runs the tests."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("FEDKEYS_NAMES_FLAGS", "")  # or a command that ran in this process would leave it set
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 
 

@@ -24,7 +24,7 @@ from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.native import LONGEST_SCORED, NativeGradient
 from fedkeys.device_sim.workers.jobs import Trained, TrainJob
-from fedkeys.errors import Diverged
+from fedkeys.errors import Diverged, named
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
@@ -123,7 +123,9 @@ def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorit
     task = _task_for(job, model)[0]
     weights = run_personal_model(algorithm, task)
     if not _is_finite(weights):
-        raise Diverged(f"The personal model of {job.phone} turned NaN. The likely cause is too high a --client-lr.")
+        raise Diverged(
+            f"The personal model of {job.phone} turned NaN. The likely cause is too high a {named('client_lr')}."
+        )
     is_global = all(weights[name] is tensor for name, tensor in task.model.items())
     return score_messages(model.onnx if is_global else OnnxModel(model.spec.export(weights)), job.text.held_out)
 

@@ -10,7 +10,7 @@ from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.native import Kernel, NativeGradient
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.models.weights import Architecture
 
 INTEGERS = ("int16", "int8")
@@ -53,7 +53,7 @@ def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
 
         if not torch.cuda.is_available():
             cause = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
-            raise InputError(f"--train-on cuda needs a GPU, and torch {torch.__version__} {cause}.")
+            raise InputError(f"{named('train_on', 'cuda')} needs a GPU, and torch {torch.__version__} {cause}.")
     elif asked.kernel != "torch":
         try:
             compiled_kernel(asked.precision)
@@ -61,7 +61,7 @@ def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:
         except NoKernel as why:
             if asked.kernel == "native":
                 raise InputError(
-                    f"The native kernel can't be built: {why}. Install one, or use --kernel torch."
+                    f"The native kernel can't be built: {why}. Install one, or use {named('kernel', 'torch')}."
                 ) from None
             note(f"Training with torch, which is slower than the native kernel: {why}.")
     floats = fastest_precision(but=INTEGERS) if asked.device == "cpu" else "fp32"

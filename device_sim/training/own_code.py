@@ -12,7 +12,7 @@ from fedkeys.algorithms import ALGORITHMS, algorithm_named
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.device_sim.training.model_spec import ModelSpec
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.importing import import_folders, imported, is_import_name
 
 
@@ -65,7 +65,7 @@ def network_named(name: str, folders: Iterable[str] | None = None) -> ModelSpec:
     """Import a network by its `module:name`, and check it."""
     build = imported("network", name, folders)
     if not callable(build):
-        raise InputError(f"--network {name} must name a class or a function, not a {type(build).__name__}.")
+        raise InputError(f"{named('network')} {name} must name a class or a function, not a {type(build).__name__}.")
     return _checked(build)
 
 

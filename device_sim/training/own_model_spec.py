@@ -14,7 +14,7 @@ from fedkeys.broker.protocol import limits
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.own_export import TracedNetwork
 from fedkeys.models.symbols import SYMBOLS, Tokens
@@ -28,7 +28,9 @@ _GENERATOR = threading.Lock()
 class OwnModelSpec:
     def __init__(self, build: Callable[[], nn.Module]) -> None:
         if isinstance(build, nn.Module):
-            raise InputError("network takes the class, or a function that makes the network, so that --seed starts it.")
+            raise InputError(
+                f"network takes the class, or a function that makes the network, so that {named('seed')} starts it."
+            )
         self._build, self._of_thread = build, threading.local()
         with _seeded(0):
             self._network = build()

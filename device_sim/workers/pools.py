@@ -11,7 +11,7 @@ from fedkeys import errors
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.workers.jobs import Answer, Failed, Job
-from fedkeys.errors import RunError
+from fedkeys.errors import RunError, named
 from fedkeys.extras import require_extra
 
 ATTEMPTS = 3
@@ -123,7 +123,7 @@ def open_pool(workers: int | str, network: ModelSpec | None = None, algorithm: A
         from fedkeys.device_sim.workers.process_pool import WorkerPool
 
         return WorkerPool(workers)
-    require_extra("ray", *(["ray"] if workers == "ray" else ["ray", "grpc"]), needed_by=f"--workers {workers}")
+    require_extra("ray", *(["ray"] if workers == "ray" else ["ray", "grpc"]), needed_by=f"{named('workers')} {workers}")
     from fedkeys.device_sim.workers.ray_pool import RayPool
 
     return RayPool(workers)

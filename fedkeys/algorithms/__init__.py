@@ -20,7 +20,7 @@ from fedkeys.algorithms import (
     tuned,
 )
 from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.importing import imported
 
 ALGORITHMS = {
@@ -56,7 +56,7 @@ def algorithm_named(name: str, folders: Iterable[str] | None = None) -> Algorith
     """Find a built-in algorithm, or import a `module:name`."""
     found = ALGORITHMS.get(name) or imported("algorithm", name, folders)
     if not isinstance(found, Algorithm):
-        raise InputError(f"--algorithm {name} must name a fedkeys.Algorithm, not a {type(found).__name__}.")
+        raise InputError(f"{named('algorithm')} {name} must name a fedkeys.Algorithm, not a {type(found).__name__}.")
     return found
 
 

@@ -13,7 +13,7 @@ import fedkeys
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.cli import corpus, deployment, keyboard, studies, training
 from fedkeys.cli.flags import switch
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import InputError, RunError, name_flags
 from fedkeys.view.formats import printable
 
 app = typer.Typer(
@@ -41,15 +41,16 @@ def _before_any_command(
 def main() -> None:
     """Run a command, and turn each failure that isn't a bug into one line and an exit status."""
     _prepare_streams()
+    name_flags()
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
-        _fail(error.with_flags, 2)
+        _fail(str(error), 2)
     except BrokerError as error:
         _fail(str(error), 2)
     except RunError as error:
-        _fail(error.with_flags, 1)
+        _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants

@@ -12,8 +12,8 @@ import typer
 from fedkeys.config import Config
 from fedkeys.config.defaults import is_resolved, overridden, usual_values
 from fedkeys.config.kinds import whole
-from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, checked, flag
-from fedkeys.errors import InputError
+from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, checked
+from fedkeys.errors import InputError, flag
 from fedkeys.models.files import KEYBOARD
 from fedkeys.recording.paths import CONFIG, newest_run
 

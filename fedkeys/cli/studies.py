@@ -71,7 +71,7 @@ def sweep(
     show_sweep(wanted, result)
     if result.errors:
         first = result.errors[0]
-        raise type(first)(f"{len(result.errors)} of the {len(wanted)} runs failed. The first: {first.with_flags}")
+        raise type(first)(f"{len(result.errors)} of the {len(wanted)} runs failed. The first: {first}")
 
 
 @app.command(rich_help_panel=_STUDIES)

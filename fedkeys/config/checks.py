@@ -7,10 +7,10 @@ from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.config import Config
-from fedkeys.config.options import LSTM_SETTINGS, flag, in_groups
+from fedkeys.config.options import LSTM_SETTINGS, in_groups
 from fedkeys.config.settings import SCRIPT
 from fedkeys.coordinator.plan import Plan
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, flag
 
 # The settings that describe each built-in part, and mean nothing once it is replaced.
 DESCRIBED_BY = {

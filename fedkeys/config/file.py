@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 import tomli_w
 
-from fedkeys.config.options import IMPORTED, SETTINGS, Config, flag
-from fedkeys.errors import InputError
+from fedkeys.config.options import IMPORTED, SETTINGS, Config
+from fedkeys.errors import InputError, flag
 from fedkeys.files import read_text
 from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.files import refuse_newer

@@ -3,9 +3,6 @@
 Their defaults are in `defaults.py`.
 """
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from fedkeys.broker.protocol.topics import NAME_PATTERN, NAME_RULE
 from fedkeys.config import kinds
 from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all
-from fedkeys.errors import Explained, InputError
+from fedkeys.errors import InputError, named
 
 
 class Setting(NamedTuple):
@@ -24,40 +21,6 @@ class Setting(NamedTuple):
 
 def _setting(group: str, kind: Kind, help: str) -> Any:
     return field(default=None, metadata={"setting": Setting(group, kind, help)})
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-# A command in backticks and a quoted value stay as they are, and so does a path with dashes in it.
-_QUOTED = r"`[^`]*`|(?<!\w)'[^']*'|" + r'"[^"]*"'
-_FLAG_AND_WORD = r"(?<![^\s(])--(?P<flag>[a-z]+(?:-[a-z]+)*)(?![\w/-])(?P<rest> (?P<word>\w+)(?![\w:/-]|\.\d))?"
-
-
-def with_keywords(message: str) -> str:
-    """Respell a message's flags as Python's keywords: `--close all` becomes `close="all"`."""
-
-    def keyword(found: re.Match[str]) -> str:
-        name, rest, word = (found["flag"] or "").replace("-", "_"), found["rest"] or "", found["word"] or ""
-        if name not in SETTINGS:
-            return name + rest if name in ("vary", "seeds") else found[0]
-        kind = SETTINGS[name].kind
-        if word.isdigit() or word in kind.words or (name == "broker" and word in ("embedded", "mosquitto", "memory")):
-            return f"{name}={word}" if word.isdigit() else f'{name}="{word}"'
-        return name + ("" if kind.metavar else "=True") + rest
-
-    return re.sub(f"{_QUOTED}|{_FLAG_AND_WORD}", keyword, message)
-
-
-@contextmanager
-def naming_keywords() -> Iterator[None]:
-    """Make the errors raised inside name keywords. The command line still shows their flags."""
-    try:
-        yield
-    except Explained as error:
-        error.reword(with_keywords)
-        raise
 
 
 RIVALS = (("cohort", "fraction"), ("dp_epsilon", "dp_noise"))
@@ -207,13 +170,12 @@ class Config:
     cert_file: Path | str | None = _setting("Login", path("FILE"), "A client certificate.")
     key_file: Path | str | None = _setting("Login", path("FILE"), "Its private key.")
 
-    @naming_keywords()
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             object.__setattr__(self, name, checked(name, SETTINGS[name].kind, value))
         for one, other in RIVALS:
             if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise InputError(f"Give either {flag(one)} or {flag(other)}, not both.")
+                raise InputError(f"Give either {named(one)} or {named(other)}, not both.")
 
     @property
     def is_private(self) -> bool:
@@ -234,7 +196,7 @@ def checked(name: str, kind: Kind, value: Any) -> Any:
             raise InputError("An Algorithm isn't a setting. Give it as simulate(config, algorithm=...).") from None
         if name == "aggregator" and callable(value):
             raise InputError("A function isn't a setting. Give it as simulate(config, aggregate=...).") from None
-        raise InputError(f"{flag(name)} must be {kind.expected}, not {value!r}.") from None
+        raise InputError(f"{named(name)} must be {kind.expected}, not {value!r}.") from None
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Config)}

@@ -15,7 +15,7 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
 from fedkeys.config.checks import DESCRIBED_BY, check_combinations, refuse_unused
 from fedkeys.config.defaults import FOR_COORDINATOR, Values, defaults_of, with_defaults
-from fedkeys.config.options import COORDINATOR_SETTINGS, flag
+from fedkeys.config.options import COORDINATOR_SETTINGS
 from fedkeys.config.parts import Parts, checked_broadcast, checked_shapes
 from fedkeys.config.private import noise_for, suited_to_noise, with_public_start
 from fedkeys.config.settings import (
@@ -35,7 +35,7 @@ from fedkeys.corpora.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.own_code import network_named
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, flag
 from fedkeys.importing import is_import_name
 from fedkeys.models.public_start import Start, starting_weights
 from fedkeys.models.weights import Architecture, Shapes, load_weights

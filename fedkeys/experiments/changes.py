@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from fedkeys.config import Config
-from fedkeys.config.options import RIVALS, flag
-from fedkeys.errors import InputError
+from fedkeys.config.options import RIVALS
+from fedkeys.errors import InputError, flag
 from fedkeys.experiments.arms import rate_setting
 from fedkeys.experiments.study import QUICK, Arm, Study, Trial
 

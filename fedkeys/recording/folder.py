@@ -17,7 +17,7 @@ from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml, read_
 from fedkeys.coordinator.privacy.noise import new_key
 from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
-from fedkeys.errors import InputError, RunError, trying_to
+from fedkeys.errors import InputError, RunError, named, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.models.weights import Weights, weights_file
@@ -45,7 +45,10 @@ class RunFolder:
         with locked(folder.path):
             taken = [name for name in _OF_A_RUN if (folder.path / name).exists()]
             if taken or (folder.path / CHECKPOINTS).exists():
-                raise InputError(f"{path} already holds a run. Choose another --out, or continue it with --resume.")
+                raise InputError(
+                    f"{path} already holds a run. Choose another {named('out')}, "
+                    f"or continue it with {named('resume', True)}."
+                )
             try:
                 yield folder
             except BaseException:
@@ -221,7 +224,7 @@ class RunFolder:
             unfinished.write_bytes(data)
 
     def _writing(self, name: str) -> AbstractContextManager[None]:
-        advice = "What was saved is intact: put this right, and continue with --resume."
+        advice = f"What was saved is intact: put this right, and continue with {named('resume', True)}."
         return trying_to(f"write {self.path / name}", RunError, advice)
 
     def _clear_away(self, keep_folder: bool) -> None:

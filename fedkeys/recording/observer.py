@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.options import with_keywords
 from fedkeys.models.scores import Score
 from fedkeys.recording.measures import Measure, Snapshot, checked_measures
 
@@ -60,7 +59,7 @@ class Callbacks(Observer):
         if self.on_note:
             super().warn(text)
         else:
-            warnings.warn(with_keywords(text), stacklevel=2)
+            warnings.warn(text, stacklevel=2)
 
     def started(self, config: Config, broker_url: str | None) -> None:
         self._rounds = config.rounds or 1

@@ -10,10 +10,10 @@ from fedkeys.config import Config
 from fedkeys.config.checks import check_broker
 from fedkeys.config.defaults import Values, with_defaults
 from fedkeys.config.file import config_toml, parse_config, read_config
-from fedkeys.config.options import SETTINGS, flag, in_groups
+from fedkeys.config.options import SETTINGS, in_groups
 from fedkeys.config.settings import Settings
 from fedkeys.device_sim.training.engine import INTEGERS
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, flag
 from fedkeys.recording.folder import RunFolder, check_format
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.paths import CONFIG, newest_run

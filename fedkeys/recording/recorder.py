@@ -15,7 +15,7 @@ from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.coordinator.state import Best, Checkpoint
 from fedkeys.device_sim.training.model_spec import LstmSpec
-from fedkeys.errors import RunError
+from fedkeys.errors import RunError, named
 from fedkeys.models.weights import Weights
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.folder import RunFolder
@@ -131,9 +131,9 @@ class Recorder:
             fates.update({"dropped out": record.dropped, "were late": record.late, "were refused": record.rejected})
         refusals = sorted({why.replace("_", " ") for record in self.records for why in record.refusals})
         details = ", ".join(f"{count} {fate}" for fate, count in (+fates).items()) or "there were none"
-        advice = f"Refusals: {', '.join(refusals)}." if fates["were refused"] else "Try a longer --deadline."
+        advice = f"Refusals: {', '.join(refusals)}." if fates["were refused"] else f"Try a longer {named('deadline')}."
         if fates["dropped out"] > fates["were late"] + fates["were refused"]:
-            advice = "Try a lower --dropout-rate, or look at the phones' connections."
+            advice = f"Try a lower {named('dropout_rate')}, or look at the phones' connections."
         rounds = f"{len(self.records)} round{'s' * (len(self.records) != 1)}"
         raise RunError(
             f"No report was averaged in {rounds}, so nothing was learned. Of the phones invited, {details}. {advice}"

@@ -100,7 +100,7 @@ def give_up(
     """Keep the model of a run that has failed. One that diverged has ended, so it gets a summary, without scores."""
     recorder.save_model()
     if isinstance(error, Diverged) and recorder.records:
-        recorder.folder.write_divergence(error.with_flags)
+        recorder.folder.write_divergence(str(error))
         summarise(recorder, "diverged", names, hardware=hardware)
 
 

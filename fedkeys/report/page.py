@@ -12,8 +12,8 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fedkeys.config.options import SETTINGS, flag
-from fedkeys.errors import InputError
+from fedkeys.config.options import SETTINGS
+from fedkeys.errors import InputError, flag
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.paths import ASSIGNMENTS, PHONES
 from fedkeys.report import figures, timelines

@@ -9,7 +9,7 @@ from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.privacy.noise import KEY_BYTES
 from fedkeys.coordinator.state import Checkpoint, CoordinatorState
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.models.public_start import starting_weights
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import load_weights, shapes_of
@@ -38,6 +38,6 @@ def _check_resumable(checkpoint: Checkpoint, settings: Settings) -> None:
     if differing := sorted(set(run.replaced) ^ set(checkpoint.replaced)):
         raise InputError(f"A resume must replace the same parts as its run did, and differs in {', '.join(differing)}.")
     if rounds < state.rounds:
-        raise InputError(f"--rounds is {rounds}, but the run has done {state.rounds} already.")
+        raise InputError(f"{named('rounds')} is {rounds}, but the run has done {state.rounds} already.")
     if list(shapes_of(state.weights).items()) != list(settings.network.shapes.items()):
         raise InputError("A resume must have the network that its run had, and this one's tensors differ.")

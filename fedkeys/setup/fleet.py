@@ -14,7 +14,7 @@ from fedkeys.device_sim.fleet.hardware import hardware_of
 from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.importing import is_import_name
 
 
@@ -54,7 +54,7 @@ def check_fleet(fleet: Fleet, devices: int, wanted: int, broker: str, note: Note
     if broker == "embedded" and online > EMBEDDED_CONNECTIONS:
         raise InputError(
             f"About {online:,} phones would be online at once, and the embedded broker carries "
-            f"{EMBEDDED_CONNECTIONS:,}. Use --broker mosquitto or --broker memory."
+            f"{EMBEDDED_CONNECTIONS:,}. Use {named('broker', 'mosquitto')} or {named('broker', 'memory')}."
         )
     if isinstance(fleet.availability, Traces) and fleet.availability.note:
         note(fleet.availability.note)

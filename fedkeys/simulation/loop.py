@@ -21,7 +21,7 @@ from fedkeys.device_sim.phone import machine as phone_machine
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.device_sim.workers.pools import Pool
-from fedkeys.errors import RunError
+from fedkeys.errors import RunError, named
 from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
 from fedkeys.simulation.network import SimulatedNetwork, recipient
 from fedkeys.simulation.prefetch import Prefetcher
@@ -85,14 +85,19 @@ class Simulation:
         give_up_at = world.now + pause + _PATIENCE_DAYS * DAY
         while True:
             if world.now > give_up_at and len(world.online) < (needed := coordinator.phones_for_masking):
-                raise RunError(f"--secure needs {needed} phones online at once, and waited {_PATIENCE_DAYS} days.")
+                raise RunError(
+                    f"{named('secure', True)} needs {needed} phones online at once, and waited {_PATIENCE_DAYS} days."
+                )
             if coordinator.wake_at <= world.next_event_at and coordinator.wake_at < math.inf:
                 world.now = max(world.now, coordinator.wake_at)
                 effects = coordinator.tick(world.now)
             elif world.next_event_at < math.inf:
                 effects = await self._next_event()
             else:
-                raise RunError("No phone will ever be online again. Use more --devices, or --availability always.")
+                raise RunError(
+                    f"No phone will ever be online again. Use more {named('devices')}, "
+                    f"or {named('availability', 'always')}."
+                )
             sends = [effect for effect in effects if isinstance(effect, Send)]
             invites = {recipient(send): send.message for send in sends if isinstance(send.message, Invite)}
             if invites:

@@ -13,7 +13,7 @@ from functools import partial
 from fedkeys.broker.client.link import Dial, Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent
-from fedkeys.errors import RunError
+from fedkeys.errors import RunError, named
 
 COORDINATOR = "coordinator"
 _WAITS = (0.5, 1, 1, 2, 2, 4, 4, 8, 8)
@@ -85,7 +85,7 @@ class Transport:
             self._publish(delivery.sender, delivery.topic, delivery.payload)
         raise RunError(
             f"The broker delivered nothing on {delivery.topic} for {sum(_WAITS):.0f} seconds. Has it stopped, "
-            "or does its ACL forbid this? Continue with --resume."
+            f"or does its ACL forbid this? Continue with {named('resume', True)}."
         )
 
     def forget(self, delivery: Delivery) -> None:

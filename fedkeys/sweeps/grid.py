@@ -14,9 +14,9 @@ from fedkeys.config import Config
 from fedkeys.config.defaults import overridden, with_defaults
 from fedkeys.config.file import config_toml
 from fedkeys.config.kinds import whole
-from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked, flag
+from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked
 from fedkeys.corpora.corpora import BUILT_IN
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, flag
 
 Variation = dict[str, Any]
 """A value for each varied setting, and for the seed. None is the default."""

@@ -149,9 +149,9 @@ async def _serve(lane: LocalLane, news: BinaryIO) -> None:
             try:
                 await lane.do(PlannedRun(Config(**msgspec.json.decode(request)), callbacks=callbacks))
             except InputError as error:
-                tell("refused", error.with_flags)
+                tell("refused", str(error))
             except RunError as error:
-                tell("failed", error.with_flags)
+                tell("failed", str(error))
             except Exception as error:  # in a researcher's own module, most likely
                 traceback.print_exc()
                 tell("failed", repr(error))

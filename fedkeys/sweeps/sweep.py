@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from fedkeys.config import Config
 from fedkeys.config.checks import check_broker, refuse_unused
-from fedkeys.config.options import IMPORTED, SETTINGS, flag
+from fedkeys.config.options import IMPORTED, SETTINGS
 from fedkeys.cpu import usable_cores
-from fedkeys.errors import InputError, RunError, trying_to
+from fedkeys.errors import InputError, RunError, flag, trying_to
 from fedkeys.files import locked, replacing
 from fedkeys.importing import refuse_recorded
 from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
@@ -125,7 +125,7 @@ class _Table:
         self.rows = {each: self._row(each) for each in self._settings}
 
     def update(self, run: PlannedRun, failure: InputError | RunError | None) -> Row:
-        failed = {"stopped": "failed", "error": failure.with_flags} if failure else {}
+        failed = {"stopped": "failed", "error": str(failure)} if failure else {}
         self.rows[run.folder] = self._row(run.folder) | failed
         self.write()
         return self.rows[run.folder]

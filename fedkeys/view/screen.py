@@ -14,8 +14,8 @@ from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
-from fedkeys.config.options import IMPORTED, flag
-from fedkeys.errors import InputError
+from fedkeys.config.options import IMPORTED
+from fedkeys.errors import InputError, flag
 from fedkeys.importing import is_import_name
 from fedkeys.models.public_start import Start, is_trained
 from fedkeys.recording.observer import Observer

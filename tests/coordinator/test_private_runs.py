@@ -150,7 +150,7 @@ def test_limits_on_taking_part_hold_across_a_resume_which_cannot_pass_epsilon():
 def test_what_would_undo_privacy_is_refused_by_name(settings, cause):
     with pytest.raises(fedkeys.InputError) as refusal:
         fedkeys.simulate(fedkeys.Config(**SMALL | settings))
-    assert cause in refusal.value.with_flags
+    assert cause in str(refusal.value)
 
 
 def test_a_finished_private_run_keeps_no_phones_state_and_no_key():

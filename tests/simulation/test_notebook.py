@@ -12,7 +12,6 @@ from support.processes import PATIENCE, TINY, metrics
 from support.processes import fedkeys as command
 
 import fedkeys
-from fedkeys.config.options import with_keywords
 from fedkeys.models.weights import weights_sha256
 
 CONFIG = fedkeys.Config(**TINY, rounds=3, broker="memory", max_examples=4)
@@ -60,19 +59,6 @@ def test_errors_name_keywords_in_python_and_flags_on_the_command_line():
     assert command("run", client_lr=-1).stderr.startswith("Error: --client-lr must be")
     with pytest.raises(fedkeys.InputError, match=r'^close="buffered" needs .* which secure=True hides'):
         fedkeys.simulate(replace(CONFIG, secure=True, close="buffered"))
-
-
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("Use more --devices, or --availability always.", 'Use more devices, or availability="always".'),
-        ("--devices 700 copies; it can't go (--dp-epsilon) on.", "devices=700 copies; it can't go (dp_epsilon) on."),
-        ("--seed must be whole, not '1 --rounds 2'.", "seed must be whole, not '1 --rounds 2'."),
-        ("No /my--seed or --out/x. Run `fedkeys run --rounds 1`, or pip --no-deps.", None),
-    ],
-)
-def test_only_flags_are_reworded(message, reworded):
-    assert with_keywords(message) == (reworded or message)
 
 
 def test_progress_is_drawn_over_itself_in_a_notebook():
