@@ -60,7 +60,7 @@ class Keyboard:
         self._predictor.learn(message, *more)
 
     def forget(self, word: str, *more: str) -> None:
-        """Never offer or learn these words again, in any capitalisation."""
+        """Erase any stored text. A word is never offered or learned again, in any capitalisation."""
         self._predictor.forget(word, *more)
 
     def reset(self) -> None:

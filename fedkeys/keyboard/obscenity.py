@@ -1,20 +1,14 @@
-"""Slurs and obscenities in English. pyobscenity knows their inflections, and glin-profanity knows more slurs."""
+"""Slurs and obscenities in English."""
 
-import json
-from functools import cache, lru_cache
-from importlib.metadata import distribution
-from pathlib import Path
+from functools import lru_cache
 
 import pyobscenity
 
-
-@cache
-def _listed() -> frozenset[str]:
-    listing = distribution("glin-profanity").locate_file("glin_profanity/data/dictionaries/english.json")
-    return frozenset(json.loads(Path(str(listing)).read_bytes())["words"])
+# Those that pyobscenity lacks.
+_SLURS = "beaner coon darkie gook honkey jigaboo paki poof raghead shemale towelhead tranny wetback"
 
 
 @lru_cache(maxsize=100_000)
 def is_obscene(folded_word: str) -> bool:
     singular = folded_word.removesuffix("s").removesuffix("'")
-    return folded_word in _listed() or singular in _listed() or bool(pyobscenity.check(folded_word))
+    return singular in _SLURS.split() or bool(pyobscenity.check(folded_word))

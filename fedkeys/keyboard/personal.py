@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -32,6 +33,8 @@ _WORDS = """SELECT form, added FROM (
             SELECT form, max(count), sum(count) AS times, sum(weight) AS weight,
                    EXISTS (SELECT 1 FROM words AS added WHERE context = ? AND added.folded = words.folded) AS added
             FROM words WHERE context = '' GROUP BY folded) WHERE times >= ? ORDER BY added DESC, weight DESC"""
+_UNCOUNT = """UPDATE words SET weight = weight * (count - 1) / count, count = count - 1
+              WHERE context = ? AND folded = ? AND form = ? AND count > 0"""
 
 
 class Followers(NamedTuple):
@@ -152,6 +155,24 @@ class PersonalModel:
         self._profile.erase_traces()
         return erased
 
+    def erase(self, text: str) -> bool:
+        """Erase any text from the lines and the counts, and say whether it was there."""
+        unwanted = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
+        with self._profile.changing() as database:
+            rows = database.execute("SELECT id, text FROM messages").fetchall()
+            holding = {row: message for row, message in rows if unwanted.search(message)}
+            for row, message in holding.items():
+                rest = " ".join(unwanted.sub(" ", message).split())
+                database.execute("UPDATE messages SET text = ? WHERE id = ?", [rest, row])
+                gone = Counter(_seen_in(message)) - Counter(_seen_in(rest))
+                database.executemany(_UNCOUNT, [(each[0], folded(each[1]), each[1]) for each in gone.elements()])
+                database.execute("DELETE FROM networks")  # they may have learned it
+            database.execute("DELETE FROM messages WHERE text = ''")
+            database.execute("DELETE FROM words WHERE count = 0")
+            database.execute("DELETE FROM contexts WHERE context NOT IN (SELECT context FROM words)")
+        self._profile.erase_traces()
+        return bool(holding)
+
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
@@ -208,15 +229,19 @@ def _count(database: sqlite3.Connection, text: str) -> None:
         for table in ("words", "contexts"):
             database.execute(f"UPDATE {table} SET weight = weight / ?", [unit])
         unit = 1.0
-    seen = [
+    database.execute("UPDATE clock SET unit = ?", [unit])
+    database.execute("INSERT INTO messages (text) VALUES (?)", [text])
+    _add_up(database, _seen_in(text), unit)
+
+
+def _seen_in(text: str) -> list[tuple[str, str]]:
+    """Give each word of a text with each of its contexts."""
+    return [
         (context, word)
         for before_last, last, word in words_in_context(text)
         if len(word) <= LONGEST_WORD
         for context in _contexts(before_last, last)
     ]
-    database.execute("UPDATE clock SET unit = ?", [unit])
-    database.execute("INSERT INTO messages (text) VALUES (?)", [text])
-    _add_up(database, seen, unit)
 
 
 def _add_up(database: sqlite3.Connection, seen: list[tuple[str, str]], unit: float) -> None:

@@ -42,7 +42,7 @@ class Predictor:
     ) -> None:
         self.words, self.dictionary, self.profile = words, dictionary, Profile(profile)
         self._personal = PersonalModel(self.profile)
-        self._filtering, self._secrets = filter_obscenities, SecretFilter()
+        self._filtering, self._secrets = filter_obscenities, SecretFilter(keeps_numbers=False)
         self._strip = Strip(self._candidates, self._allows, patient=True)
 
     def suggest(self, text: str) -> list[str]:
@@ -81,7 +81,7 @@ class Predictor:
 
     def add(self, *words: str) -> None:
         """Make words the owner's at once: they are offered, and never corrected."""
-        for word in _whole_words(words, "added"):
+        for word in _whole_words(words):
             self._personal.add(word)
         self._strip.source_changed()
 
@@ -91,9 +91,19 @@ class Predictor:
             listed = self.dictionary.frequency if self.dictionary else lambda _: 0
             return [form for form, added in self._personal.words() if added or not listed(folded(form))]
 
-    def forget(self, *words: str) -> list[str]:
-        """Never offer or learn these words again. Gives the forms that were erased from the profile."""
-        erased = [form for word in _whole_words(words, "forgotten") for form in self._personal.forget(word)]
+    def forget(self, *texts: str) -> list[str]:
+        """Erase any texts, and never offer or learn those that are words again. Gives the forms that were erased.
+
+        Three words or more that stand together in a stored line are only erased, or "the" would be gone for good.
+        """
+        parts, erased = normalise(" ".join(texts)).split(), []
+        if len(parts) > 2 and self._personal.erase(" ".join(parts)):
+            parts, erased = [], [" ".join(parts)]
+        for part in parts:
+            if WORD.fullmatch(part):
+                erased += self._personal.forget(part)
+            elif self._personal.erase(part):
+                erased.append(part)
         self._profile_changed()
         return erased
 
@@ -169,8 +179,8 @@ def _last_message(text: str) -> str:
     return normalise(text.rpartition("\n")[2])
 
 
-def _whole_words(words: tuple[str, ...], done: str) -> list[str]:
+def _whole_words(words: tuple[str, ...]) -> list[str]:
     for word in words:
         if not WORD.fullmatch(normalise(word)):
-            raise InputError(f"{word!r} isn't a word, so nothing was {done}.")
+            raise InputError(f"{word!r} isn't a word, so nothing was added.")
     return list(map(normalise, words))

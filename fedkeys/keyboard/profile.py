@@ -47,7 +47,11 @@ class Profile:
             self.database = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
             weakref.finalize(self, self.database.close)
             self.database.execute("PRAGMA secure_delete = ON")
-            if self._checked_format() == 0:
+            format = self._checked_format()
+            tables = {name for (name,) in self.database.execute("SELECT name FROM sqlite_master")}
+            if tables and not tables >= {"words", "clock", "forgotten"}:
+                raise InputError(f"{file} belongs to another program. Choose another folder for the profile.")
+            if format == 0:
                 self._create()
             self._seen = self.database.execute("PRAGMA data_version").fetchone()
         if folder:

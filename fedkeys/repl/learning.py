@@ -16,7 +16,7 @@ _NAMES_SHOWN = 12
 
 def learn_as(name: str | None, corpus: Corpus, folder: Path) -> str:
     """Teach a profile one person's messages, without secrets and forgotten words, and give what to tell them."""
-    person, secrets = _person(name, corpus), SecretFilter()
+    person, secrets = _person(name, corpus), SecretFilter(keeps_numbers=False)
     pieces = (piece for message in corpus.people[person] for piece in secrets.without_secrets(message))
     profile = Profile(folder)
     with closing(profile.database):

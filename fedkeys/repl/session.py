@@ -26,7 +26,7 @@ COMMANDS = {
     "help": Command("show this"),
     "words": Command("list your own words", needs_profile=True),
     "add": Command("make this word yours: it is offered, and never corrected", takes_words=True, needs_profile=True),
-    "forget": Command("never offer or learn this word again", takes_words=True, needs_profile=True),
+    "forget": Command("erase any text; a word is never offered or learned again", takes_words=True, needs_profile=True),
     "autocorrect": Command("stop correcting words and capitals, or start again"),
     "incognito": Command("stop learning, or start again"),
     "filter": Command("offer obscenities, or stop again"),
@@ -88,6 +88,7 @@ class Session:
 
     def _learn(self, line: str) -> str:
         if self.incognito:
+            self.keyboard.without_secrets(line)  # it may announce a secret on the next line
             return ""
         kept, had_secret = self.keyboard.without_secrets(line) if self.shared_only else self.keyboard.learn(line)
         if self.phone and self.contributing:
@@ -96,7 +97,7 @@ class Session:
             return ""
         replies = []
         if had_secret:
-            replies.append(_PARTLY_SECRET if kept else "That line looks like a secret, and was not learned.")
+            replies.append(_PARTLY_SECRET if kept else "That line may hold a secret, and was not learned.")
         # Only now is it known that a word was meant, and isn't a secret.
         spared, words = self.editor.spared, dict.fromkeys(map(folded, WORD.findall(" ".join(kept))))
         if not self.shared_only and (taught := [spared.pop(word) for word in words if word in spared]):
@@ -134,7 +135,8 @@ class Session:
         erased = self.keyboard.forget(*words)
         if self.phone:
             self.phone.withdraw()
-        never_typed = [word for word in words if folded(word) not in map(folded, erased)]
+        covered = folded(" ".join(erased)).split()
+        never_typed = [word for word in words if folded(word) not in covered]
         return f"Forgotten, for good: {', '.join(erased + never_typed)}. /add brings a word back."
 
     async def _autocorrect(self) -> str:

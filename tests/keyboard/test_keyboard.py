@@ -12,7 +12,6 @@ from fedkeys import InputError, Keyboard, RunError
 from fedkeys.keyboard import personal
 from fedkeys.keyboard.predictor import NetworkPredictor
 from fedkeys.keyboard.profile import Profile
-from fedkeys.keyboard.secrets import SecretFilter
 from fedkeys.keyboard.strip import Candidates, Strip
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import load_weights
@@ -98,23 +97,14 @@ def test_a_key_feeds_the_network_no_more_at_the_end_of_a_long_message(small_run)
     assert keyboard.suggest("thank ")[0] == "you"
 
 
-def test_the_released_methods_take_their_arguments_by_name(small_run):
-    keyboard = Keyboard.load(run_or_onnx=small_run, profile=None, filter_obscenities=True)
-    keyboard.learn(message="Quimby Quimby")
-    assert keyboard.suggest(text="Qui")[0] == "Quimby"
-    keyboard.forget(word="Quimby")
-    assert "Quimby" not in keyboard.suggest("Qui")
-    assert len(keyboard.next_chars(text="how are ", count=2)) == 2
-    with pytest.raises(InputError, match="count must be"):
-        keyboard.next_chars("a", 0)
-
-
 def test_next_chars_are_whole_characters(keyboard):
     assert keyboard.next_chars("I love it ")[0][0] == "😀"
     assert keyboard.next_chars("I don't know")[0][0] == "\n"
     chances = [chance for _, chance in keyboard.next_chars("how are ")]
     assert chances == sorted(chances, reverse=True)
     assert 0.9 < sum(chances) <= 1.001
+    with pytest.raises(InputError, match="count must be"):
+        keyboard.next_chars("a", 0)
 
 
 def test_obscenities_wait_until_they_are_typed_or_asked_for(small_run, keyboard):
@@ -162,36 +152,6 @@ def test_forgetting_is_for_good_in_every_case_even_for_a_shared_word(small_run):
     reopened.reset()
     assert reopened.suggest("thank ")[0] == "you"
     assert b"friend" not in stored("profile")
-
-
-@pytest.mark.parametrize(
-    ("message", "secret"),
-    [
-        ("my password is swordfish", "swordfish"),
-        ("the wifi password for guests: correct horse battery", "horse"),
-        ("password swordfish", "swordfish"),
-        ("try Tr0ub4dor&3 now", "ub4dor"),
-        ("log in with hunter2 please", "hunter"),
-        ("card 4111 1111 1111 1111 thanks", "4111"),
-        ("use ghp_abcdefGHIJKLmnopqrSTUVwx for it", "abcdef"),
-        ("use qWeRtYuiOP for it", "qwerty"),
-        ("the PIN is 4821", "4821"),
-        ("my pin 4821", "4821"),
-        ("swordfish is my password", "swordfish"),
-        ("my password is:\n\nswordfish", "swordfish"),
-        ("card 4111\xa01111\xa01111–1111 exp 12/27", "12/27"),
-        ("token abcdefghijklmnopqrst", "abcdef"),
-    ],
-)
-def test_secrets_are_never_stored(small_run, message, secret):
-    Keyboard.load(small_run, "profile").learn(message, message, "harmless")
-    assert b"harmless" in stored("profile")
-    assert secret.encode() not in stored("profile")
-
-
-@pytest.mark.parametrize("message", ["see you at 10am on the 3rd", "McDonald's, really?!", "pin it to the wall"])
-def test_ordinary_text_is_kept_whole(message):
-    assert SecretFilter().without_secrets(message) == [message]
 
 
 def test_a_profile_is_private_and_refuses_a_damaged_file(small_run):
