@@ -1,14 +1,11 @@
 """Everything that makes one simulated phone differ from another, by its number."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-import msgspec
-
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.messages import Invite
-from fedkeys.corpora.text import PhoneText
+from fedkeys.corpora.text import PhoneText, text_crc32
 from fedkeys.device_sim.fleet.availability import Availability
 from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout, is_faulty
 from fedkeys.device_sim.fleet.states import PhoneStates
@@ -56,7 +53,7 @@ class Fleet:
         return self.texts[phone % len(self.texts)]
 
     def text_crc32(self) -> int:
-        return zlib.crc32(msgspec.msgpack.encode(self.texts))
+        return text_crc32(self.texts)
 
     def speed(self, phone: int, invite: Invite) -> float:
         """Give the characters of batches that a phone gets through in a second, under the invitation's algorithm."""

@@ -31,6 +31,7 @@ from fedkeys.config.suited import TIMED_SHARE, Note, suited_to_texts, usual_avai
 from fedkeys.coordinator.global_model import rate_schedule
 from fedkeys.coordinator.plan import Plan, Strategy, Timing
 from fedkeys.corpora.corpora import Corpus, load_corpus
+from fedkeys.corpora.fingerprint import Fingerprint
 from fedkeys.corpora.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.training.engine import Engine, usable_engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
@@ -76,8 +77,10 @@ def resolve_simulation(
     deadline = usual_deadline(values, local_work(values), texts, network.shapes, extras, gradients)
     values.setdefault("deadline", float(deadline))
     shared, fleet = _settings(values, network, code, people=len(texts)), _group(FleetSettings, values)
-    revision = corpus.revision if corpus else 0
-    return SimulationSettings(**vars(shared), fleet=fleet, eval_every=values["eval_every"], revision=revision), texts
+    fingerprint = corpus and Fingerprint.of(corpus, devices, fleet.split, fleet.seed, bool(given.tuning))
+    return SimulationSettings(
+        **vars(shared), fleet=fleet, eval_every=values["eval_every"], fingerprint=fingerprint
+    ), texts
 
 
 def resolve_coordinator(given: Config, note: Note) -> Settings:
@@ -131,8 +134,7 @@ def _corpus_for(given: Config) -> Corpus:
 
 def population_for(given: Config, corpus: Corpus | None = None) -> Population:
     """Sort the people of the corpus that the settings name, which is read unless it is given."""
-    population = Population.of(corpus or _corpus_for(given))
-    return population.for_tuning() if given.tuning else population
+    return Population.of(corpus or _corpus_for(given), bool(given.tuning))
 
 
 def texts_for(given: Config, corpus: Corpus | None = None) -> list[PhoneText]:

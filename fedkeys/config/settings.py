@@ -10,6 +10,7 @@ from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.client.address import DEFAULT_URL
 from fedkeys.config import Config
 from fedkeys.coordinator.plan import Plan
+from fedkeys.corpora.fingerprint import Fingerprint
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.model_spec import ModelSpec
 
@@ -87,5 +88,5 @@ class SimulationSettings(Settings):
 
     fleet: FleetSettings
     eval_every: int
-    revision: int
-    """The corpus's: the last READER_REVISION that changed how its files are read."""
+    fingerprint: Fingerprint | None
+    """Of people's own files."""

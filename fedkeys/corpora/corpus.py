@@ -6,9 +6,6 @@ from pathlib import Path
 
 from fedkeys.errors import InputError
 
-READER_REVISION = 1
-"""Goes up whenever a corrected reader gives other text from the same file, so that runs on such files still resume."""
-
 
 @dataclass(frozen=True)
 class Corpus:
@@ -26,8 +23,14 @@ class Corpus:
     """Files that weren't, and why."""
     notes: list[str] = field(default_factory=list)
     """What had to be worked out, such as columns and code pages. Like `ignored`, it may hold people's names."""
-    revision: int = 0
-    """The last READER_REVISION that changed how files like these are read."""
+    secrets: int = 0
+    """How many messages lost a secret."""
+    unfiltered: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """`people` with the secrets left in, for a run's fingerprint alone."""
+    files_crc32: int | None = None
+    """Of people's own files, and the options that they were read with."""
+    is_verbatim: bool = True
+    """Whether there was nothing to interpret: no app's export, and no encoding to guess."""
 
 
 def package_folder(package: str) -> Path:

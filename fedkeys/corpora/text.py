@@ -1,6 +1,7 @@
 """Share a corpus out among phones, with each person's newest messages held out."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 
 import msgspec
@@ -61,17 +62,21 @@ class Population:
     """People with enough text for a phone."""
     strangers: list[list[bytes]]
     """The messages of everyone else: people whom no model ever meets."""
+    names: list[str] = field(default_factory=list)
+    """The owners' names, until they are sampled."""
 
     @classmethod
-    def of(cls, corpus: Corpus) -> "Population":
-        owners, strangers = [], []
-        for _, messages in sorted(corpus.people.items()):
+    def of(cls, corpus: Corpus, tuning: bool = False) -> "Population":
+        """Sort a corpus's people. For `tuning` the training text is split again, and the held-out text is left out."""
+        owners, strangers = {}, []
+        for name, messages in sorted(corpus.people.items()):
             kept = [to_bytes(message) for message in _capped(messages, corpus.max_chars)]
             if len(kept) >= 2 and sum(map(len, messages)) >= corpus.min_chars:
-                owners.append(PhoneText.split(kept))
+                owners[name] = PhoneText.split(kept)
             elif kept:
                 strangers.append(kept)
-        return cls(owners, strangers)
+        everyone = cls(list(owners.values()), strangers, list(owners))
+        return everyone.for_tuning() if tuning else everyone
 
     def sampled(self, devices: int | None, seed: int) -> "Population":
         """Draw the owners, in the order of their phones. Those who get none are strangers too."""
@@ -81,8 +86,13 @@ class Population:
 
     def for_tuning(self) -> "Population":
         """Split the training text again, so that settings are chosen without the held-out text."""
-        enough = [owner.training for owner in self.owners if len(owner.training) >= 2]
-        return Population([PhoneText.split(messages) for messages in enough], [])
+        enough = [at for at, owner in enumerate(self.owners) if len(owner.training) >= 2]
+        names = [self.names[at] for at in enough] if self.names else []
+        return Population([PhoneText.split(self.owners[at].training) for at in enough], [], names)
+
+
+def text_crc32(texts: list[PhoneText]) -> int:
+    return zlib.crc32(msgspec.msgpack.encode(texts))
 
 
 def _capped(messages: list[str], max_chars: int | None) -> list[str]:

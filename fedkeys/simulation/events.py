@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from fedkeys.broker.protocol.messages import Invite, Message
+from fedkeys.corpora.fingerprint import Fingerprint
 from fedkeys.device_sim.fleet.states import Listing
 from fedkeys.device_sim.phone.machine import Phone
 
@@ -97,8 +98,8 @@ class OfflinePhones:
 
 class World(msgspec.Struct, dict=True):
     text_crc32: int
-    reader_revision: int = 0
-    """That of the readers which gave this text."""
+    fingerprint: Fingerprint | None = None
+    """Of the files that gave this text, if they are people's own."""
     now: float = 0.0
     sequence: int = 0
     events: list[tuple[float, str, int, Event]] = []

@@ -13,7 +13,6 @@ from fedkeys.coordinator import outbox
 from fedkeys.coordinator.global_model import EncodedModel
 from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
 from fedkeys.coordinator.rounds.round import Stage
-from fedkeys.corpora.corpus import READER_REVISION
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
@@ -58,7 +57,7 @@ class Simulation:
     def __init__(
         self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool, states: PhoneStates
     ) -> None:
-        self.world = World(fleet.text_crc32(), READER_REVISION)
+        self.world = World(fleet.text_crc32())
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
         self._network = SimulatedNetwork(self.world, fleet, transport, coordinator.stamp)
         self._prefetcher = Prefetcher(fleet, pool, states)
@@ -72,7 +71,7 @@ class Simulation:
 
     async def restore(self, world: World) -> None:
         """Go on from a checkpoint's world, with the text that the fleet has now."""
-        world.text_crc32, world.reader_revision = self.world.text_crc32, self.world.reader_revision
+        world.text_crc32, world.fingerprint = self.world.text_crc32, self.world.fingerprint
         self.world = world
         self._network = SimulatedNetwork(world, self._fleet, self._transport, self._coordinator.stamp)
         for phone in world.online.values():

@@ -19,11 +19,12 @@ from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import resolve_simulation, resolve_workers
 from fedkeys.config.settings import SimulationSettings
 from fedkeys.coordinator.outbox import ClosedRound
+from fedkeys.corpora.fingerprint import accept_other_text
 from fedkeys.deployment.claims import coordinating
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_name
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.workers.pools import Pool, open_pool
-from fedkeys.errors import InputError, RunError
+from fedkeys.errors import RunError
 from fedkeys.models.scores import Score
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
@@ -43,13 +44,6 @@ _SAVE_EVERY_SECONDS = 5.0
 _NEAR_TARGET = 0.04
 # From here on, a step that goes through every phone takes seconds.
 _LARGE_FLEET = 100_000
-_READ_ANEW = (
-    "The corpus gives other text than when this run began, and fedkeys has since corrected how it reads such files. "
-    "The run goes on with the new text, so its earlier scores are of other held-out messages."
-)
-_EPSILON_IN_TWO_PARTS = (
-    " People may now be on other phones, so for a person ε holds for the rounds before and those after separately."
-)
 
 StopWhen = Callable[[RoundRecord], bool]
 
@@ -95,6 +89,7 @@ class _Run:
         self._states = PhoneStates(recorder.folder.path / STATES)
         self._transport, self._scorer = transport, Scorer(pool, fleet, self._states, settings)
         self._simulation = Simulation(self._coordinator, fleet, transport, pool, self._states)
+        self._simulation.world.fingerprint = settings.fingerprint
         self._hardware = fleet.hardware
         self._names = [phone_name(number) for number in range(settings.fleet.devices)]
         self._status = StatusPublisher(recorder, lambda: self._simulation.world.now, self._names)
@@ -139,7 +134,7 @@ class _Run:
             stored = msgspec.msgpack.decode(world, type=World)
             stored.offline = OfflinePhones(self._recorder.folder.offline_rows())
             if stored.text_crc32 != self._simulation.world.text_crc32:
-                await self._accept_other_text(stored.reader_revision)
+                await self._accept_other_text(stored)
             await self._simulation.restore(stored)
             self._states.restore(stored.states)
         else:
@@ -162,12 +157,11 @@ class _Run:
         with self._states.checkpoint(coordinator.state.roster.last_accepted, coordinator.carried_over) as world.states:
             self._recorder.save(msgspec.msgpack.encode(world), world.offline)
 
-    async def _accept_other_text(self, read_by: int) -> None:
-        """Refuse to resume on other text, unless the reader of its files has been corrected since."""
+    async def _accept_other_text(self, stored: World) -> None:
+        """Refuse to resume on other text, unless the same files gave it."""
         recorder = self._recorder
-        if self._settings.revision <= read_by:
-            raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
-        recorder.observer.note(_READ_ANEW + _EPSILON_IN_TWO_PARTS * bool(self._settings.plan.noise))
+        now, private = self._settings.fingerprint, bool(self._settings.plan.noise)
+        recorder.observer.note(accept_other_text(stored.fingerprint, stored.text_crc32, now, private=private))
         if best := recorder.best:  # so that it competes with later rounds on the same text
             score = sum(await self._scorer.each_text(best.weights), Score())
             best.bits_per_char = score.bits_per_char or math.inf

@@ -19,6 +19,7 @@ def corpus_report(corpus: Corpus) -> dict[str, Any]:
         "phones": len(Population.of(corpus).owners),
         "file_formats": corpus.formats,
         "skipped": corpus.skipped,
+        "secrets": corpus.secrets,
         "ignored_files": corpus.ignored,
         "notes": corpus.notes,
     }
@@ -45,6 +46,8 @@ def show_corpus(corpus: Corpus) -> None:
         print("A phone takes two messages" + (f" and {corpus.min_chars:,} characters." if corpus.min_chars else "."))
     for reason, rows in corpus.skipped.items():
         print(f"Skipped {rows:,}: {reason}.")
+    if corpus.secrets:
+        print(f"Took what looks like a password or another secret out of {corpus.secrets:,} of the messages.")
     _show_ignored(corpus.ignored)
 
 

@@ -11,10 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import exports
-from support.exports import START, by_person, read, saved, workbook, zipped
+from support.exports import START, by_person, load, read, saved, workbook, zipped
 from support.processes import fedkeys
 
-from fedkeys.corpora.corpora import load_corpus
 from fedkeys.corpora.exports import limits
 from fedkeys.errors import InputError
 
@@ -71,9 +70,7 @@ def test_leafs_other_sets_and_its_split_beside_the_whole():
     text = "If we shadows have offended. Think but this, and all is mended."
     for name, part in {"all_data": text, "train": text[:40], "test": text[35:]}.items():
         saved(f"set/{name}/data.json", exports.leaf({"Puck": part}))
-    assert load_corpus("set").people == {
-        "Puck": ["If we shadows have offended. ", "Think but this, and all is mended."]
-    }
+    assert load("set").people == {"Puck": ["If we shadows have offended. ", "Think but this, and all is mended."]}
     with pytest.raises(InputError, match="numbers, not text"):
         read("b.json", json.dumps({"user_data": {"f0": {"x": [[0.5, 1.0]], "y": [3]}}}))
 
@@ -198,7 +195,7 @@ def test_a_messenger_archive():
     saved("fb/media/notes.txt", "not typed here")
     saved("fb/ads.json", '{"topics": ["Boats", "Cheese"]}')
     saved("fb/friends.json", '{"friends_v2": [{"name": "Bo", "timestamp": 1}]}')
-    assert load_corpus("fb").people == {"Zoë": ["ok", "déjà «É» 😀", "ok", "last"]}
+    assert load("fb").people == {"Zoë": ["ok", "déjà «É» 😀", "ok", "last"]}
 
 
 def test_an_sms_backup():
@@ -238,7 +235,7 @@ def test_a_folder_mixes_formats_and_a_greeting_to_two_chats_was_typed_twice():
     saved("all/Di/messages.txt", "one\ntwo")
     saved("all/README.txt", "Our chats")
     Path("all/loop").symlink_to(".")
-    assert load_corpus("all").people == {
+    assert load("all").people == {
         "Ann": ["first", "happy new year", "happy new year"],
         "Bo": ["you too"],
         "Cy": ["you too"],
@@ -295,7 +292,7 @@ def test_the_limits_on_size(monkeypatch):
     with saved("big.txt", "hello\n" * 1_000).open("r+b") as sparse:
         sparse.truncate(limits.FILE_BYTES + 1)
     with pytest.raises(InputError, match="the limit is 1 GB"):
-        load_corpus("big.txt")
+        load("big.txt")
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 15)
     with pytest.raises(InputError, match="would be unpacked"):
         read("a.zip", zipped({"ann.txt": "ten letters", "bo.txt": "ten letters"}))

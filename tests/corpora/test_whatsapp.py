@@ -3,9 +3,8 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.exports import START, by_person, read, saved, whatsapp, zipped
+from support.exports import START, by_person, load, read, saved, whatsapp, zipped
 
-from fedkeys.corpora.corpora import load_corpus
 from fedkeys.errors import InputError
 
 LOCALES = [
@@ -170,13 +169,13 @@ def test_two_members_exports_are_one_chat_whatever_their_contacts_and_time_zones
     saved("both/mine.txt", whatsapp(chat[:9]))
     theirs = [(time + 7200, who.replace("Ann", "Mum"), text) for time, who, text in chat[3:]]
     saved("both/theirs.txt", whatsapp(theirs, "[%m/%d/%y, %I:%M:%S %p] "))
-    assert load_corpus("both").people == by_person(chat)
+    assert load("both").people == by_person(chat)
 
 
 def test_a_short_export_takes_its_order_of_day_and_month_from_a_long_one():
     saved("both/long.txt", "1/20/24, 10:00 - Ann: one\n2/3/24, 10:00 - Ann: two\n")
     saved("both/short.txt", "2/3/24, 10:00 - Ann: two\n2/3/24, 10:05 - Ann: three\n")
-    assert load_corpus("both").people == {"Ann": ["one", "two", "three"]}
+    assert load("both").people == {"Ann": ["one", "two", "three"]}
 
 
 def test_stamps_of_an_unknown_kind_are_not_taken_for_one_persons_lines():
@@ -221,18 +220,18 @@ def test_you_is_whoever_exported_the_file(you):
     chat = ["Kim: hi", "Lee: yo", "Max: hey", "Kim: bye"]
     for hour, who in enumerate(["Kim", "Lee", "Max"], 10):
         saved(f"all/{who}.txt", bracketed(*(entry.replace(who, you) for entry in chat), hour=hour))
-    assert load_corpus("all").people.keys() == {"Kim", "Lee", "Max"}
+    assert load("all").people.keys() == {"Kim", "Lee", "Max"}
     for who in ["Kim", "Lee", "Max"]:
         saved(f"all/{who}.txt", bracketed(*(entry.replace(who, you) for entry in chat)))
-    assert load_corpus("all").people == {"Kim": ["hi", "bye"], "Lee": ["yo"], "Max": ["hey"]}
+    assert load("all").people == {"Kim": ["hi", "bye"], "Lee": ["yo"], "Max": ["hey"]}
 
 
 def test_you_is_one_person_only_where_the_files_show_it():
     saved("all/a.txt", bracketed("You: one", "Lee: two"))
     saved("all/later.txt", bracketed("You: one", "Lee: two", "You: three"))
-    assert load_corpus("all").people == {"You": ["one", "three"], "Lee": ["two"]}
+    assert load("all").people == {"You": ["one", "three"], "Lee": ["two"]}
     saved("all/other.txt", bracketed("You: four", "Max: five"))
-    assert load_corpus("all").people == {
+    assert load("all").people == {
         "You (a.txt)": ["one", "three"],
         "You (other.txt)": ["four"],
         "Lee": ["two"],

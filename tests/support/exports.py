@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
@@ -20,8 +21,14 @@ def saved(name, content):
     return path
 
 
+def load(path, **columns):
+    """What the readers make of a path, before the filter of secrets has had its say."""
+    corpus = load_corpus(path, **columns)
+    return replace(corpus, people=corpus.unfiltered)
+
+
 def read(name, content, **columns):
-    return load_corpus(saved(name, content), **columns)
+    return load(saved(name, content), **columns)
 
 
 def zipped(files):

@@ -3,9 +3,12 @@
 `files` walks them, `formats` hands each to its reader, readers return `Log`s, and `merging` makes people of those.
 """
 
+import zlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+
+import msgspec
 
 from fedkeys.corpora.corpus import Corpus
 from fedkeys.corpora.exports.channels import SLACK, SLACK_USERS, resolve_slack_ids
@@ -24,22 +27,27 @@ from fedkeys.errors import InputError
 __all__ = ["Columns", "read_exports"]
 
 _Outcomes = list[tuple[PurePosixPath, list[Log] | InputError]]
-_AS_FIRST_RELEASED = {PLAIN, LEAF, LOOSE_JSON, "CSV", "TSV", "xlsx", "JSON", "JSON Lines"}
+_VERBATIM = {PLAIN, LEAF, LOOSE_JSON, "CSV", "TSV", "xlsx", "JSON", "JSON Lines"}
 _NO_MESSAGES = "It is a part of an export that holds no messages."
 
 
 def read_exports(root: Path, columns: Columns, encoding: str | None = None, *, resuming: bool = False) -> Corpus:
     """Read every file at or under `root`, and gather each person's messages."""
-    outcomes = _read_each(root, columns, encoding, resuming)
+    outcomes, checksums = _read_each(root, columns, encoding, resuming)
     resolve_slack_ids([log for _, outcome in outcomes if isinstance(outcome, list) for log in outcome])
     read, ignored = _sorted_out(outcomes)
     name_people([(path, logs[0]) for path, logs in read if logs[0].format == PLAIN])
     logs = [replace(log, path=str(path)) for path, logs in read for log in logs]
-    people = merge(logs)
+    merged = merge(logs)
+    unfiltered = {person: [text for text, _ in said] for person, said in merged.items()}
+    filtered = {person: [safe for _, safe in said if safe] for person, said in merged.items()}
+    people = {person: said for person, said in filtered.items() if said}
+    secrets = sum(text != safe for said in merged.values() for text, safe in said)
+    source = [columns, encoding, *(checksums[path] for path, _ in read)]
     skipped: Counter[str] = Counter()
     for log in logs:
         skipped.update(log.skipped)
-    if not people:
+    if not merged:
         raise InputError(_why_nothing(root, logs, skipped, ignored))
     return Corpus(
         people,
@@ -47,22 +55,28 @@ def read_exports(root: Path, columns: Columns, encoding: str | None = None, *, r
         formats=dict(Counter(logs[0].format for _, logs in read).most_common()),
         ignored={str(path): why for path, why in ignored.items()},
         notes=list(dict.fromkeys(note for log in logs for note in log.notes)),
-        revision=int(any(log.is_guessed or log.format not in _AS_FIRST_RELEASED for log in logs)),
+        secrets=secrets,
+        unfiltered=unfiltered,
+        files_crc32=zlib.crc32(msgspec.json.encode(source)),
+        is_verbatim=all(log.format in _VERBATIM and not log.is_guessed for log in logs),
     )
 
 
-def _read_each(root: Path, columns: Columns, encoding: str | None, resuming: bool) -> _Outcomes:
+def _read_each(
+    root: Path, columns: Columns, encoding: str | None, resuming: bool
+) -> tuple[_Outcomes, dict[PurePosixPath, int]]:
     """Read each file. An error waits, since its file may turn out to be an attachment."""
-    walk, outcomes = Walk(), _Outcomes()
+    walk, outcomes, checksums = Walk(), _Outcomes(), {}
     for file in walk.files(root):
         try:
             logs = read_file(file, columns, encoding, walk)
+            checksums[file.path] = file.crc32()
             outcomes.append((file.path, Unusable(logs[0].doubt) if logs[0].doubt and not resuming else logs))
         except TooMuch:
             raise
         except InputError as error:
             outcomes.append((file.path, error.with_traceback(None)))
-    return outcomes
+    return outcomes, checksums
 
 
 def _sorted_out(outcomes: _Outcomes) -> tuple[list[tuple[PurePosixPath, list[Log]]], dict[PurePosixPath, str]]:

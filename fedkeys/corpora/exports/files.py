@@ -44,6 +44,14 @@ class File:
         with explained(self.path), self.opener() as stream:
             return stream.read(_HEAD_BYTES)
 
+    def crc32(self) -> int:
+        """Take the checksum of its content, and of its name in a folder, which may be a person's."""
+        checksum = zlib.crc32(b"" if self.alone else str(self.path).encode(errors="replace"))
+        with explained(self.path), self.opener() as stream:
+            while piece := stream.read(2**20):
+                checksum = zlib.crc32(piece, checksum)
+        return checksum
+
     @contextmanager
     def open(self, limit: int) -> Iterator[IO[bytes]]:
         """Open the file, unless it is larger than `limit` bytes."""

@@ -36,6 +36,8 @@ class Log:
     format: str
     people: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    safe: list[str] = field(default_factory=list)
+    """The texts without their secrets, once they are in order."""
     times: list[float] = field(default_factory=list)
     """In seconds. Empty if the file has none."""
     other_times: dict[str, list[float]] = field(default_factory=dict)
@@ -80,6 +82,7 @@ class Log:
     def keep(self, indices: list[int]) -> None:
         """Keep only these messages, in this order."""
         self.people, self.texts = [self.people[at] for at in indices], [self.texts[at] for at in indices]
+        self.safe = [self.safe[at] for at in indices] if self.safe else []
         self.times = [self.times[at] for at in indices] if self.times else []
 
 

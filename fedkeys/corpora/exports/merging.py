@@ -13,6 +13,7 @@ from operator import itemgetter
 
 from fedkeys.corpora.exports.leaf import LEAF
 from fedkeys.corpora.exports.log import Log, whole_characters
+from fedkeys.corpora.exports.secrets import without_secrets
 from fedkeys.corpora.exports.sms import SMS
 from fedkeys.corpora.exports.whatsapp.reader import WHATSAPP
 
@@ -22,8 +23,8 @@ _TELLING_MESSAGES = 3
 _ZONE_MINUTES, _FURTHEST_ZONE_MINUTES = 15, 26 * 60
 
 
-def merge(logs: list[Log]) -> dict[str, list[str]]:
-    """Gather each person's messages in order of time. Those without a time come first, in the order of their files."""
+def merge(logs: list[Log]) -> dict[str, list[tuple[str, str]]]:
+    """Gather each person's messages, as typed and without secrets. Those without a time come first."""
     logs = [log for log in logs if log.texts]
     _settle_date_order(logs)
     _name_people(logs)
@@ -32,14 +33,16 @@ def merge(logs: list[Log]) -> dict[str, list[str]]:
             log.times = []
         else:
             log.keep(sorted(range(len(log.times)), key=log.times.__getitem__))
+        log.safe = without_secrets(log)
     logs.sort(key=lambda log: log.times[0] if log.times else -math.inf)
     _identify_exporters([log for log in logs if log.format == WHATSAPP])
     _drop_repeats(logs)
-    people: dict[str, list[tuple[float, str]]] = defaultdict(list)
+    people: dict[str, list[tuple[float, str, str]]] = defaultdict(list)
     for log in logs:
-        for person, time, text in zip(log.people, log.times or [-math.inf] * len(log.texts), log.texts, strict=True):
-            people[person].append((time, text))
-    return {person: [text for _, text in sorted(said, key=itemgetter(0))] for person, said in people.items()}
+        times = log.times or [-math.inf] * len(log.texts)
+        for person, time, text, safe in zip(log.people, times, log.texts, log.safe, strict=True):
+            people[person].append((time, text, safe))
+    return {person: [each[1:] for each in sorted(said, key=itemgetter(0))] for person, said in people.items()}
 
 
 def _settle_date_order(logs: list[Log]) -> None:
