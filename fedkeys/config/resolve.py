@@ -77,7 +77,7 @@ def resolve_simulation(
     deadline = usual_deadline(values, local_work(values), texts, network.shapes, extras, gradients)
     values.setdefault("deadline", float(deadline))
     shared, fleet = _settings(values, network, code, people=len(texts)), _group(FleetSettings, values)
-    fingerprint = corpus and Fingerprint.of(corpus, devices, fleet.split, fleet.seed, bool(given.tuning))
+    fingerprint = Fingerprint.of(corpus, devices, fleet.split, fleet.seed, bool(given.tuning)) if corpus else None
     return SimulationSettings(
         **vars(shared), fleet=fleet, eval_every=values["eval_every"], fingerprint=fingerprint
     ), texts

@@ -7,7 +7,7 @@ import msgspec
 
 from fedkeys.corpora.corpus import Corpus
 from fedkeys.corpora.text import Population, phone_texts, text_crc32
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 _READ_ANEW = (
     "The corpus gives other text than when this run began, since fedkeys now reads or filters such files better. "
@@ -51,7 +51,7 @@ def accept_other_text(was: Fingerprint | None, old_text: int, now: Fingerprint |
     else:  # only a reader that has to interpret its files can have caused the difference
         same_files, same_owners = not now.is_verbatim, False
     if not same_files:
-        raise InputError("The corpus has changed since this run began. Start a new run from it, with --init.")
+        raise InputError(f"The corpus has changed since this run began. Start a new run from it, with {named('init')}.")
     if private and not same_owners:
         raise InputError(
             "fedkeys now reads this corpus differently, so a person might be given another phone. They would count "
