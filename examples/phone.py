@@ -3,6 +3,7 @@
     python examples/phone.py MESSAGES.txt [PORT] [RUN_ID]
 
 It trains only the output layer, by one step of gradient descent, so that it needs nothing but numpy.
+It logs in to the `fedkeys broker` that the same user has started.
 """
 
 import json
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
+from platformdirs import user_cache_path
 
 CHUNK, BLOCK, BOUNDARY, SYMBOLS, RETRY_SECONDS = 120_000, 128, 256, 258, 3
 
@@ -59,13 +61,9 @@ def train(vector: Any, model: dict[str, Any], tokens: list[int], rate: float) ->
 
 
 class Phone:
-    def __init__(self, messages: list[bytes], run: str) -> None:
+    def __init__(self, name: str, messages: list[bytes], run: str) -> None:
         self.tokens = [BOUNDARY, *(symbol for message in messages for symbol in (*message, BOUNDARY))]
-        self.name, self.connection, self.root = (
-            f"example-{secrets.token_hex(3)}",
-            secrets.token_hex(4),
-            f"fedkeys/{run}",
-        )
+        self.name, self.connection, self.root = name, secrets.token_hex(4), f"fedkeys/{run}"
         self.stamp = {"run": run, "instance": "", "epoch": 0}
         self.invite: dict[str, Any] = {}
         self.chunks: dict[int, bytes] = {}
@@ -155,7 +153,12 @@ class Phone:
 
 
 def main(text_file: str, port: str = "18830", run: str = "default") -> None:
-    phone = Phone(Path(text_file).read_bytes().splitlines(), run)
+    # One text must keep one name, or a private run would count its owner again at each start.
+    name = f"example-{zlib.crc32(bytes(Path(text_file).resolve())):08x}"
+    phone = Phone(name, Path(text_file).read_bytes().splitlines(), run)
+    password_file = user_cache_path("fedkeys") / "brokers" / f"{port}.password"
+    if password_file.exists():
+        phone.client.username_pw_set("owner", password_file.read_text())
     phone.client.connect("127.0.0.1", int(port))
     while not phone.finished:
         if phone.client.loop(timeout=0.2):

@@ -64,7 +64,8 @@ def compiler():
 
 @pytest.fixture
 def broker():
-    with embedded_broker() as running:
+    """Open to anyone, so that a test can listen in, or put a proxy before it."""
+    with embedded_broker(for_anyone=True) as running:
         yield running.address
 
 

@@ -2,14 +2,16 @@
 
 import ssl
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.errors import trying_to
 
+LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 18830
-DEFAULT_URL = f"mqtt://127.0.0.1:{DEFAULT_PORT}"
+DEFAULT_URL = f"mqtt://{LOOPBACK}:{DEFAULT_PORT}"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
@@ -38,6 +40,15 @@ class Address:
                 "--broker takes mqtt[s]://HOST:PORT. Only `run` also takes embedded, mosquitto or memory."
             )
         return cls(parts.hostname, port or _PORTS[parts.scheme], tls=parts.scheme == "mqtts")
+
+    @property
+    def can_be_overheard(self) -> bool:
+        """Whether what is sent there leaves this machine unencrypted."""
+        try:
+            is_local = ip_address(self.host).is_loopback
+        except ValueError:
+            is_local = self.host == "localhost"
+        return not (self.tls or is_local)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

@@ -9,7 +9,7 @@ from hashlib import sha256
 from fedkeys.broker.client.address import Address, Login
 from fedkeys.broker.client.link import Link, OnMessage, Will
 from fedkeys.broker.client.mqtt import MqttBroker
-from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerHungUp
+from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerHungUp, BrokerRefused
 
 # A host that is switched off costs a timeout to try, so one client's failure spares the others for a while.
 _SHUNNED_SECONDS = 15.0
@@ -21,6 +21,14 @@ class Cluster:
     login: Login | None = None
     tls: ssl.SSLContext | None = None
     shunned_until: dict[Address, float] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for node in self.nodes:
+            if self.login and self.login.password and node.can_be_overheard:
+                raise BrokerRefused(
+                    f"The password would cross the network to {node} in the clear. Use mqtts://, or a tunnel that "
+                    "starts on this machine."
+                )
 
     @property
     def url(self) -> str:

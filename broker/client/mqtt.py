@@ -8,7 +8,7 @@ import asyncio
 import math
 import socket
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fedkeys.broker.client.acknowledgements import Acknowledgements
-from fedkeys.broker.client.address import Address, Login
+from fedkeys.broker.client.address import LOOPBACK, Address, Login
 from fedkeys.broker.client.link import OnMessage, Will
+from fedkeys.broker.client.owner import owners_login
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerError, BrokerHungUp, BrokerRefused
 from fedkeys.broker.protocol.topics import is_model_topic
 
@@ -38,6 +39,23 @@ class MqttBroker:
     """A simulation's own, on loopback: connecting takes no time, and its transport confirms every delivery itself."""
 
     async def dial(self, client_id: str, will: Will | None, on_message: OnMessage) -> "MqttLink":
+        broker = self._as_owner()
+        try:
+            return await broker._dial(client_id, will, on_message)
+        except BrokerRefused as refusal:
+            if self._as_owner() != broker:
+                raise BrokerAbsent(f"The broker at {self.address} has only just started.") from refusal
+            raise
+
+    def _as_owner(self) -> "MqttBroker":
+        """Log in as the owner of a broker that this user started here, unless a password was given."""
+        own = Address(LOOPBACK, self.address.port)  # as `localhost`, another user's socket on ::1 could answer
+        is_here = self.address in (own, replace(own, host="localhost"))
+        if is_here and not (self.login and self.login.password) and (login := owners_login(own.port)):
+            return replace(self, address=own, login=login)
+        return self
+
+    async def _dial(self, client_id: str, will: Will | None, on_message: OnMessage) -> "MqttLink":
         client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=True, reconnect_on_failure=False)
         client.max_inflight_messages_set(100)
         if will:

@@ -1,21 +1,24 @@
 """The embedded broker's process: MQTT 3.1.1 on loopback, until its standard input closes.
 
-It puts sockets in front of the memory broker. It has no logins, keepalives or stored sessions, so it never listens on a
-network. It delivers at QoS 0, since a clean session gets nothing twice, and acknowledgements would only cost time.
+It puts sockets in front of the memory broker. It has one password, and no TLS, keepalives or stored sessions, so it
+never listens on a network. It delivers at QoS 0, since a clean session gets nothing twice, and acknowledging is slow.
 """
 
 import asyncio
+import hmac
+import socket
 import sys
 from enum import IntEnum
 from io import BytesIO
 
+from fedkeys.broker.client.address import LOOPBACK
 from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.memory import MemoryBroker, MemoryLink
-from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, LOOPBACK
+from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC
 
 # A subscriber that has stopped reading loses messages, as on any broker, and doesn't fill the memory.
 _BACKLOG_BYTES = 128 << 20
-_UNACCEPTABLE_VERSION = 1
+_UNACCEPTABLE_VERSION, _NOT_AUTHORISED = 1, 5
 # Every connection reads into this, where asyncio would allocate as much for each read.
 _JUST_READ = memoryview(bytearray(1 << 18))
 
@@ -65,8 +68,8 @@ def _extent(data: bytearray) -> tuple[int, int] | None:
 class _Connection(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
 
-    def __init__(self, broker: MemoryBroker, by_client_id: dict[bytes, "_Connection"]) -> None:
-        self._broker, self._by_client_id = broker, by_client_id
+    def __init__(self, broker: MemoryBroker, by_client_id: dict[bytes, "_Connection"], password: bytes) -> None:
+        self._broker, self._by_client_id, self._password = broker, by_client_id, password
         self._unread, self._client_id = bytearray(), b""
         self._link: MemoryLink | None = None
 
@@ -126,6 +129,10 @@ class _Connection(asyncio.BufferedProtocol):
             raise ValueError("only MQTT 3.1.1 is spoken here")
         flags, self._client_id = body.take(3)[0], body.field()
         will = Will(body.topic(), body.field(), retain=bool(flags & 32)) if flags & 4 else None
+        login = [body.field() for present in (128, 64) if flags & present]
+        if self._password and not (len(login) == 2 and hmac.compare_digest(login[1], self._password)):
+            self._send(_Kind.CONNACK, bytes([0, _NOT_AUTHORISED]))
+            raise ValueError("the password is wrong")
         if self._client_id:
             if earlier := self._by_client_id.get(self._client_id):
                 earlier._hang_up()
@@ -155,15 +162,18 @@ class _Connection(asyncio.BufferedProtocol):
             del self._by_client_id[self._client_id]
 
 
-async def _serve(port: int) -> None:
+async def _serve(listener: socket.socket, password: bytes) -> None:
     broker, by_client_id = MemoryBroker(), dict[bytes, _Connection]()
     broker.route(EMBEDDED_TOPIC, b"1", retain=True)
-    server = await asyncio.get_running_loop().create_server(
-        lambda: _Connection(broker, by_client_id), LOOPBACK, port, backlog=EMBEDDED_CONNECTIONS
+    await asyncio.get_running_loop().create_server(
+        lambda: _Connection(broker, by_client_id, password), sock=listener, backlog=EMBEDDED_CONNECTIONS
     )
-    print(server.sockets[0].getsockname()[1], flush=True)
-    await asyncio.to_thread(sys.stdin.read)
+    await asyncio.to_thread(sys.stdin.buffer.read)
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(int(sys.argv[1])))
+    listener = socket.create_server((LOOPBACK, int(sys.argv[1])), backlog=EMBEDDED_CONNECTIONS)
+    print(listener.getsockname()[1], flush=True)
+    # Nobody is answered until the password has come, by when the owner can find it. An empty line lets everyone in.
+    if line := sys.stdin.buffer.readline():
+        asyncio.run(_serve(listener, line.strip()))

@@ -1,6 +1,7 @@
 """Start a broker as a child process that ends with its parent, however the parent ends."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -12,11 +13,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedkeys.broker.client.address import Address
-from fedkeys.broker.protocol import limits
+from fedkeys.broker.client.address import LOOPBACK, Address, Login
+from fedkeys.broker.client.owner import OWNER, left_for_owner
 from fedkeys.broker.protocol.errors import BrokerRefused
+from fedkeys.broker.server.mosquitto_config import owners_files, write_privately
 
-LOOPBACK = "127.0.0.1"
 EMBEDDED_CONNECTIONS = 2_000
 # Retained on the embedded broker, so that a fleet which has only its URL can tell what it is.
 EMBEDDED_TOPIC = "fedkeys-embedded-broker"
@@ -30,6 +31,7 @@ _OPEN_MAX = 10_240
 @dataclass(frozen=True)
 class RunningBroker:
     address: Address
+    login: Login | None
     process: subprocess.Popen[bytes]
 
 
@@ -67,13 +69,24 @@ def _free_port(port: int) -> int:
         raise BrokerRefused(f"Can't listen on port {port}: {reason}. Choose another with --port.") from error
 
 
+def _new_login(for_anyone: bool) -> Login | None:
+    return None if for_anyone else Login(OWNER, secrets.token_urlsafe(18))
+
+
 @contextmanager
-def embedded_broker(port: int = 0) -> Iterator[RunningBroker]:
+def embedded_broker(port: int = 0, *, for_anyone: bool = False) -> Iterator[RunningBroker]:
+    """Start the embedded broker on loopback, for this user's programs or for anyone on this machine."""
+    login = _new_login(for_anyone)
+    password = login.password if login else ""
     with _child("fedkeys.broker.server.embedded", str(port and _free_port(port))) as process:
-        announced = process.stdout.readline() if process.stdout else b""
-        if not announced:
+        assert process.stdin and process.stdout
+        if not (announced := process.stdout.readline()):
             raise _DidNotStart
-        yield RunningBroker(Address(LOOPBACK, int(announced)), process)
+        address = Address(LOOPBACK, int(announced))
+        with left_for_owner(address.port, password):
+            process.stdin.write(f"{password}\n".encode())
+            process.stdin.flush()
+            yield RunningBroker(address, login, process)
 
 
 def find_mosquitto() -> str | None:
@@ -82,26 +95,24 @@ def find_mosquitto() -> str | None:
 
 
 @contextmanager
-def mosquitto_broker(port: int = 0) -> Iterator[RunningBroker]:
-    """Start Mosquitto on loopback, open to anyone on this machine."""
+def mosquitto_broker(port: int = 0, *, for_anyone: bool = False) -> Iterator[RunningBroker]:
+    """Start Mosquitto on loopback, for this user's programs or for anyone on this machine."""
     program = find_mosquitto()
     if not program:
         raise BrokerRefused(
             "Mosquitto isn't installed. Install it (apt or brew install mosquitto), or use the embedded broker."
         )
-    address = Address(LOOPBACK, _free_port(port))
-    with tempfile.TemporaryDirectory(prefix="fedkeys-") as folder:
-        config = Path(folder, "mosquitto.conf")
-        config.write_text(
-            f"listener {address.port} {LOOPBACK}\nallow_anonymous true\nset_tcp_nodelay true\nlog_type error\n"
-            # A large fleet checks in all at once, and the default queue would drop all but a thousand of them.
-            f"max_queued_messages {limits.INBOX_MESSAGES}\nmax_queued_bytes {128 << 20}\n",
-            encoding="utf-8",
-        )
-        with _child("fedkeys.broker.server.guard", program, "-c", str(config)) as process:
+    address, login = Address(LOOPBACK, _free_port(port)), _new_login(for_anyone)
+    with tempfile.TemporaryDirectory(prefix="fedkeys-") as name:
+        folder = Path(name)
+        write_privately(folder, owners_files(folder, address.port, login))
+        with (
+            left_for_owner(address.port, login.password if login else None),
+            _child("fedkeys.broker.server.guard", program, "-c", str(folder / "mosquitto.conf")) as process,
+        ):
             _wait_until_listening(address, process)
             shutil.rmtree(folder)  # now, so that a killed parent leaves nothing behind
-            yield RunningBroker(address, process)
+            yield RunningBroker(address, login, process)
 
 
 LAUNCHERS = {"embedded": embedded_broker, "mosquitto": mosquitto_broker}

@@ -1,4 +1,4 @@
-"""Write a Mosquitto configuration in which a phone can speak only as itself, and hear only what is meant for it."""
+"""Mosquitto's configuration: for one user on loopback, or with a login and an ACL for each phone."""
 
 import base64
 import hashlib
@@ -7,6 +7,8 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedkeys.broker.client.address import LOOPBACK, Login
+from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.topics import Topics
 
 COORDINATOR_LOGIN = "coordinator"
@@ -26,11 +28,12 @@ class Listener:
 
 
 def mosquitto_files(folder: Path, listener: Listener, phones: list[str]) -> dict[str, str]:
-    """Make the text of each file, by name, for `folder`, which must be absolute."""
+    """Make the files for `folder`, which must be absolute. A phone speaks only as itself, and hears only its own."""
     names = [COORDINATOR_LOGIN, WATCHER_LOGIN, FLEET_LOGIN, *phones]
     passwords = {name: secrets.token_urlsafe(18) for name in names}
+    rules = [f"password_file {folder / 'passwords'}", f"acl_file {folder / 'acl'}", "max_packet_size 262144"]
     return {
-        "mosquitto.conf": _config(folder, listener),
+        "mosquitto.conf": _config(listener, ["allow_anonymous false", *rules]),
         "acl": _acl(),
         "passwords": "".join(f"{name}:{_hashed(password)}\n" for name, password in passwords.items()),
         "coordinator.password": passwords[COORDINATOR_LOGIN] + "\n",
@@ -39,14 +42,30 @@ def mosquitto_files(folder: Path, listener: Listener, phones: list[str]) -> dict
     }
 
 
-def _config(folder: Path, listener: Listener) -> str:
+def owners_files(folder: Path, port: int, login: Login | None) -> dict[str, str]:
+    """Make the files for a broker on loopback with one login, or with none."""
+    listener = Listener(LOOPBACK, port)
+    if not (login and login.password):
+        return {"mosquitto.conf": _config(listener, ["log_type error", "allow_anonymous true"])}
+    rules = ["log_type error", "allow_anonymous false", f"password_file {folder / 'passwords'}"]
+    return {"mosquitto.conf": _config(listener, rules), "passwords": f"{login.username}:{_hashed(login.password)}\n"}
+
+
+def write_privately(folder: Path, files: dict[str, str]) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).touch(0o600)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def _config(listener: Listener, rules: list[str]) -> str:
     lines = [
         f"listener {listener.port} {listener.host}",
-        "allow_anonymous false",
-        f"password_file {folder / 'passwords'}",
-        f"acl_file {folder / 'acl'}",
-        "max_packet_size 262144",
+        *rules,
         "set_tcp_nodelay true",
+        "# A large fleet checks in all at once, and the default queue would drop all but a thousand of them.",
+        f"max_queued_messages {limits.INBOX_MESSAGES}",
+        f"max_queued_bytes {128 << 20}",
     ]
     if listener.cert_file:
         lines += [f"certfile {listener.cert_file}", f"keyfile {listener.key_file}"]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedkeys.cli.flags import INTERRUPTED, MinCohort, RequireMasks, insisted_cohort, with_settings
+from fedkeys.cli.flags import INTERRUPTED, MinCohort, RequireMasks, insisted_cohort, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
@@ -23,19 +23,27 @@ _OWN_CODE = {name: ("MODULE:NAME", f"The coordinator's {name}, if that is your o
 def broker(
     port: Annotated[int | None, typer.Option(metavar="N", help="Default: where the other parts look.")] = None,
     kind: Annotated[str, typer.Option("--broker", metavar="NAME", help="embedded or mosquitto.")] = "embedded",
+    for_anyone: Annotated[bool, switch("--open", "Ask for no password: any user of this machine may join.")] = False,
 ) -> None:
-    """Run a broker on loopback, until Ctrl-C."""
+    """Run a broker on loopback for your own programs, until Ctrl-C."""
     import signal
 
     from fedkeys.broker.client.address import DEFAULT_PORT
+    from fedkeys.broker.client.owner import OWNER, owners_login, password_file
     from fedkeys.broker.server.launch import LAUNCHERS, allow_connections
 
     launch = LAUNCHERS[checked("broker", choice(*LAUNCHERS), kind)]
     allow_connections(None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    port = DEFAULT_PORT if port is None else checked("port", whole(0, 65_535), port)
     try:
-        with launch(DEFAULT_PORT if port is None else checked("port", whole(0, 65_535), port)) as running:
+        with launch(port, for_anyone=for_anyone) as running:
+            file = password_file(running.address.port)
+            if running.login != owners_login(running.address.port):
+                raise InputError(f"Can't write {file}, where your other programs would find the broker's password.")
             print(f"The {kind} broker is listening at {running.address}. Ctrl-C stops it.", flush=True)
+            if running.login:
+                print(f"A phone of your own logs in as {OWNER}, with the password in {file}.", flush=True)
             running.process.wait()
     except KeyboardInterrupt:
         return

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fedkeys.cli.corpus import Encoding, PersonColumn, TextColumn
-from fedkeys.cli.flags import MinCohort, RequireMasks, insisted_cohort, named_or_newest, switch, with_settings
+from fedkeys.cli.flags import MinCohort, insisted_cohort, named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import whole, whole_or_all
 from fedkeys.config.options import CONNECTION_SETTINGS, IMPORTED, checked, in_groups
@@ -54,7 +54,9 @@ def type_(
     shared_only: Annotated[bool, switch("--shared-only", "Neither read nor write a profile.")] = False,
     no_filter: NoFilter = False,
     contribute: Annotated[bool, switch("--contribute", "With --broker: train on what you type.")] = False,
-    require_masks: RequireMasks = False,
+    require_masks: Annotated[
+        bool | None, switch("--require-masks/--no-require-masks", "Contribute only under masks. Default: yes.")
+    ] = None,
     min_cohort: MinCohort = None,
     learn_from: Annotated[
         Path | None, typer.Option(metavar="PATH", help="First teach your profile your messages in this export.")
@@ -75,8 +77,11 @@ def type_(
         raise InputError("--learn-from teaches a profile, and --shared-only uses none. Give one or the other.")
     if not learn_from and (person or person_column or text_column or encoding):
         raise InputError("--as, --encoding and the columns describe an export. Name it with --learn-from PATH.")
-    if (least := insisted_cohort(require_masks, min_cohort)) and not contribute:
-        raise InputError("--require-masks and --min-cohort go with --contribute. Without it, nothing is sent.")
+    if not contribute and (require_masks is not None or min_cohort is not None):
+        raise InputError("The flags about masks, and --min-cohort, go with --contribute. Without it, nothing is sent.")
+    if require_masks is False and min_cohort is not None:
+        raise InputError("--min-cohort requires masks, so it can't go with --no-require-masks.")
+    least = insisted_cohort(contribute and require_masks is not False, min_cohort)
     if config.algorithm and not contribute:
         raise InputError("--algorithm goes with --contribute. Without it, this keyboard takes part in no round.")
     code = OwnCode.named(config.algorithm, config.network)
@@ -102,11 +107,12 @@ def type_(
         raise InputError("To be one of a run's phones, give --broker URL and no RUN: the model comes from there.")
     if contribute and not is_interactive():
         raise InputError("--contribute trains on what you type, so it needs a terminal.")
-    from fedkeys.repl.federated import FederatedRepl
+    from fedkeys.repl.federated import FederatedRepl, keyboard_name
     from fedkeys.setup.tasks import run_to_end
 
-    learn()
-    run_to_end(FederatedRepl(config, preferences, code, contribute=contribute, min_cohort=least).run())
+    with keyboard_name(config.username, contribute=contribute) as name:
+        learn()
+        run_to_end(FederatedRepl(config, name, preferences, code, contribute=contribute, min_cohort=least).run())
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """`fedkeys type --broker`: the person at the keyboard as one of the phones."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -12,7 +11,7 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.limits import TRANSFER_CHUNKS
 from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Standing
-from fedkeys.broker.protocol.topics import NAME_RULE, Topics, is_name
+from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.protocol.transfers import Assembly, chunk_count
 from fedkeys.corpora.text import PhoneText
 from fedkeys.deployment.phone import LivePhone
@@ -23,7 +22,6 @@ from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained, TrainJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
-from fedkeys.errors import InputError
 from fedkeys.models.languages import LANGUAGES
 from fedkeys.models.weights import Weights
 from fedkeys.recording.observer import Observer
@@ -44,6 +42,7 @@ class OwnPhone(Follower):
         self,
         broker: Cluster,
         run_id: str,
+        name: str,
         observer: Observer,
         on_model: Callable[[Weights], None],
         on_new_terms: Callable[[int], None],
@@ -51,10 +50,7 @@ class OwnPhone(Follower):
         code: OwnCode,
     ) -> None:
         """`on_new_terms` hears that `disclosure` has changed, and how many waiting lines were withdrawn for that."""
-        # A broker's ACL knows a phone by its login.
-        self._name = broker.login.username if broker.login else f"keyboard-{secrets.token_hex(4)}"
-        if not is_name(self._name):
-            raise InputError(f"A phone's --username must be {NAME_RULE}.")
+        self._name = name
         topics = Topics(run_id)
         super().__init__(broker.dial, run_id, observer, [topics.model, topics.down(self._name)])
         self._phone = LivePhone(self._name, run_id, broker.dial, self._train, self._settled)

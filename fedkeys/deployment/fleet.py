@@ -33,6 +33,7 @@ from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.device_sim.workers.pools import Pool, open_pool
 from fedkeys.errors import InputError
+from fedkeys.files import locked, replacing
 from fedkeys.recording.observer import Observer
 from fedkeys.setup.brokers import read_logins, running_broker
 from fedkeys.setup.fleet import build_fleet, connections_needed, usually_online
@@ -62,7 +63,7 @@ class FleetHost(Follower):
         self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
         conflict = "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard."
         self._claims = Claims(run_id, "fleet", conflict)
-        self._dealt, self._privacy_promised = dealt, asyncio.Event()
+        self._dealt, self._private_runs = dealt, asyncio.Queue[str]()
         self._online: dict[int, LivePhone] = {}
         self._lately: dict[int, tuple[Standing, float]] = {}
         self._began = time.monotonic()
@@ -84,7 +85,7 @@ class FleetHost(Follower):
 
     def running(self, status: Status) -> None:
         if status.private:
-            self._privacy_promised.set()
+            self._private_runs.put_nowait(self.stamp.instance)
         if lacking := shortfall(status, self._min_cohort):
             self.observer.note(f"These phones send nothing: {lacking}.")
         for phone in self._online.values():
@@ -110,15 +111,27 @@ class FleetHost(Follower):
         )
         if copies := numbers[-1] >= len(self._fleet.texts):
             self.observer.note(f"The corpus has {len(self._fleet.texts)} people, so phones hold copies of their text.")
-        await alongside(self._take_part(numbers), *([self._refuse_private_runs()] if copies or self._dealt else []))
+        await alongside(self._count_nobody_twice(spread=copies or self._dealt), self._take_part(numbers))
 
-    async def _refuse_private_runs(self) -> None:
-        """At any time, since a new run may take the id of one that stopped."""
-        await self._privacy_promised.wait()
-        raise InputError(
-            "This run promises differential privacy, and this fleet would spread one person's text over several "
-            f"phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
-        )
+    async def _count_nobody_twice(self, *, spread: bool) -> None:
+        """Refuse a private run in which a person could have two phones. One may start at any time, under this id."""
+        while True:
+            record = _text_record(await self._private_runs.get())
+            if spread:
+                raise InputError(
+                    "This run promises differential privacy, and this fleet would spread one person's text over "
+                    f"several phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
+                )
+            text = str(self._fleet.text_crc32())
+            with locked(record.parent, wait=True):
+                if not record.exists():
+                    with replacing(record, 0o600) as file:
+                        file.write_text(text)
+            if record.read_text() != text:
+                raise InputError(
+                    "This run promises differential privacy, and an earlier fleet joined it with other text, so a "
+                    "person could count on two phones. Give this fleet that one's corpus, unchanged."
+                )
 
     async def _take_part(self, numbers: list[int]) -> None:
         await self.started.wait()
@@ -210,6 +223,11 @@ class FleetHost(Follower):
         return Standing.OFFLINE if activity is Activity.OFFLINE else Standing.IDLE
 
 
+def _text_record(instance: str) -> Path:
+    """Name the file that holds a checksum of the text with which this user's fleets joined a private run."""
+    return user_cache_path("fedkeys") / "private-runs" / f"text-{instance}"
+
+
 async def spawn(
     config: Config,
     observer: Observer,
@@ -233,7 +251,8 @@ async def spawn(
     def dial_as(name: str) -> Dial:
         return replace(broker, login=logins.get(name, broker.login)).dial
 
-    texts = texts_for(replace(config, devices=None))
+    # Whatever the seed, a number stands for one person, or two fleets could give someone two phones.
+    texts = texts_for(replace(config, devices=None, seed=0))
     devices = config.devices or (len(allowed) if logins else len(texts))
     settings = resolve_fleet(config, devices, observer.note)
     # The coordinator chooses the wire later, so the precision must suit the finer one.
@@ -249,7 +268,7 @@ async def spawn(
         open_pool(workers.workers),
         time_scale,
         dealt=settings.split != "person",
-        # The embedded broker has no logins, and one that has might refuse the question.
+        # A broker with logins of its own isn't the embedded one, and might refuse the question.
         needs_large_broker=online > EMBEDDED_CONNECTIONS and not (logins or broker.login or broker.tls),
         min_cohort=min_cohort,
     )

@@ -26,26 +26,30 @@ def disclosure(status: Status, min_cohort: int, *, run_id: str, broker: Cluster,
         "length and loss.",
         "To": f"The coordinator of run {run_id!r}, through {broker.url}, {encrypted}, as {name}.",
         "Masks": _masks(status, min_cohort),
-        "Noise": _noise(status, has_login=bool(broker.login)),
+        "Noise": _noise(status),
     }
 
 
 def _masks(status: Status, min_cohort: int) -> str:
-    if status.masked or min_cohort:
-        least = max(min_cohort, FEWEST_REPORTS)
+    if status.masked:
         return (
-            f"{'Yes' if status.masked else 'Required'}. A coordinator that follows the protocol sees only a sum of "
-            f"{least} or more phones' reports. Nothing is sent otherwise."
+            f"Yes. A coordinator that follows the protocol sees only a sum of {max(min_cohort, FEWEST_REPORTS)} or "
+            "more phones' reports. Only other people's phones hide you in it: whoever has a simulated phone's text "
+            "can subtract its report."
         )
+    if min_cohort:
+        return "Required, and this run has none, so nothing is sent. --no-require-masks would send reports openly."
     return (
-        "None. The coordinator and the broker see your "
-        "own change, which shows the characters that you typed, and may show more. --require-masks refuses that."
+        "None. The coordinator and the broker see your own change, which shows the characters that you typed, and "
+        "may show more."
     )
 
 
-def _noise(status: Status, *, has_login: bool) -> str:
+def _noise(status: Status) -> str:
     if status.epsilon is not None:
-        again = "" if has_login else " Without a login, each start of this program counts anew."
-        return f"The coordinator says that it adds noise to the model, for ε = {status.epsilon:.3g}.{again}"
+        return (
+            f"The coordinator says that it adds noise to the model, for ε = {status.epsilon:.3g}. That protects you "
+            "from those who get the model, and not from the coordinator."
+        )
     kind = "Only for a study, which protects nobody" if status.private else "None"
     return f"{kind}. The model may memorise your phrases, and every phone gets it."

@@ -1,14 +1,23 @@
 """Start the REPL as one of a run's phones."""
 
 import asyncio
+import secrets
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from fedkeys.broker.protocol.topics import NAME_RULE, is_name
 from fedkeys.config import Config
 from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
 from fedkeys.deployment.contributor import OwnPhone
 from fedkeys.device_sim.training.own_code import OwnCode
+from fedkeys.errors import InputError, trying_to
+from fedkeys.files import read_text, replacing
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.weights import Weights
 from fedkeys.recording.observer import Observer
@@ -21,16 +30,45 @@ from fedkeys.setup.tasks import alongside
 _WIDEST = 100
 
 
+@contextmanager
+def keyboard_name(username: str | None, *, contribute: bool) -> Iterator[str]:
+    """Give the keyboard's name as a phone. A contributor keeps one, or a private run would count its owner anew."""
+    if username is not None and not is_name(username):
+        raise InputError(f"A phone's --username must be {NAME_RULE}.")
+    new_name = f"keyboard-{secrets.token_hex(4)}"
+    if username or not contribute:
+        yield username or new_name  # a broker's ACL knows a phone by its login
+        return
+    path = user_data_path("fedkeys", appauthor=False) / "phone" / "name"
+    with trying_to(f"keep this keyboard's name in {path}"):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            held = FileLock(path.with_suffix(".lock"), timeout=0).acquire()
+        except Timeout:
+            raise InputError(
+                "Another keyboard of yours is contributing. Leave it, or give this one's owner a --username."
+            ) from None
+        if not path.exists():
+            with replacing(path) as file:
+                file.write_text(new_name)
+    with held:
+        if not is_name(name := read_text(path).strip()):
+            raise InputError(f"{path} must hold this keyboard's name: {NAME_RULE}.")
+        yield name
+
+
 class FederatedRepl(Observer):
     def __init__(
-        self, config: Config, preferences: Preferences, code: OwnCode, *, contribute: bool, min_cohort: int
+        self, config: Config, name: str, preferences: Preferences, code: OwnCode, *, contribute: bool, min_cohort: int
     ) -> None:
         self._preferences, self._contribute = preferences, contribute
         self._network = code.network_for(code.network)
         self._models: asyncio.Queue[Weights] = asyncio.Queue()
         broker = running_broker(resolve_broker(config))
         run_id = config.run_id or DEFAULT_RUN_ID
-        self._phone = OwnPhone(broker, run_id, self, self._models.put_nowait, self._terms_changed, min_cohort, code)
+        self._phone = OwnPhone(
+            broker, run_id, name, self, self._models.put_nowait, self._terms_changed, min_cohort, code
+        )
         self._terminal: Terminal | None = None
         self._last_note = ""
 

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from fedkeys.broker.client.address import Login, parse_addresses, tls_context
+from fedkeys.broker.client.address import Address, Login, parse_addresses, tls_context
 from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.memory import MemoryBroker
 from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.server.launch import LAUNCHERS
-from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files
+from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files, write_privately
 from fedkeys.config.settings import BrokerSettings
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.errors import InputError, trying_to
@@ -41,7 +41,8 @@ def any_broker(settings: BrokerSettings) -> Iterator[tuple[Dial, str | None]]:
         yield MemoryBroker().dial, None
     elif settings.broker in LAUNCHERS:
         with LAUNCHERS[settings.broker]() as started:
-            yield MqttBroker(started.address, ours=settings.broker == "embedded").dial, str(started.address)
+            own = MqttBroker(started.address, started.login, ours=settings.broker == "embedded")
+            yield own.dial, str(started.address)
     else:
         broker = running_broker(settings)
         yield broker.dial, broker.url
@@ -64,7 +65,7 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
     tls_files = [file for file in (listener.cert_file, listener.key_file, listener.client_ca_file) if file]
     if tls_files and not (listener.cert_file and listener.key_file):
         raise InputError("TLS needs both --cert-file and --key-file.")
-    if not tls_files and listener.host not in ("127.0.0.1", "::1", "localhost"):
+    if Address(listener.host, listener.port, tls=bool(tls_files)).can_be_overheard:
         raise InputError("Passwords would cross the network in the clear. Give --cert-file and --key-file.")
     if tls_files:
         tls_context(listener.client_ca_file, listener.cert_file, listener.key_file)  # to refuse unusable files now
@@ -72,10 +73,7 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
     if any((folder / name).exists() for name in files):
         raise InputError(f"{folder} already holds a configuration, whose passwords would be lost. Choose another.")
     with trying_to(f"write in {folder}"):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        for name, text in files.items():
-            (folder / name).touch(0o600)
-            (folder / name).write_text(text, encoding="utf-8")
+        write_privately(folder, files)
 
 
 def _login(settings: BrokerSettings) -> Login | None:

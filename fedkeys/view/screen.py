@@ -33,6 +33,7 @@ class Screen(Observer):
         self._live = Live(console=self._console, auto_refresh=False, vertical_overflow="crop") if interactive else None
         self._last_note = ""
         self._own_code: list[str] = []
+        self._ray_cluster: str | None = None
         self._last_fleet_line = 0.0
         self._completions: dict[str, list[str]] = {}
 
@@ -60,6 +61,7 @@ class Screen(Observer):
     def started(self, config: Config, broker_url: str | None) -> None:
         named = {flag(name): value for name in IMPORTED if is_import_name(value := getattr(config, name))}
         self._own_code = [part for pair in named.items() for part in pair]
+        self._ray_cluster = str(config.workers) if str(config.workers).startswith("ray://") else None
         for line in _settings(config):
             self.say(line)
         if broker_url:
@@ -94,7 +96,7 @@ class Screen(Observer):
         verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
         self.say()
         self.say(f"{verb}: {summary.rounds} rounds of {summary.algorithm} in {duration(summary.wall_seconds)}.")
-        for label, value in _findings(summary):
+        for label, value in _findings(summary, _where_text_went(simulated, self._ray_cluster)):
             self.say(f"  {label:<11}{value}")
         for index, (prompt, words) in enumerate(self._completions.items()):
             self.say(f"  {'' if index else 'completes':<11}{prompt + '…':<18}{', '.join(words)}")
@@ -161,7 +163,15 @@ def _settings(config: Config) -> list[str]:
     return lines
 
 
-def _findings(summary: Summary) -> list[tuple[str, str]]:
+def _where_text_went(simulated: bool, ray_cluster: str | None) -> str:
+    if ray_cluster:
+        return f"went to the workers at {ray_cluster}, which trained for the phones; the coordinator got none"
+    # A separate coordinator can't know where a fleet trains.
+    where = "stayed on the phones, which" if simulated else "never reached the coordinator: phones"
+    return f"{where} sent only scores and changes to the model"
+
+
+def _findings(summary: Summary, text: str) -> list[tuple[str, str]]:
     if summary.accuracy is None:
         accuracy = f"{percent(summary.cohort_accuracy)} as the last cohorts scored it"
     else:
@@ -171,7 +181,7 @@ def _findings(summary: Summary) -> list[tuple[str, str]]:
     findings = [
         ("accuracy", accuracy),
         ("trained", f"{amount(summary.chars_trained)} characters, on {summary.phones_averaged} phones"),
-        ("text", "stayed on the phones, which sent only scores and changes to the model"),
+        ("text", text),
         ("invited", f"{summary.invited}: {', '.join(shares)}"),
         ("rounds", f"{summary.short_rounds} averaged short of their cohort, {summary.empty_rounds} empty"),
         ("moved", f"{amount(summary.bytes_down, 'B')} down, {amount(summary.bytes_up, 'B')} up"),

@@ -167,7 +167,7 @@ def test_a_keyboard_contributes_with_the_code_that_it_was_given_and_a_reset_wipe
     code = {"algorithm": "mine:MINE", "network": "transformer:Transformer", "broker": broker}
     coordinator = programs.fedkeys("coordinator", rounds=3, server_lr=1e-6, deadline=100, **code, out="run")
     programs.fedkeys("type", broker=broker).says("network is 'transformer:Transformer'").die()
-    with Screen("type", "--contribute", profile="me", **code) as screen:
+    with Screen("type", "--contribute", "--no-require-masks", profile="me", **code) as screen:
         screen.shows("model of round 0")
         screen.type("one line\r").shows("averaged in round 1")
         screen.type("another line\r").shows("averaged in round 2")

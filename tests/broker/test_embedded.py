@@ -2,58 +2,24 @@
 
 import socket
 from contextlib import ExitStack, suppress
-from queue import Queue
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paho.mqtt.client import Client, MQTTv5
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.client import MQTTv5
+from support.party import WAIT, Party
 
 from fedkeys.broker.server.launch import LAUNCHERS
 
-WAIT = 30
 CONNECT = b"\x10\x0d\0\4MQTT\4\2\0\0\0\1x"
 CONNACK = b"\x20\2\0\0"
-
-
-class Party:
-    def __init__(self, address, name="", will=None, **options):
-        self.client, self.events = (
-            Client(CallbackAPIVersion.VERSION2, name, reconnect_on_failure=False, **options),
-            Queue(),
-        )
-        self.client.on_message = lambda _client, _data, m: self.events.put((m.topic, m.payload, bool(m.retain)))
-        self.client.on_connect = lambda _client, _data, _flags, code, _properties: self.events.put(str(code))
-        self.client.on_subscribe = self.client.on_unsubscribe = lambda *_: self.events.put("done")
-        if will:
-            self.client.will_set(*will)
-        self.client.connect(address.host, address.port)
-        self.client.loop_start()
-        self.greeting = self.next()
-
-    def next(self):
-        return self.events.get(timeout=WAIT)
-
-    def subscribe(self, *filters):
-        self.client.subscribe([(each, 0) for each in filters])
-        assert self.next() == "done"
-        return self
-
-    def publish(self, topic, payload, qos=1, retain=False):
-        (sent := self.client.publish(topic, payload, qos, retain)).wait_for_publish(WAIT)
-        assert sent.is_published()
-
-    def close(self):
-        self.client.disconnect()
-        self.client.loop_stop()
 
 
 @pytest.fixture(params=LAUNCHERS)
 def join(request):
     if request.param == "mosquitto":
         request.getfixturevalue("mosquitto")
-    with LAUNCHERS[request.param]() as running, ExitStack() as stack:
+    with LAUNCHERS[request.param](for_anyone=True) as running, ExitStack() as stack:
 
         def party(*arguments):
             stack.callback((joined := Party(running.address, *arguments)).close)

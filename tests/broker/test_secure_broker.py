@@ -106,6 +106,29 @@ def test_refusals_say_why_and_show_no_secret(secured, monkeypatch):
     assert "ACL doesn't let this login" in done.stderr
 
 
+def test_the_configuration_queues_a_large_fleets_check_ins_for_a_busy_coordinator(secured):
+    async def check_in_while_it_is_busy():
+        heard = []
+        coordinator = await secured.dial(Login("coordinator", password("coordinator")), "c", heard)
+        await coordinator.subscribe("fedkeys/r/up/+")
+        phone = await secured.dial(read_logins(Path("broker/phones.logins"))["phone-0001"], "p")
+        loop = asyncio.get_running_loop()
+        loop.remove_reader(coordinator._socket)
+        for _ in range(1_500):
+            phone.publish("fedkeys/r/up/phone-0001", b"here")
+        await phone.flush()
+        loop.add_reader(coordinator._socket, coordinator._read)
+        while len(heard) < 1_000:
+            await asyncio.sleep(0.01)
+        phone.publish("fedkeys/r/up/phone-0001", b"last")
+        while b"last" not in heard:
+            await asyncio.sleep(0.01)
+        phone.close(), coordinator.close()
+        return len(heard)
+
+    assert asyncio.run(asyncio.wait_for(check_in_while_it_is_busy(), PATIENCE)) == 1_501
+
+
 def test_a_refused_subscription_says_so():
     async def refuse(reader, writer):
         await reader.read(1_000)

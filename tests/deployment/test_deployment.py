@@ -88,10 +88,13 @@ def test_a_fleet_frozen_with_its_sockets_open_holds_nothing_up_and_comes_back(pr
     fleet.says("The coordinator has stopped")
 
 
-def test_the_example_phone_takes_part_without_fedkeys(programs, broker):
+def test_the_example_phone_takes_part_without_fedkeys(programs):
     assert not re.search(r"^\s*(from|import) fedkeys", EXAMPLE_PHONE.read_text(), re.M)
     Path("said.txt").write_text("hello there\nhello again\n")
-    phone = programs.start(sys.executable, EXAMPLE_PHONE, "said.txt", broker.port)
+    port = free_port()
+    broker = f"mqtt://127.0.0.1:{port}"
+    programs.fedkeys("broker", port=port).says("logs in as owner")
+    phone = programs.start(sys.executable, EXAMPLE_PHONE, "said.txt", port)
     programs.fedkeys("coordinator", rounds=4, layers=2, hidden=128, broker=broker, out="run").ends_with(0)
     phone.says("round 4: averaged").ends_with(0)
     rounds = metrics("run")
@@ -113,7 +116,8 @@ def test_a_repl_contributes_only_when_asked_and_never_sends_its_text(programs, b
     spy.subscribe("#", 1)
     spy.loop_start()
     coordinator = programs.fedkeys("coordinator", **NETWORK, rounds=2, broker=broker, out="run")
-    with Screen("type", broker=broker) as silent, Screen("type", "--contribute", broker=broker) as contributor:
+    openly = ("--contribute", "--no-require-masks")
+    with Screen("type", broker=broker) as silent, Screen("type", *openly, broker=broker) as contributor:
         silent.shows("model of round 0")
         silent.type("these words stay here\r")
         contributor.shows("model of round 0")

@@ -96,7 +96,7 @@ def test_a_fleet_that_requires_masks_sits_out_a_plain_run_and_joins_a_masked_one
 
 def test_a_contributor_is_told_what_leaves_and_why_nothing_has_and_lines_keep_their_terms(programs, broker):
     masked = programs.fedkeys("coordinator", "--secure", **QUICK, broker=broker, out="masked")
-    with Screen("type", "--contribute", broker=broker) as screen:
+    with Screen("type", "--contribute", "--no-require-masks", broker=broker) as screen:
         screen.shows("Lines  Those that you enter", "Never the text", f"{broker}", "Masks  Yes", "Noise  None")
         screen.shows("· masked", "nothing to send: enter a line")
         screen.type("typed under masks\r").shows("1 line to send: masks need 3 phones online, and there is 1")
@@ -110,15 +110,15 @@ def test_a_contributor_is_told_what_leaves_and_why_nothing_has_and_lines_keep_th
     assert summary("plain")["chars_trained"] == len("open") + 1
 
 
-def test_a_contributor_that_requires_masks_reports_only_under_them(programs, broker):
+def test_a_contributor_by_default_reports_only_under_masks(programs, broker):
     plain = programs.fedkeys("coordinator", **QUICK, broker=broker, out="plain")
-    with Screen("type", "--contribute", "--require-masks", broker=broker) as screen:
+    with Screen("type", "--contribute", broker=broker) as screen:
         screen.shows("Masks  Required")
         screen.type("hello\r").shows("1 line to send: this run doesn't mask reports, and you require masks")
         plain.says("insist on masks").die()
         assert not metrics("plain")
         programs.fedkeys("coordinator", "--secure", **QUICK, rounds=1, broker=broker, out="run")
-        screen.shows("Masks  Yes")
+        screen.shows("Masks  Yes", "subtract")
         programs.fedkeys("spawn", **FLEET | {"devices": 2}, broker=broker)
         screen.type("hello again\r").shows("your report was averaged in round 1")
         screen.leave()
@@ -130,7 +130,7 @@ def test_a_contributor_that_requires_masks_reports_only_under_them(programs, bro
     [
         ({}, "None", "None"),
         ({"private": True, "masked": False}, "None", "protects nobody"),
-        ({"private": True, "masked": True, "epsilon": 7.9991}, "Yes", "ε = 8. Without a login"),
+        ({"private": True, "masked": True, "epsilon": 7.9991}, "Yes", "ε = 8."),
     ],
 )
 def test_no_more_protection_is_claimed_than_the_coordinator_announces(status, masks, noise):
@@ -152,6 +152,8 @@ def test_only_noise_that_protects_is_announced_with_an_epsilon(programs, broker,
     [
         (["spawn", "--min-cohort", "2"], "--min-cohort must be a whole number from 3"),
         (["type", "--require-masks"], "go with --contribute"),
+        (["type", "--no-require-masks"], "go with --contribute"),
+        (["type", "--contribute", "--no-require-masks", "--min-cohort", "4"], "can't go with --no-require-masks"),
     ],
 )
 def test_a_demand_that_means_nothing_is_refused(arguments, cause):

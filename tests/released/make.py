@@ -69,7 +69,7 @@ def record_a_deployment():
         kind = json.loads(packet.payload.partition(b"\n")[0])["message"]["type"]
         heard[kind] = line(packet.topic, packet.payload)
 
-    with embedded_broker() as broker, Programs(Path()) as programs:
+    with embedded_broker(for_anyone=True) as broker, Programs(Path()) as programs:
         spy.on_message, spy.on_subscribe = hear, lambda *_: subscribed.append(True)
         spy.connect(broker.address.host, broker.address.port)
         spy.subscribe("fedkeys/#")
