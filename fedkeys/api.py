@@ -107,7 +107,9 @@ def sweep(
             print(f"{printable(text):<72}", file=sys.stderr)  # wide enough to cover a notebook's bar
 
     with _bar(f"{len(wanted)} runs", progress) as show:
-        result = run_to_end(run_sweep(common, wanted, show, note))
+        given = parts | {"texts": common.parts.texts, "on_round": None}  # which only watches
+        script = {name: part for name, part in given.items() if part is not None}
+        result = run_to_end(run_sweep(common, wanted, show, note, script))
     if result.errors:
         first = result.errors[0]
         warnings.warn(f"{len(result.errors)} of the {len(wanted)} runs failed. The first: {first}", stacklevel=3)

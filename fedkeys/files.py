@@ -1,7 +1,8 @@
-"""Read a small text file, replace a file atomically, and lock a folder."""
+"""Read a small text file, make text safe to show, replace a file atomically, and lock a folder."""
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,12 @@ from filelock import FileLock, Timeout
 from fedkeys.errors import InputError, trying_to
 
 LOCK = ".lock"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escape control codes, so that they are shown and never obeyed."""
+    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
 def read_text(path: Path) -> str:

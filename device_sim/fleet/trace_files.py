@@ -104,7 +104,9 @@ def _intervals(records: list[_Record]) -> list[Intervals]:
     if _are_excels_dates(times):
         times = [time and round((time - _EXCELS_1970) * DAY) for time in times]
     phones: dict[str, Intervals] = {}
-    for (_, phone, *written), start, end in zip(records, times[::2], times[1::2], strict=True):
+    for (where, phone, *written), start, end in zip(records, times[::2], times[1::2], strict=True):
+        if not phone.strip():
+            raise InputError(f"{where}, the phone has no name. Give every interval its phone.")
         intervals = phones.setdefault(phone, [])
         if any(written):
             intervals.append((math.nan if start is None else start, math.nan if end is None else end))

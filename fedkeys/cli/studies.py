@@ -9,7 +9,7 @@ import typer
 from fedkeys.cli.flags import INTERRUPTED, named_or_newest, switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.options import SETTINGS, in_groups
-from fedkeys.errors import InputError, trying_to
+from fedkeys.errors import InputError
 from fedkeys.experiments.studies import QUESTIONS
 from fedkeys.recording.paths import METRICS
 from fedkeys.view.formats import printable
@@ -126,19 +126,29 @@ def report(
     runs: Annotated[
         list[Path] | None, typer.Argument(metavar="RUN", help="Runs, or a sweep's folder. Default: the newest run.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="Where to write the page.")] = Path("report.html"),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE|DIR", help="The page, or a .pdf, .svg or .png of its first figure.")
+    ] = Path("report.html"),
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write every figure there, as PDF.")] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Another name in the legends. Repeat it for more.")
+    ] = None,
     round: Annotated[int | None, typer.Option(metavar="N", min=1, help="The round to draw as a timeline.")] = None,
 ) -> None:
     """Write one HTML page that compares runs. Those that differ only in their seeds are drawn as a mean and a band."""
-    from fedkeys.report.page import report_page
+    from fedkeys.report.files import FIGURE_SUFFIXES, write_all
+    from fedkeys.report.groups import grouped, renamed
+    from fedkeys.report.page import report_files
     from fedkeys.report.runs import read_runs
 
-    page = report_page(read_runs(runs or [named_or_newest(None, holding=METRICS)]), round)
-    file = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    with trying_to(f"write {file}"):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(page, encoding="utf-8")
-    print(printable(f"Wrote {file}."))
+    if out.is_dir() or not out.suffix[1:].isalpha():
+        out /= "report.html"
+    if out.suffix.lower() not in (".html", ".htm", *FIGURE_SUFFIXES):
+        raise InputError(f"--out takes a folder, or a name that ends in .html, .pdf, .svg or .png, not {out}.")
+    groups = grouped(read_runs(runs or [named_or_newest(None, holding=METRICS)]))
+    files = report_files(renamed(groups, rename or []), out, figures, round)
+    write_all(files)
+    print(printable(f"Wrote {out}, and {len(files) - 1} figures in {figures}." if figures else f"Wrote {out}."))
 
 
 def _note(text: str) -> None:

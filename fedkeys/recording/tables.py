@@ -10,14 +10,17 @@ from typing import Any, TypeVar
 import msgspec
 
 from fedkeys.errors import InputError
-from fedkeys.files import read_text
+from fedkeys.files import printable, read_text
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 
 
 def as_text_cell(value: Any) -> Any:
-    """Put a quote before text such as -A1, which a spreadsheet would take for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    """Escape what a terminal would obey, and put a quote before text such as -A1, which looks like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fedkeys.config.options import SETTINGS
+from fedkeys.errors import InputError
 from fedkeys.report.runs import StoredRun
 from fedkeys.sweeps.grid import INCIDENTAL, label
 
@@ -45,6 +46,19 @@ def grouped(runs: Sequence[StoredRun]) -> list[Group]:
     groups = list(members.values())
     names = _names([next((run for run in group if run.records), group[0]) for group in groups])
     return [Group(name, group) for name, group in zip(names, groups, strict=True)]
+
+
+def renamed(groups: list[Group], renamings: Sequence[str]) -> list[Group]:
+    """Apply each OLD=NEW to the groups' names. OLD is a whole name, or a part of one between commas."""
+    for renaming in renamings:
+        known = {part for group in groups for part in (group.name, *group.name.split(", "))}
+        old = max((name for name in known if renaming.startswith(f"{name}=")), key=len, default=None)
+        if old is None:
+            names = "; ".join(group.name for group in groups)
+            raise InputError(f"--rename takes OLD=NEW, and {renaming!r} begins with none of the names: {names}.")
+        new = renaming[len(old) + 1 :]
+        groups = [Group(f", {group.name}, ".replace(f", {old}, ", f", {new}, ")[2:-2], group.runs) for group in groups]
+    return groups
 
 
 def _deciding(run: StoredRun) -> dict[str, Any]:

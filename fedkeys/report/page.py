@@ -1,11 +1,11 @@
 """The page itself. It has no scripts, and everything that came from a run's folder is escaped."""
 
 import base64
-import io
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from html import escape
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -16,19 +16,15 @@ from fedkeys.config.options import SETTINGS
 from fedkeys.errors import InputError, flag
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.paths import ASSIGNMENTS, PHONES
-from fedkeys.report import figures, timelines
-from fedkeys.report.groups import Group, grouped
+from fedkeys.report import timelines
+from fedkeys.report.figures import Figures, learning_curves, spread
+from fedkeys.report.files import FIGURE_SUFFIXES, PAGE_OPENING, drawn, file_name, sealed
+from fedkeys.report.groups import Group
 from fedkeys.report.runs import StoredRun
 from fedkeys.sweeps.grid import spelled
 from fedkeys.view.formats import amount, duration, mean_and_deviation, printable
 
-_HEAD = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>fedkeys report</title>
-<style>
+_STYLE = """<style>
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; background: white; }
 h2 { margin: 2.2rem 0 .4rem; line-height: 1.2; } p { color: #444; } li { overflow-wrap: anywhere; }
 .table { overflow-x: auto; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
@@ -55,39 +51,46 @@ _GROUPS_WITH_TIMELINES = 6
 _DRAWING: Any = {"text.parse_math": False, "pdf.fonttype": 42}
 
 
-def report_page(runs: list[StoredRun], round: int | None = None) -> str:
-    """Write the page. `round` is the one to draw as a timeline."""
-    groups = grouped(runs)
+def report_files(
+    groups: list[Group], out: Path, figure_folder: Path | None = None, round: int | None = None
+) -> dict[Path, bytes]:
+    """Make the page, or its first figure if `out` is named like one, and each figure as a PDF in `figure_folder`."""
+    suffix = out.suffix.lower()
     with rc_context(_DRAWING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell such a name out
-        parts = [
-            "<h1>fedkeys report</h1>",
-            _results(groups),
-            *(_divergence(run) for run in runs if run.state == "diverged"),
-            f"<h2>Learning</h2><p>{_LEARNING}</p>",
-            _plots(figures.learning_curves(groups), pdf=True),
-            "<h2>The spread across phones</h2>",
-            *(
-                f"<p>{_text(run.folder)} has no {PHONES}, which comes at its end.</p>"
-                for group in groups
-                for run in group.sound
-                if not run.phones
-            ),
-            _plots(figures.spread(groups), pdf=True),
-            *_phones(groups, round),
-            "<h2>Settings that differ</h2>" if len(groups) > 1 else "<h2>Settings</h2>",
-            _settings(groups),
-            "<h2>Runs</h2><ol>",
-            *(f"<li>{'<br>'.join(map(_folder, group.runs))}</li>" for group in groups),
-            "</ol>",
-        ]
-    return _HEAD + "\n".join(parts) + "\n</html>\n"
+        sections = _sections(groups, round)
+        plots = {name: plot for section in sections.values() for name, plot in section.items()}
+        if suffix not in FIGURE_SUFFIXES:
+            files = {out: _page(groups, sections).encode()}
+        elif plots:
+            files = {out: sealed(next(iter(plots.values())), suffix)}
+        else:
+            raise InputError("These runs have no scores to draw.")
+        if figure_folder:
+            files |= {figure_folder / file_name(name): sealed(plot, ".pdf") for name, plot in plots.items()}
+    return files
+
+
+def _page(groups: list[Group], sections: dict[str, Figures]) -> str:
+    runs = [run for group in groups for run in group.runs]
+    parts = [
+        "<h1>fedkeys report</h1>",
+        _results(groups),
+        *(_divergence(run) for run in runs if run.state == "diverged"),
+        *(heading + _plots(plots) for heading, plots in sections.items()),
+        "<h2>Settings that differ</h2>" if len(groups) > 1 else "<h2>Settings</h2>",
+        _settings(groups),
+        "<h2>Runs</h2><ol>",
+        *(f"<li>{'<br>'.join(map(_folder, group.runs))}</li>" for group in groups),
+        "</ol>",
+    ]
+    return PAGE_OPENING + _STYLE + "\n".join(parts) + "\n</html>\n"
 
 
 def _results(groups: list[Group]) -> str:
     """Make the table of results, with a row for each group."""
 
-    def spread(value: Callable[[StoredRun], float | None], decimals: int) -> Callable[[list[StoredRun]], str]:
+    def scores(value: Callable[[StoredRun], float | None], decimals: int) -> Callable[[list[StoredRun]], str]:
         return lambda runs: mean_and_deviation([each for run in runs if (each := value(run)) is not None], decimals)
 
     def mean(value: Callable[[StoredRun], float], shown: Callable[[float], str]) -> Callable[[list[StoredRun]], str]:
@@ -95,10 +98,10 @@ def _results(groups: list[Group]) -> str:
 
     whole = "{:,.0f}".format
     columns = {
-        "Accuracy (%)": spread(lambda run: run.kept.accuracy and 100 * run.kept.accuracy, 1),
-        _OWN: spread(lambda run: run.kept.personal_accuracy and 100 * run.kept.personal_accuracy, 1),
-        _AT_THE_START: spread(lambda run: run.start_accuracy and 100 * run.start_accuracy, 1),
-        "Bits a character": spread(lambda run: run.kept.bits_per_char, 3),
+        "Accuracy (%)": scores(lambda run: run.kept.accuracy and 100 * run.kept.accuracy, 1),
+        _OWN: scores(lambda run: run.kept.personal_accuracy and 100 * run.kept.personal_accuracy, 1),
+        _AT_THE_START: scores(lambda run: run.start_accuracy and 100 * run.start_accuracy, 1),
+        "Bits a character": scores(lambda run: run.kept.bits_per_char, 3),
         "Rounds": mean(lambda run: run.records[-1].round, whole),
         "Invited": mean(lambda run: sum(record.invited for record in run.records), whole),
         "Reports averaged": mean(lambda run: sum(record.reported for record in run.records), whole),
@@ -129,21 +132,27 @@ def _count(group: Group) -> str:
     return f"{len(group.runs)} ({details})" if details else str(len(group.runs))
 
 
-def _phones(groups: list[Group], round: int | None) -> list[str]:
-    """Make the sections on single phones, from the first seed of each of the first groups."""
+def _sections(groups: list[Group], round: int | None) -> dict[str, Figures]:
+    """Draw the figures, under the headings of their sections. Single phones are those of a group's first seed."""
     firsts = {group.name: group.sound[0] for group in groups[:_GROUPS_WITH_TIMELINES] if group.sound}
     rounds = {f"One round of {name}": timelines.one_round(run, round, name) for name, run in firsts.items()}
     presence = {f"The phones of {name}, by round": timelines.presence(run, name) for name, run in firsts.items()}
     if round and not any(rounds.values()):
         raise InputError(f"No run has invitations of round {round} in its {ASSIGNMENTS}.")
-    which = "Each plot is of a group's first seed." if any(len(group.runs) > 1 for group in groups) else ""
-    which += f" Only the first {_GROUPS_WITH_TIMELINES} groups are drawn." * (len(groups) > _GROUPS_WITH_TIMELINES)
+    which = f"Each plot is of the first seed of one of the first {_GROUPS_WITH_TIMELINES} groups."
+    unended = [run.folder for group in groups for run in group.sound if not run.phones]
+    missing = "".join(f"<p>{_text(folder)} has no {PHONES}, which comes at its end.</p>" for folder in unended)
     sections = {
+        f"<h2>Learning</h2><p>{_LEARNING}</p>": learning_curves(groups),
+        f"<h2>The spread across phones</h2>{missing}": spread(groups),
+    }
+    for heading, plots in {
         f"<h2>One round, phone by phone</h2><p>Choose the round with --round. {which}</p>": rounds,
         "<h2>Who was online, invited and heard</h2><p>A cell shows a phone at the close of a round.</p>": presence,
-    }
-    drawn = {heading: {text: plot for text, plot in plots.items() if plot} for heading, plots in sections.items()}
-    return [heading + _plots(plots) for heading, plots in drawn.items() if plots]
+    }.items():
+        if any(plots.values()):
+            sections[heading] = {name: plot for name, plot in plots.items() if plot}
+    return sections
 
 
 def _settings(groups: list[Group]) -> str:
@@ -172,24 +181,15 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f'<div class="table"><table>\n{line("th", header)}{body}</table></div>'
 
 
-def _plots(plots: figures.Figures, *, pdf: bool = False) -> str:
-    return '<div class="plots">' + "\n".join(_figure(plot, text, pdf) for text, plot in plots.items()) + "</div>"
+def _plots(plots: Figures) -> str:
+    return '<div class="plots">' + "\n".join(_figure(plot, name) for name, plot in plots.items()) + "</div>"
 
 
-def _figure(figure: Figure, description: str, pdf: bool) -> str:
-    image = f'<img alt="{_text(description)}" src="data:image/png;base64,{_encoded(figure, "png", "Software")}">'
-    if not pdf:
-        return f"<figure>{image}</figure>"
-    file = "-".join("".join(each if each.isalnum() else " " for each in description.lower()).split())
-    data = _encoded(figure, "pdf", "CreationDate")
-    link = f'<a download="{file}.pdf" href="data:application/pdf;base64,{data}">Save as PDF</a>'
+def _figure(figure: Figure, name: str) -> str:
+    png, pdf = (base64.b64encode(drawn(figure, suffix)).decode() for suffix in (".png", ".pdf"))
+    image = f'<img alt="{_text(name)}" src="data:image/png;base64,{png}">'
+    link = f'<a download="{file_name(name)}" href="data:application/pdf;base64,{pdf}">Save as PDF</a>'
     return f"<figure>{image}<figcaption>{link}</figcaption></figure>"
-
-
-def _encoded(figure: Figure, format: str, left_out: str) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format=format, dpi=200, metadata={left_out: None})
-    return base64.b64encode(file.getvalue()).decode()
 
 
 def _text(value: object) -> str:

@@ -16,7 +16,7 @@ from fedkeys.config.file import config_toml
 from fedkeys.config.kinds import whole
 from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked
 from fedkeys.corpora.corpora import BUILT_IN
-from fedkeys.errors import InputError, flag
+from fedkeys.errors import InputError, flag, named
 
 Variation = dict[str, Any]
 """A value for each varied setting, and for the seed. None is the default."""
@@ -46,7 +46,7 @@ def variations(config: Config, vary: Mapping[str, Iterable[Any]], seeds: int) ->
     values = {_setting(name): _checked(_setting(name), given) for name, given in vary.items()}
     seeds = checked("seeds", whole(1, MOST_RUNS), seeds)
     if "seed" in values and seeds > 1:
-        raise InputError("The seed is varied already, so leave --seeds out.")
+        raise InputError(f"The seed is varied already, so leave {named('seeds')} out.")
     all_seeds = values.pop("seed", range(config.seed or 0, (config.seed or 0) + seeds))
     if (count := len(all_seeds) * prod(map(len, values.values()))) > MOST_RUNS:
         raise InputError(f"That makes {count:,} runs, and a sweep has {MOST_RUNS:,} at most.")
@@ -95,9 +95,9 @@ def folder_name(settings: Mapping[str, Any]) -> str:
 def _setting(spelling: object) -> str:
     name = str(spelling).strip().lstrip("-").replace("-", "_")
     if name in ("out", "resume"):
-        raise InputError(f"{flag(name)} can't be varied: a sweep gives each run its folder, and resumes it.")
+        raise InputError(f"{named(name)} can't be varied: a sweep gives each run its folder, and resumes it.")
     if name not in SETTINGS:
-        hint = "".join(f" Did you mean {flag(close)}?" for close in get_close_matches(name.lower(), SETTINGS, 1))
+        hint = "".join(f" Did you mean {named(close)}?" for close in get_close_matches(name.lower(), SETTINGS, 1))
         raise InputError(f"There is no setting {spelling!r} to vary.{hint}")
     return name
 
@@ -112,6 +112,6 @@ def _from_text(name: str, text: str) -> Any:
 def _checked(name: str, given: object) -> list[Any]:
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else []
     if not values:
-        raise InputError(f"Give {flag(name)} a list of values to vary over, not {given!r}.")
+        raise InputError(f"Give {named(name)} a list of values to vary over, not {given!r}.")
     kind = SETTINGS[name].kind
     return list(dict.fromkeys(None if value is None else checked(name, kind, value) for value in values))

@@ -1,6 +1,6 @@
 """A whole sweep: its runs, and `sweep.csv`, which has a row for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from fedkeys.config import Config
 from fedkeys.config.checks import check_broker, refuse_unused
 from fedkeys.config.options import IMPORTED, SETTINGS
 from fedkeys.cpu import usable_cores
-from fedkeys.errors import InputError, RunError, flag, trying_to
-from fedkeys.files import locked, replacing
+from fedkeys.errors import InputError, RunError, flag
 from fedkeys.importing import refuse_recorded
-from fedkeys.recording.folder import RunFolder, replaced_parts, stored_summary
-from fedkeys.recording.paths import CONFIG, SWEEP, SWEEPS, runs_in
+from fedkeys.recording.folder import RunFolder, stored_summary
+from fedkeys.recording.paths import SWEEP, SWEEPS, runs_in
 from fedkeys.recording.summary import Summary
 from fedkeys.recording.tables import csv_table
-from fedkeys.sweeps.grid import INCIDENTAL, Variation, deciding_settings, folder_name, label, spelled, varied_config
+from fedkeys.sweeps.folder import sweeping_in, write_whole
+from fedkeys.sweeps.grid import INCIDENTAL, Variation, deciding_settings, folder_name, label, varied_config
 from fedkeys.sweeps.lanes import LocalLane, PlannedRun, ProcessLane
 from fedkeys.sweeps.runner import Runner, all_of
 
@@ -38,16 +38,19 @@ def sweep_folder(config: Config, variations: list[Variation]) -> Path:
 
 
 async def run_sweep(
-    common: PlannedRun, variations: list[Variation], on_progress: Callable[[float], None], note: Callable[[str], None]
+    common: PlannedRun,
+    variations: list[Variation],
+    on_progress: Callable[[float], None],
+    note: Callable[[str], None],
+    script: Mapping[str, object] | None = None,
 ) -> SweepResult:
-    """Finish a run for each variation. One that fails doesn't stop the others, and is tried again the next time."""
+    """Finish a run for each variation. One that fails doesn't stop the others, and is tried again the next time.
+
+    `script` holds a script's parts as it gave them, by which the runs of another script are told from its own.
+    """
     folder = sweep_folder(common.config, variations)
     runs = [_planned(common, variation, folder) for variation in variations]
-    if (folder / CONFIG).exists():
-        raise InputError(f"{folder} holds a single run. Choose another --out.")
-    with locked(folder):
-        for run in runs:
-            _refuse_another_run(run)
+    with sweeping_in(folder, runs, script or {}):
         table, errors = _Table(folder, runs, variations), []
         to_do = [run for run in runs if not RunFolder(run.folder).has_ended()]
         if len(to_do) < len(runs):
@@ -94,21 +97,6 @@ def _runner(
     return Runner([ProcessLane(min(cores // lanes, 8)) for _ in range(lanes)], on_progress, note)
 
 
-def _refuse_another_run(run: PlannedRun) -> None:
-    """Refuse to take a run with other settings for the one that is wanted."""
-    if (given := RunFolder(run.folder).read_given()) is None:
-        return
-    was, now = deciding_settings(given), deciding_settings(run.config)
-    changed = [name for name in SETTINGS if was.get(name) != now.get(name)]
-    details = [f"{flag(name)} (was {spelled(was.get(name))}, now {spelled(now.get(name))})" for name in changed]
-    if stored_summary(run.folder) and tuple(replaced_parts(run.folder)) != run.parts.names:
-        details.append("the parts that a script replaces")
-    if details:
-        raise InputError(
-            f"{run.folder.parent} holds a sweep that differs in {details[0]}. Choose another --out, or delete it."
-        )
-
-
 class _Table:
     """Keeps `sweep.csv` up to date. It also has the runs that earlier sweeps left in the folder."""
 
@@ -132,8 +120,7 @@ class _Table:
 
     def write(self) -> None:
         columns = dict.fromkeys(name for row in self.rows.values() for name in row if name not in ("error", "folder"))
-        with trying_to(f"write {self._file}", RunError, "The runs are kept."), replacing(self._file) as unfinished:
-            unfinished.write_bytes(csv_table(self.rows.values(), [*columns, "error", "folder"]))
+        write_whole(self._file, csv_table(self.rows.values(), [*columns, "error", "folder"]))
 
     def _row(self, folder: Path) -> Row:
         """Give the varied settings, the main results, the other settings, and the other results."""

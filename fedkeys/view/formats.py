@@ -1,7 +1,6 @@
 """Numbers and text as people read them."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from fedkeys.files import printable as printable
 
 
 def percent(share: float | None) -> str:
@@ -42,11 +41,6 @@ def duration(seconds: float) -> str:
 def time_of_day(seconds: float) -> str:
     day, minutes = divmod(int(seconds // 60), 24 * 60)
     return f"day {day + 1}, {minutes // 60:02}:{minutes % 60:02}"
-
-
-def printable(text: str) -> str:
-    """Escape control codes, so that they are shown and never obeyed."""
-    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
 def command(*arguments: object) -> str:

@@ -12,6 +12,7 @@ from support.processes import fedkeys as command
 import fedkeys
 from fedkeys.recording.folder import RunFolder
 from fedkeys.report import figures, page, timelines
+from fedkeys.report.files import write_all
 from fedkeys.report.groups import grouped
 from fedkeys.report.runs import PhoneRow, StoredRun, read_runs
 
@@ -40,6 +41,29 @@ def test_a_report_compares_runs_needs_no_network_and_keeps_names_and_settings_as
     assert re.findall(r"<td>(--[\w-]+)", page) == ["--corpus"]
     assert "$\\x$ has no phones.csv" in page
     assert "holds no metrics.jsonl" in command("report", "nowhere").stderr
+
+
+def test_figures_are_written_to_files_under_the_names_that_are_given(run):
+    other = variant(run, "other", 0.3, algorithm="mine:FEDDYN", cohort=7)
+    renaming = ("--rename", "mine:FEDDYN=FedDyn, α=1", "--rename", "cohort=7=seven")
+    assert command("report", run, other, *renaming, out="fig.svg", figures="all").returncode == 0
+    assert "FedDyn, α=1, seven" in Path("fig.svg").read_text()
+    assert Path("all/held-out-accuracy-against-rounds.pdf").read_bytes().startswith(b"%PDF")
+    assert len(list(Path("all").iterdir())) > 5
+    assert "none of the names: tuned" in command("report", run, "--rename", "a=b").stderr
+    assert ".html, .pdf" in command("report", run, out="fig.docx").stderr
+
+
+@pytest.mark.parametrize("name", ["fig.pdf", "page.html"])
+def test_a_report_replaces_only_its_own_files(run, name):
+    files = page.report_files(grouped(read_runs([run])), Path(name))
+    write_all(files)
+    write_all(files)
+    mine = b"mine, with a part of a fedkeys report" + Path(name).read_bytes()
+    Path(name).write_bytes(mine)
+    with pytest.raises(fedkeys.InputError, match=f"{name} isn't as a report wrote it"):
+        write_all({Path("first.pdf"): b"new"} | files)
+    assert (Path(name).read_bytes(), Path("first.pdf").exists()) == (mine, False)
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,25 @@ def test_discords_types_bots_namesakes_and_markup():
     assert read("api.json", json.dumps(api)).people == {"kim": ["hey", "hey"]}
 
 
+def test_discords_raw_markup_is_turned_back_or_left_out():
+    texts = ["meet in <#41> at <t:1700000000:F>, <@&42> <@43>", "<@&42> try </game start:44> <a:boat:45>", "<#41>"]
+    messages = [{"type": "Default", "content": text, "author": {"name": "kim"}} for text in texts]
+    assert read("c.json", json.dumps(messages)).people == {"kim": ["meet in at,", "try /game start :boat:"]}
+
+
+def test_signals_older_quotations_and_attachments_that_were_not_exported():
+    entries = [
+        "Me: first\n\nsecond  ",
+        "Kim: \n>\n> first\n\nsecond\n>\nI agree  ",
+        "Kim:   (media not exported)  (attachment not exported)  ",
+        "Kim: our boat  (media not exported)  ",
+        "Me: lovely  \n(- Kim: 🎉 -)(attachment not exported)  ",
+    ]
+    corpus = read("index.md", "".join(f"[2023-05-01 10:0{at}] {entry}\n" for at, entry in enumerate(entries)))
+    assert corpus.people == {"Me": ["first\n\nsecond", "lovely"], "Kim": ["I agree", "our boat"]}
+    assert corpus.skipped == {"media or attachment": 1}
+
+
 def test_discords_text():
     rule = "=" * 62
     entries = [

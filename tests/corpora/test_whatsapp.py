@@ -279,6 +279,8 @@ def test_an_iphones_notices_without_their_marks(entries):
         (android, "tides (Datei angehängt)"),
         (android, "This message was deleted by admin Lee Oak"),
         (android, "You deleted this message as admin"),
+        (android, "Message deleted"),
+        (android, "Mensaje eliminado"),
         (android, "Diese Nachricht wurde von Admin Lee gelöscht."),
         (bracketed, "<document omitted> Tide table"),
         (bracketed, "<contact omitted> Lee Oak"),

@@ -68,6 +68,8 @@ def test_a_phone_is_there_exactly_in_its_recorded_hours(hours, hour):
         ('phone,start,end\na,"3,600","7,200"\n', "thousands or a fraction"),
         ('{"a": [[5, 5]]}', "ever available"),
         ('{"a": [1, 2]}', r"list of \[start, end\]"),
+        ("phone,start,end\n,1,2\n,3,4\n", "line 2, the phone has no name"),
+        ("phone,start,end\na,1,2\n ,3,4\n", "line 3, the phone has no name"),
         ("who,what\na,b\n", "phone, start and end"),
         ("phone,start,end\na,soon,5\n", "line 2, 'soon'"),
         ("phone,start,end\na,01/02/2024 10:00,02/02/2024 11:00\n", "day or the month first"),

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from support.processes import NETWORK, free_port, metrics
 from support.processes import fedkeys as command
+from support.reports import report_page
 
 import fedkeys
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
-from fedkeys.report.page import report_page
-from fedkeys.report.runs import StoredRun
 
 TEXTS = [["good morning", "see you soon", "thank you"] * 5] * 4
 SMALL = fedkeys.Config(**NETWORK, workers=1, rounds=2, broker="memory", dropout_rate=0)
@@ -51,7 +50,7 @@ def test_local_work_varies_the_configs_work_and_the_folder_says_that_it_was_repl
     baseline = fedkeys.simulate(replace(SMALL, epochs=2, client_lr=0.5), texts=dict(enumerate(TEXTS)))
     varied = fedkeys.simulate(replace(SMALL, client_lr=0.5), texts=TEXTS, local_work=lambda _, w: w.replace(epochs=2))
     assert varied.weights_sha256 == baseline.weights_sha256
-    assert "local_work, texts" in report_page([StoredRun.read(each.folder) for each in (baseline, varied)])
+    assert "local_work, texts" in report_page(baseline.folder, varied.folder)
     again = command("run", config=varied.folder / "config.toml")
     assert (again.returncode, "replaced local_work, texts" in again.stderr) == (2, True)
 

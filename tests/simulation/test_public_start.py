@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.processes import TINY, metrics
 from support.processes import fedkeys as command
+from support.reports import report_page
 
 import fedkeys
 from fedkeys.config.defaults import overridden
@@ -20,8 +21,6 @@ from fedkeys.models.inference import OnnxModel
 from fedkeys.models.public_start import PUBLIC_WEIGHTS, Start
 from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import Architecture, flatten, load_weights
-from fedkeys.report.page import report_page
-from fedkeys.report.runs import StoredRun
 from fedkeys.view.screen import Screen
 
 MESSAGES = ["What do you want to do this weekend?", "I don't know, maybe something with my family"]
@@ -141,7 +140,7 @@ def test_a_private_result_stands_beside_the_starts_own_score(capsys):
         f"{summary.start['accuracy']:.1%} and {summary.start['bits_per_char']:.2f} bits for the public start"
         in shown(summary, capsys)
     )
-    assert "Before round 1" in report_page([StoredRun.read(summary.folder)])
+    assert "Before round 1" in report_page(summary.folder)
 
 
 def test_a_study_has_the_noise_of_its_larger_fleet_and_says_that_it_protects_nobody(capsys):

@@ -91,10 +91,10 @@ def test_from_python_it_takes_parts_grows_without_repeating_and_refuses_other_se
 
 def test_a_combination_that_is_refused_fails_alone_unless_all_do():
     config = fedkeys.Config(**SMALL, rounds=1, close="buffered", out="out")
-    with pytest.warns(UserWarning, match="1 of the 2 runs failed.* no pause"):
+    with pytest.warns(UserWarning, match="1 of the 2 runs failed.*pause"):
         rows = fedkeys.sweep(config, vary={"pause": [5, None]}, texts=TEXTS)
     assert [row["stopped"] for row in rows] == ["failed", "rounds"]
-    with pytest.raises(fedkeys.InputError, match="no pause"):
+    with pytest.raises(fedkeys.InputError, match="pause"):
         fedkeys.sweep(config, vary={"pause": [5, 6]}, texts=TEXTS)
 
 
@@ -110,10 +110,10 @@ def test_values_are_read_as_their_flags_read_them():
     [
         (["cohort"], "as in cohort=5,10"),
         (["cohort=5,,6"], "as in cohort=5,10"),
-        (["cohrt=5"], "Did you mean --cohort"),
-        (["cohort=5,many"], "--cohort must be a whole number"),
+        (["cohrt=5"], "Did you mean cohort"),
+        (["cohort=5,many"], "cohort must be a whole number"),
         (["out=a,b"], "can't be varied"),
-        (["seed=1,2"], "leave --seeds out"),
+        (["seed=1,2"], "leave seeds out"),
         ([f"{name}=" + ",".join(map(str, range(1, 30))) for name in ("cohort", "epochs", "rounds")], "48,778 runs"),
     ],
 )

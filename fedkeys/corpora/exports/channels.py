@@ -18,7 +18,8 @@ Record = dict[str, Any]
 # Both apps keep adding kinds of notice, so these list the kinds that people type. Discord's API numbers them.
 _DISCORD_TYPED = ("", "default", "reply", "0", "19")
 _SLACK_TYPED = ("", "thread_broadcast", "reply_broadcast", "me_message", "file_share")
-_DISCORD_MARKUP = re.compile(r"<@!?(\d+)>|<a?(:\w+:)\d+>")
+# An emoji or a command holds its name. A mention or a time holds only a number.
+_DISCORD_MARKUP = re.compile(r"<a?(:\w+:)\d+>|<(/[\w -]+):\d+>| ?<(?:@!?(\d+)|[@#]&?\d+|t:-?\d+(?::\w)?|id:\w+)>")
 DISCORD_BANNER = re.compile(r"\s*={20,}\s*Guild: ")
 _DISCORD_HEADING = re.compile(r"(?<=\n)\[([^\[\]\n]{0,30}\d[:.]\d\d[^\[\]\n]{0,12})\] (.{1,80}?)(?: \(pinned\))? *\n")
 _DISCORD_EXTRAS = re.compile(
@@ -113,7 +114,14 @@ def _read_typed(format: str, records: list[Record], why_not: Callable[[Record], 
 
 def _discord_text(record: Record) -> str:
     names = {string(user.get("id")): _name(user) for user in objects(record.get("mentions"))}
-    return _DISCORD_MARKUP.sub(lambda it: it[2] or f"@{names.get(it[1], it[1])}", string(record.get("content")))
+
+    def typed(markup: re.Match[str]) -> str:
+        emoji, command, user = markup.groups()
+        if user in names:
+            return markup[0].partition("<")[0] + f"@{names[user]}"
+        return emoji or command or ""
+
+    return _DISCORD_MARKUP.sub(typed, string(record.get("content")))
 
 
 def _discord_notice(record: Record) -> str | None:

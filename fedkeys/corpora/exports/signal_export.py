@@ -6,10 +6,11 @@ from fedkeys.corpora.exports.log import CALL, DELETED, MEDIA, Log
 from fedkeys.corpora.exports.times import instant
 
 _ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d\s\d\d:\d\d(?::\d\d)?)\]\s([^\n]{1,200}?):(?:[ \xa0]|$)", re.MULTILINE)
-_FILE = r"!?\[[^\[\]\n]*\]\(\.\.?/(?:media|exported_stickers)/[^\n]*?\)(?: {2}| *$)"
-# Reactions, stickers and attachments follow the text. The message that it answers is quoted above it.
-_MARKUP = re.compile(rf"^\(- [^\n]+ -\)|^\(\( [^\n]+ \)\)|{_FILE}", re.MULTILINE)
-_QUOTE = re.compile(r"\A *\n+>(?:.*?\n\n|[^\n]*\n)", re.DOTALL)
+_FILE = r"!?\[[^\[\]\n]*\]\(\.\.?/(?:media|exported_stickers)/[^\n]*?\)|\([a-z ]{1,20} not exported\)"
+# Reactions, stickers and attachments follow the text.
+_MARKUP = re.compile(rf"^\(- [^\n]+ -\)|^\(\( [^\n]+ \)\)|(?:{_FILE})(?: {{2}}| *$)", re.MULTILINE)
+# The message that it answers is quoted above it: between two lines of a lone >, or up to an empty line.
+_QUOTE = re.compile(r"\A *\n+>(?: *\n.*?\n> *(?:\n|\Z)|.*?\n\n|[^\n]*\n)", re.DOTALL)
 _CALL = re.compile(r"(?:Incoming|Outgoing|Missed|Group) (?:voice |video |group )?call(?: \(.*\))?")
 
 

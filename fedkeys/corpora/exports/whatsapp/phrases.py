@@ -9,7 +9,8 @@ import re
 from fedkeys.corpora.exports.log import CALL, DELETED, LOCATION, MEDIA, SYSTEM
 
 _DELETED = """
-this message was deleted | you deleted this message | this message has been deleted
+this message was deleted | you deleted this message | this message has been deleted | message deleted
+nachricht gelöscht | mensaje eliminado | message supprimé | messaggio eliminato | bericht verwijderd
 diese nachricht wurde gelöscht | du hast diese nachricht gelöscht
 se eliminó este mensaje | eliminaste este mensaje | este mensaje fue eliminado | borraste este mensaje
 ce message a été supprimé | vous avez supprimé ce message
