@@ -107,17 +107,17 @@ def experiment(
     if isinstance(config.workers, str):
         raise InputError("Experiments run on this machine, so --workers takes a number.")
     from fedkeys.cpu import default_workers
-    from fedkeys.experiments.run import run_experiment
-    from fedkeys.experiments.study import FULL, QUICK
+    from fedkeys.experiments.run import Experiment
     from fedkeys.setup.tasks import run_to_end
     from fedkeys.view.findings import show_finding
     from fedkeys.view.progress_bar import progress_bar
 
-    changes, size = config.given(), FULL if full else QUICK
+    changes = config.given()
     first, cores = changes.pop("seed", 0), changes.pop("workers", default_workers())
-    size = size._replace(seeds=tuple(range(first, first + (seeds or len(size.seeds)))))
-    folder = out or Path("experiments", name)
-    finding = run_to_end(run_experiment(name, size, folder, cores, progress_bar, search=search, changes=changes))
+    usual_seeds, length = (3, 1.5) if full else (1, 1)
+    all_seeds = range(first, first + (seeds or usual_seeds))
+    planned = Experiment(name, out or Path("experiments", name), cores, progress_bar, all_seeds, length)
+    finding = run_to_end(planned.run(changes, search=search))
     show_finding(QUESTIONS[name], finding)
 
 

@@ -1,64 +1,66 @@
-"""An arm as a run of a sweep: its settings, its folder, and what is read back from there."""
+"""Run an arm as a sweep would, and search for its learning rate."""
 
+import math
 import re
-import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from fedkeys.broker.protocol.progress import Count, RoundRecord
+from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.defaults import with_defaults
+from fedkeys.config.file import read_config
+from fedkeys.corpora.text import PhoneText
 from fedkeys.errors import InputError
-from fedkeys.experiments.study import Arm, Run, Trial
-from fedkeys.models.scores import Score
+from fedkeys.experiments.fleets import Trial
+from fedkeys.experiments.measures import Run, late, measured
+from fedkeys.experiments.study import Arm, Study
 from fedkeys.recording.folder import RunFolder
+from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Callbacks
-from fedkeys.recording.paths import GIVEN, METRICS
-from fedkeys.sweeps.grid import deciding_settings
+from fedkeys.recording.paths import CONFIG
 from fedkeys.sweeps.lanes import PlannedRun
 from fedkeys.sweeps.runner import Runner
 
-_SMALL: dict[str, Any] = {
-    "algorithm": "fedavg",
-    "embedding": 16,
-    "hidden": 48,
-    "window": 40,
-    "availability": "always",
-    "dropout_rate": 0,
-    "over_select": 1,
-    "close": "all",
-    "pause": 0,
-    "broker": "memory",
-}
-NETWORK = f"an LSTM of {_SMALL['hidden']} units"
-_DONE = "arm.json"
+_FIRST_SERVER_RATE = 0.05
+_MOST_TRIES = 8
 
 
-class _Notes(msgspec.Struct):
-    """What a run's own files lack. Written last, so it also says that the run is complete."""
+async def run_arm(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: Path) -> Run:
+    """Take an arm's run to its end, from wherever it stands, and read it back."""
+    # Other settings get another folder, so no run is ever replaced, or taken for another.
+    checksum = zlib.crc32(repr(sorted(arm.settings.items())).encode())
+    folder = parent / re.sub(r"[^\w.]+", "-", f"{arm.name} {checksum:08x} seed {trial.seed}")
+    config = Config(**arm.settings, seed=trial.seed + arm.seed_offset, out=folder)
+    parts = arm.phones(trial._replace(rounds=arm.settings["rounds"]))
+    vary = parts.local_work or (lambda _, work: work)
+    # Everyone is scored outside the protocol, so the phones' own scores would only cost time.
+    parts = replace(parts, local_work=lambda round, work: vary(round, work).replace(max_scored=1))
 
-    rounds: Count
-    halves: dict[int, tuple[float, float]]
-    diverged: bool
+    def stop_when(record: RoundRecord) -> bool:
+        progress = study.progress(record, trial.length)
+        runner.advance(folder, progress)
+        return progress >= 1
+
+    def measure(model: Snapshot) -> dict[str, float | None]:
+        due = study.loss_by_half and model.round % arm.settings["eval_every"] == 0
+        return _loss_by_half(model, parts.texts or []) if due else {}
+
+    await runner.finish(PlannedRun(config, parts, Callbacks(measure=measure), stop_when))
+    stored = RunFolder(folder)
+    resolved = read_config(folder / CONFIG) if (folder / CONFIG).exists() else config
+    rate = getattr(resolved, rate_setting(arm))
+    run = Run(arm.name, trial, rate, folder, stored.read_records(), bool(stored.read_divergence()), twins={})
+    if not (run.diverged or run.scored):
+        raise InputError(f"{folder} has lost its scores. Delete it, to run it again.")
+    return run
 
 
-async def run_arm(runner: Runner, arm: Arm, trial: Trial, rate: float, parent: Path) -> Run:
-    """Run an arm in a folder of its own beneath `parent`, unless that run is there already."""
-    folder = parent / re.sub(r"[^\w.]+", "-", f"{arm.name} rate {rate:g} seed {trial.seed}")
-    own: dict[str, Any] = {"seed": trial.seed + arm.seed_offset, "tuning": trial.tuning, "out": folder}
-    own[rate_setting(arm)] = rate
-    config = with_defaults(Config(**_SMALL | dict(arm.settings) | own))
-    config = replace(config, workers=None)  # the runner's
-    notes = _notes_of_complete_run(folder, config) or await _run_afresh(runner, arm, trial, config, folder)
-    runner.advance(folder, 1)
-    try:
-        records = RunFolder(folder).read_records(notes.rounds)
-    except InputError as error:
-        raise InputError(f"{error} Delete {folder}, to run it again.") from error
-    return Run(trial, rate, folder, records, notes.halves, notes.diverged)
+def _loss_by_half(model: Snapshot, texts: list[PhoneText]) -> dict[str, float | None]:
+    half, losses = len(texts) // 2, {}
+    for name, phones in (("first_half_bits", texts[:half]), ("second_half_bits", texts[half:])):
+        held_out = [message.decode(errors="ignore") for text in phones for message in text.held_out]
+        losses[name] = model.score(held_out)["bits_per_char"]
+    return losses
 
 
 def rate_setting(arm: Arm) -> str:
@@ -66,35 +68,21 @@ def rate_setting(arm: Arm) -> str:
     return "server_lr" if arm.settings.get("algorithm") == "tuned" else "client_lr"
 
 
-async def _run_afresh(runner: Runner, arm: Arm, trial: Trial, config: Config, folder: Path) -> _Notes:
-    shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left: it takes seconds to do again
-    notes = _Notes(0, {}, diverged=False)
-
-    def on_round(record: RoundRecord) -> None:
-        notes.rounds = record.round
-        runner.advance(folder, arm.progress(record))
-
-    def on_scores(round: int, scores: list[Score]) -> None:
-        first, second = (sum(half, Score()) for half in (scores[: len(scores) // 2], scores[len(scores) // 2 :]))
-        notes.halves[round] = (first.bits_per_char or 0, second.bits_per_char or 0)
-
-    parts = arm.phones(trial)
-    vary = parts.local_work or (lambda _, work: work)
-    # Everyone is scored outside the protocol.
-    parts = replace(parts, local_work=lambda round, work: vary(round, work).replace(max_scored=1))
-    callbacks = Callbacks(on_round=on_round, on_scores=on_scores)
-    await runner.finish(PlannedRun(config, parts, callbacks, lambda record: arm.progress(record) >= 1))
-    notes.diverged = RunFolder(folder).read_divergence() is not None
-    (folder / _DONE).write_bytes(msgspec.json.encode(notes))
-    return notes
+def at_rate(arm: Arm, rate: float) -> Arm:
+    return arm._replace(settings={**arm.settings, rate_setting(arm): rate})
 
 
-def _notes_of_complete_run(folder: Path, config: Config) -> _Notes | None:
-    try:
-        notes = msgspec.json.decode((folder / _DONE).read_bytes(), type=_Notes)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return None
-    given = RunFolder(folder).read_given() if (folder / GIVEN).exists() else None
-    if given and deciding_settings(given) != deciding_settings(config):
-        return None
-    return notes if notes.diverged or (notes.rounds in notes.halves and (folder / METRICS).exists()) else None
+async def search_rate(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: Path) -> float:
+    """Climb in factors of two on the tuning slice, until a rate is better than both of its neighbours."""
+    badness: dict[float, tuple[float, ...]] = {}
+    best = float(arm.settings.get(rate_setting(arm), _FIRST_SERVER_RATE))
+    for _ in range(_MOST_TRIES):
+        untried = [rate for rate in (best, best / 2, best * 2) if rate not in badness]
+        if not untried:
+            break
+        run = await run_arm(runner, study, at_rate(arm, untried[0]), trial._replace(tuning=True), parent)
+        # A phone types on its own model, if it has one.
+        measures = filter(None, [study.search_by, late("personal_bits_per_char"), late("bits_per_char")])
+        badness[untried[0]] = tuple(measured(measure, run) or math.inf for measure in measures)
+        best = min(badness, key=lambda rate: (badness[rate], rate))
+    return best

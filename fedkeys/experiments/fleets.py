@@ -1,18 +1,29 @@
 """The small fleets that experiments run on."""
 
-import math
-from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
+from fedkeys.config.parts import Parts
 from fedkeys.corpora.corpora import BUILT_IN, load_corpus
-from fedkeys.corpora.text import PhoneText, Population, dealt_evenly, phone_texts
-from fedkeys.device_sim.fleet.availability import DAY, HOUR, Session
+from fedkeys.corpora.text import PhoneText, Population, phone_texts
 from fedkeys.errors import InputError
-from fedkeys.experiments.study import Trial
-from fedkeys.models.seeds import generator
 
 TRAINING_CHARS = 2_000
+
+
+class Trial(NamedTuple):
+    """What an arm's phones may depend on."""
+
+    seed: int = 0
+    tuning: bool = False
+    """A search for rates sees only a slice of the training text."""
+    corpus: str = "chat"
+    split: str = "person"
+    """These two hold wherever an arm names none of its own."""
+    length: float = 1
+    """What the usual number of rounds is multiplied by."""
+    rounds: int = 1
 
 
 @cache
@@ -21,12 +32,12 @@ def _owners(corpus: str, tuning: bool, chars: int) -> Population:
     population = Population.of(load_corpus(corpus))
     owners = (population.for_tuning() if tuning else population).owners
     rich = (owner for owner in owners if owner.training_chars >= chars)
-    cut = [PhoneText(_first(each.training, chars), _first(each.held_out, chars // 4)) for each in rich]
+    cut = [PhoneText(first_chars(each.training, chars), first_chars(each.held_out, chars // 4)) for each in rich]
     return Population(cut, [])
 
 
-def _first(messages: list[bytes], chars: int) -> list[bytes]:
-    """Exactly this many targets. One more would make a last batch of one character, and a wild step."""
+def first_chars(messages: list[bytes], chars: int) -> list[bytes]:
+    """Keep exactly this many targets. One more would make a last batch of one character, and a wild step."""
     starts = accumulate((len(message) + 1 for message in messages), initial=0)
     return [message[: chars - start - 1] for message, start in zip(messages, starts, strict=False) if start < chars]
 
@@ -44,20 +55,8 @@ def people(
     return phone_texts(owners, count, split or trial.split, trial.seed)
 
 
-def shuffled_words(texts: list[PhoneText], seed: int) -> list[PhoneText]:
-    """Deal everyone's training words out evenly, in messages of the usual length. Held-out messages stay whole."""
-    messages = [message for text in texts for message in text.training]
-    words = [word for message in messages for word in message.split()]
-    length, hands = max(1, round(len(words) / len(messages))), dealt_evenly(words, len(texts), seed, "deal words")
-    return [
-        PhoneText([b" ".join(hand[start : start + length]) for start in range(0, len(hand), length)], text.held_out)
-        for hand, text in zip(hands, texts, strict=True)
-    ]
-
-
-def first_chars(text: PhoneText, chars: int) -> PhoneText:
-    """Cut a phone's training text down to so many characters."""
-    return PhoneText(_first(text.training, chars), text.held_out)
+def fifty_people(trial: Trial, split: str | None = None) -> Parts:
+    return Parts(people(50, trial, split=split))
 
 
 def two_kinds(count: int, trial: Trial, chars: int = TRAINING_CHARS) -> list[PhoneText]:
@@ -69,34 +68,3 @@ def pooled(texts: list[PhoneText], judged_on: list[PhoneText]) -> list[PhoneText
     """Put all these texts on one phone."""
     training = [message for text in texts for message in text.training]
     return [PhoneText(training, [message for text in judged_on for message in text.held_out])]
-
-
-@dataclass(frozen=True)
-class Nightly:
-    """Keeps phones online for a share of each day, around midnight. The two halves live twelve hours apart."""
-
-    phones: int
-    share: float
-
-    def next_session(self, phone: int, after: float) -> Session:
-        half = self.phones // 2
-        middle = (12 * (phone // half) + 12 * (phone % half) / half) * HOUR
-        day = math.floor((after - middle - self.share * DAY / 2) / DAY + 1e-9) + 1
-        return Session(day * DAY + middle - self.share * DAY / 2, day * DAY + middle + self.share * DAY / 2)
-
-
-@dataclass(frozen=True)
-class SecondHalfSeldom:
-    """Keeps the first half always online, and each of the others in a random share of the hours."""
-
-    phones: int
-    share: float
-    seed: int
-
-    def next_session(self, phone: int, after: float) -> Session:
-        if phone < self.phones // 2:
-            return Session(0, math.inf)
-        hour = int(after // HOUR)
-        while generator(self.seed, "hours", phone, hour).random() >= self.share:
-            hour += 1
-        return Session(hour * HOUR, (hour + 1) * HOUR)

@@ -1,6 +1,8 @@
 """Plots that read without colour: each line has a dash and a marker of its own, and each bar a hatch."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,45 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from fedkeys.experiments.study import Results, Run
+from fedkeys.errors import Diverged
+from fedkeys.experiments.measures import Measure, Results, Run, measured
+from fedkeys.experiments.study import Panel
 
 Points = tuple[Sequence[float], Sequence[float | None]]
 
+ACCURACY, LOSS = "held-out accuracy (%)", "held-out loss (bits a character)"
+# For the fields of a round's record: an axis's label, and what the values are multiplied by.
+_AXES = {
+    "round": ("rounds", 1),
+    "bytes_up": ("megabytes uploaded", 1e-6),
+    "simulated_seconds": ("simulated minutes", 1 / 60),
+    "accuracy": (ACCURACY, 100),
+    "bits_per_char": (LOSS, 1),
+    "train_loss": ("training loss (nats)", 1),
+    "first_half_bits": ("their loss (bits a character)", 1),
+}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#777777")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^Dvx*"
-_HATCHES = ("", "///", "...", "xxx")
+_BARS = (("#c9dcec", ""), ("#ffffff", "///"), ("#f3d9c4", "..."), ("#dddddd", "xxx"))
 
 
-def new_figure(question: str, setting: str) -> Figure:
-    figure = Figure((11, 4.6), layout="constrained")
+def figure_of(question: str, caption: str, wanted: Sequence[Panel], results: Results) -> Figure:
+    """Draw the panels side by side, or in two rows if they are many."""
+    rows = 1 if len(wanted) < 4 else 2
+    figure = Figure((11, 1.2 + 3.4 * rows), layout="constrained")
     figure.suptitle(question, fontweight="bold", fontsize=13)
-    figure.supxlabel(setting, fontsize=9, color="#444444", parse_math=False)
+    figure.supxlabel(caption, fontsize=9, color="#444444", parse_math=False)
+    made = panels(figure, *((panel.title, panel.across, panel.up) for panel in wanted), rows=rows)
+    scales: dict[str, Axes] = {}
+    explained: list[str] = []
+    for axes, panel in zip(made, wanted, strict=True):
+        axes.sharey(scales.setdefault(panel.up, axes))
+        panel.draw(axes, results)
+        labels = axes.get_legend_handles_labels()[1]
+        if len(labels) > 1 and labels != explained[: len(labels)]:
+            axes.legend(fontsize=8.5, handlelength=3.2)
+            explained = labels
     return figure
 
 
@@ -53,53 +80,90 @@ def aligned(seeds: Sequence[Points]) -> tuple[NDArray[np.float64], NDArray[np.fl
     return across, np.array([np.interp(across, x, np.array(y, float)) if len(across) else [] for x, y in seeds])
 
 
-def lines(axes: Axes, series: Mapping[str, Sequence[Points]], *, legend: bool = True) -> None:
+def draw_lines(axes: Axes, series: Mapping[str, Sequence[Points]]) -> None:
     """Draw each series as the mean of its seeds in a band of their range, as far as all of them go."""
     for index, (label, seeds) in enumerate(series.items()):
         across, values = aligned(seeds)
-        axes.plot(across, values.mean(axis=0), label=label, **style(index, len(across)))
-        axes.fill_between(
-            across, values.min(axis=0), values.max(axis=0), color=style(index, 0)["color"], alpha=0.15, lw=0
-        )
-    if legend:
-        axes.legend(fontsize=8.5, handlelength=3.2)
+        look = style(index, len(across))
+        axes.plot(across, values.mean(axis=0), label=label, **look)
+        axes.fill_between(across, values.min(axis=0), values.max(axis=0), color=look["color"], alpha=0.15, lw=0)
 
 
-def curves(axes: Axes, results: Results, points: Callable[[Run], Points], *, legend: bool = True) -> None:
-    lines(axes, {arm: [points(run) for run in runs] for arm, runs in results.items()}, legend=legend)
+def _arms(results: Results, only: str) -> Results:
+    """Pick the arms whose names start as a regular expression says."""
+    return {arm: runs for arm, runs in results.items() if re.match(only, arm)}
 
 
-def accuracy_by(field: str, unit: float = 1) -> Callable[[Run], Points]:
-    return lambda run: (
-        [getattr(record, field) / unit for record in run.scored],
-        [100 * (record.accuracy or 0) for record in run.scored],
-    )
+def curves(
+    title: str,
+    up: str = "accuracy",
+    across: str = "round",
+    only: str = "",
+    *,
+    seeds: int | None = None,
+    target: float | None = None,
+    scale: str = "linear",
+) -> Panel:
+    """Plot one field of the scored rounds against another, with a line for each arm."""
+    (x_label, x_unit), (y_label, y_unit) = _AXES[across], _AXES[up]
+
+    def points(run: Run) -> Points:
+        rows = [record.to_dict() for record in run.scored]
+        known = [row for row in rows if row.get(up) is not None]
+        return [x_unit * row[across] for row in known], [y_unit * row[up] for row in known]
+
+    def draw(axes: Axes, results: Results) -> None:
+        axes.set_xscale(scale)
+        draw_lines(axes, {arm: list(map(points, runs[:seeds])) for arm, runs in _arms(results, only).items()})
+        if target:
+            level = y_unit * target
+            axes.axhline(level, color="#888888", linewidth=0.8)
+            axes.annotate("target", (0.01, level), xycoords=("axes fraction", "data"), va="bottom", fontsize=8.5)
+
+    return Panel(title, x_label, y_label, draw)
 
 
-def bits_by(field: str, unit: float = 1) -> Callable[[Run], Points]:
-    return lambda run: (
-        [getattr(record, field) / unit for record in run.scored],
-        [record.bits_per_char for record in run.scored],
-    )
+def lines(title: str, across: str, up: str, points: Callable[[Run], Points], only: str = "") -> Panel:
+    """Plot any points of a run, with a line for each arm."""
+
+    def of_sound(run: Run) -> Points:
+        with suppress(Diverged):
+            return points(run.twin(run.arm))
+        return [], []
+
+    def draw(axes: Axes, results: Results) -> None:
+        draw_lines(axes, {arm: list(map(of_sound, runs)) for arm, runs in _arms(results, only).items()})
+
+    return Panel(title, across, up, draw)
 
 
-def mark_target(axes: Axes, target: float) -> None:
-    axes.axhline(100 * target, color="#888888", linewidth=0.8)
-    axes.annotate("target", (0.01, 100 * target), xycoords=("axes fraction", "data"), va="bottom", fontsize=8.5)
+def bars(title: str, up: str, measures: Mapping[str, Measure], only: str = "") -> Panel:
+    """Draw a bar for each measure and arm: the mean of the seeds, with whiskers for their range."""
+    width = 0.8 / len(measures)
+
+    def draw(axes: Axes, results: Results) -> None:
+        arms = _arms(results, only)
+        for index, (name, measure) in enumerate(measures.items()):
+            values = np.array([[measured(measure, run) for run in runs] for runs in arms.values()], float)
+            means, places = values.mean(axis=1), np.arange(len(arms)) + (index + 0.5) * width - 0.4
+            whiskers = np.abs([values.min(axis=1) - means, values.max(axis=1) - means])
+            (shade, hatch), label = _BARS[index], name.replace("_", " ")
+            axes.bar(places, means, width, yerr=whiskers, label=label, color=shade, edgecolor="black", hatch=hatch)
+        axes.set_xticks(range(len(arms)), [arm.replace(" ", "\n", 1) for arm in arms], fontsize=8.5)
+        axes.margins(y=0.3)
+
+    return Panel(title, "", up, draw)
 
 
-def bars(axes: Axes, series: Mapping[str, Mapping[str, Sequence[float | None]]]) -> None:
-    """Draw a bar for each series and arm: the mean of the seeds, with whiskers for their range."""
-    width = 0.8 / len(series)
-    for index, (label, arms) in enumerate(series.items()):
-        values = np.array(list(arms.values()), float)
-        means, places = values.mean(axis=1), np.arange(len(arms)) + (index + 0.5) * width - 0.4
-        whiskers = np.abs([values.min(axis=1) - means, values.max(axis=1) - means])
-        shade = ("#c9dcec", "#ffffff", "#f3d9c4", "#dddddd")[index]
-        axes.bar(
-            places, means, width, yerr=whiskers, label=label, color=shade, edgecolor="black", hatch=_HATCHES[index]
-        )
-        axes.set_xticks(range(len(arms)), [name.replace(" ", "\n", 1) for name in arms], fontsize=8.5)
-    if len(series) > 1:
-        axes.margins(y=0.22)
-        axes.legend(fontsize=8.5, ncols=2, loc="upper center")
+def trend(title: str, across: str, up: str, measure: Measure, series: Mapping[str, Mapping[Any, str]]) -> Panel:
+    """Plot a measure against a setting. Each series names the arm that has each value of that setting."""
+
+    def draw(axes: Axes, results: Results) -> None:
+        seeds: dict[str, list[Points]] = {}
+        for label, arms in series.items():
+            by_seed = zip(*(results[arm] for arm in arms.values()), strict=True)
+            seeds[label] = [(list(arms), [measured(measure, run) for run in runs]) for runs in by_seed]
+            axes.set_xticks(list(arms))
+        draw_lines(axes, seeds)
+
+    return Panel(title, across, up, draw)

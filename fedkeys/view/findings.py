@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fedkeys.experiments.measures import mean
 from fedkeys.experiments.run import Finding
-from fedkeys.experiments.study import column, mean
 from fedkeys.view.formats import amount, printable
 
 _GAP, _HEADING_WIDTH = 2, 9
@@ -25,12 +25,23 @@ def show_finding(question: str, finding: Finding) -> None:
         console.print()
         console.print(_table(group))
     console.print()
-    console.print(finding.conclusion, soft_wrap=not console.is_terminal)
+    console.print(_extremes(list(keys)[1], finding), *finding.notes, soft_wrap=not console.is_terminal)
     print(printable(f"Wrote {' and '.join(map(str, finding.files))}."))
 
 
+def _extremes(key: str, finding: Finding) -> str:
+    """Say which arms lie furthest apart in a column."""
+    means = {arm: mean(row[key] for row in rows) for arm, rows in finding.table.items()}
+    ranked = sorted((value, arm) for arm, value in means.items() if value is not None)
+    measure = key.replace("_", " ")
+    if len(ranked) < 2:
+        return f"Too few arms have a result to compare their {measure}."
+    (least, lowest), (most, highest) = ranked[0], ranked[-1]
+    return f"In {measure}, the arms range from {_number(least)} ({lowest}) to {_number(most)} ({highest})."
+
+
 def _column(key: str, finding: Finding) -> _Column:
-    cells = {arm: _cell(column(rows, key)) for arm, rows in finding.table.items()}
+    cells = {arm: _cell([row[key] for row in rows]) for arm, rows in finding.table.items()}
     width = max(_HEADING_WIDTH, *map(len, cells.values()))
     return textwrap.fill(key.replace("_", " "), width, break_long_words=False), cells
 

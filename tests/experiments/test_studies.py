@@ -1,11 +1,10 @@
-"""Experiments."""
+"""Experiments, on runs of a round or two."""
 
 import asyncio
 import csv
-import json
-import random
 from collections import Counter
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -15,261 +14,203 @@ import pytest
 from support.processes import fedkeys as command
 
 import fedkeys
-from fedkeys.broker.protocol.progress import RoundRecord
-from fedkeys.config.file import read_config
 from fedkeys.experiments import canaries
-from fedkeys.experiments import run as experiments
-from fedkeys.experiments.changes import changed_study
-from fedkeys.experiments.rates import search_rate, stored_rates
-from fedkeys.experiments.run import Finding, _write_up
-from fedkeys.experiments.studies import QUESTIONS
-from fedkeys.experiments.study import FULL, Arm, Run, Size, Trial
+from fedkeys.experiments.arms import search_rate
+from fedkeys.experiments.fleets import Trial
+from fedkeys.experiments.measures import Run, to_reach
+from fedkeys.experiments.plans import planned_arms
+from fedkeys.experiments.run import Experiment
+from fedkeys.experiments.studies import QUESTIONS, privacy
 from fedkeys.view.findings import show_finding
 
-BRIEF = Size("brief", (0,), 0.07)
-RELEASED_COLUMNS = {
-    "bias": "disfavoured_bits_rise favoured_bits_rise won_back_share favoured_bits_cost",
-    "cohort": "rounds_to_target accuracy bits_per_char",
-    "drift": "late_accuracy late_bits equal_bytes_bits bytes_up",
-    "faulty": "late_accuracy late_bits",
-    "personalisation": "own_accuracy own_bits newcomer_bits helped_share chat_bits_saved shakespeare_bits_saved",
-    "dropout": "reported_share empty_rounds last_day_bits",
-    "epochs": "accuracy bits_per_char train_loss",
-    "fedsgd": "rounds_to_target bytes_up_to_target chars_trained_to_target best_accuracy",
-    "iid": "late_accuracy best_accuracy accuracy_swing",
-    "interpolate": "bits_per_char average_bits average_bits_rise",
-    "stragglers": "simulated_seconds_to_target idle_share "
-    "fast_early_bits slow_early_bits fast_late_bits slow_late_bits",
-    "privacy": "accuracy exposure_0x exposure_1x exposure_4x exposure_16x "
-    "exposure_64x open_report_auc masked_report_auc",
-}
+TINY = {"hidden": 4, "embedding": 2}
 
 
 def study_of(name):
     return import_module(f"fedkeys.experiments.studies.{name}").STUDY
 
 
-def run_experiment(name):
-    return asyncio.run(
-        experiments.run_experiment(name, BRIEF, Path("out"), 0, lambda _: nullcontext(lambda _: None), search=False)
-    )
+def run_experiment(name, changes=TINY, length=0.01, show=lambda _: None, **options):
+    experiment = Experiment(name, Path("out"), 0, lambda _: nullcontext(show), length=length)
+    return asyncio.run(experiment.run(changes, **options))
 
 
-@pytest.mark.parametrize(("name", "lost"), [("interpolate", "arm.json"), ("stragglers", "metrics.jsonl")])
-def test_an_experiment_ends_in_a_table_and_a_plot_and_repeats_only_what_is_missing(name, lost):
-    finding = run_experiment(name)
-    assert Path(f"out/{name}.png").read_bytes().startswith(b"\x89PNG")
-    assert [row["arm"] for row in csv.DictReader(Path(f"out/{name}.csv").read_text().splitlines())] == [*finding.table]
-    cut_short, *complete = sorted(Path("out").rglob("arm.json"))
-    before = [file.stat().st_mtime_ns for file in complete]
-    cut_short.with_name(lost).unlink()
-    assert run_experiment(name) == finding
-    assert cut_short.exists()
-    assert [file.stat().st_mtime_ns for file in complete] == before
+def rows_of(finding):
+    return {arm: row for arm, [row] in finding.table.items()}
+
+
+def run_of(records, diverged=False):
+    return Run("arm", Trial(), 1, Path(), [SimpleNamespace(**each) for each in records], diverged, {})
+
+
+@pytest.mark.parametrize("name", [name for name in QUESTIONS if name not in ("privacy", "personalisation")])
+def test_an_experiment_ends_in_a_table_and_a_plot(name, capsys, monkeypatch):
+    finding = run_experiment(name, length=0.06 if name in ("iid", "dropout", "stragglers") else 0.01)
+    table, plot = finding.files
+    assert plot.read_bytes().startswith(b"\x89PNG")
+    rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+    assert [row["arm"] for row in rows] == [arm.name for arm in study_of(name).arms]
+    assert list(rows[0]) == ["arm", "seed", "learning_rate", *study_of(name).columns]
+    assert all(any(row[column] for row in rows) for column in rows[0] if not column.endswith("to_target"))
+    monkeypatch.setenv("COLUMNS", "80")
+    show_finding("?", finding)
+    assert "…" not in capsys.readouterr().out
 
 
 def test_the_privacy_experiment_starts_every_arm_from_the_public_start(monkeypatch):
-    for name, value in {"_PHONES": 15, "_FLEETS": (10**6,), "_EPSILONS": (8,), "_MOST_ROUNDS": 20}.items():
-        monkeypatch.setattr(f"fedkeys.experiments.studies.privacy.{name}", value)
-    finding = run_experiment("privacy")
-    [start] = {row["start_accuracy"] for [row] in finding.table.values()}
+    audited = replace(privacy.STUDY, arms=privacy.STUDY.arms[:3], panels=privacy.STUDY.panels[::2])
+    monkeypatch.setattr(privacy, "STUDY", audited)
+    monkeypatch.setattr(privacy, "_PHONES", 15)
+    monkeypatch.setattr(canaries, "DIGITS", 3)
+    rows = rows_of(run_experiment("privacy", {}))
+    [start] = {row["start_accuracy"] for row in rows.values()}
     assert start > 0.5
-    assert f"The public start alone scored {start:.1%}" in finding.conclusion
-    assert finding.table["noised, ε=8"][0]["accuracy"] == pytest.approx(start, abs=0.01)
-    assert finding.table["plain"][0]["open_report_auc"] > 0.9
+    assert rows["noised, ε=8"]["accuracy"] == pytest.approx(start, abs=0.01)
+    assert rows["plain"]["open_report_auc"] > 0.9 > 0.6 > rows["plain"]["masked_report_auc"]
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
-def test_every_arm_has_a_stored_rate(name):
-    arms = study_of(name).arms(FULL)
-    assert {arm.rate_of or arm.name for arm in arms if not arm.rate} == stored_rates(name, Path()).keys()
+def test_fine_tuning_and_ditto_leave_the_global_model_alone_and_are_judged_by_phone():
+    rows = rows_of(run_experiment("personalisation", TINY | {"client_lr": 2, "max_examples": 20}))
+    plain = rows.pop("global")
+    assert plain["helped_share"] is None and plain["own_bits"] == plain["newcomer_bits"]
+    for arm, row in rows.items():
+        assert (row["newcomer_bits"] == plain["newcomer_bits"]) == (arm != "FedPer")
+        assert row["own_bits"] != row["newcomer_bits"]
+    assert rows["fine-tuned at 2"]["helped_share"] == 1  # after one round, any more training helps
+
+
+def test_from_a_shared_start_the_average_beats_both_models_and_from_different_ones_neither():
+    first, shared, apart = rows_of(run_experiment("interpolate", {}, length=1)).values()
+    assert shared["average_bits"] < min(first["bits_per_char"], shared["bits_per_char"]) - 0.05
+    assert apart["average_bits"] > max(first["bits_per_char"], apart["bits_per_char"]) + 0.05
+
+
+def test_an_interrupted_experiment_goes_on_to_the_same_end_and_repeats_no_finished_run():
+    def interrupt(share):
+        if share > 0.3:
+            asyncio.current_task().cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        run_experiment("drift", length=0.1, show=interrupt)
+    finished = min(Path("out").rglob("summary.json"), key=lambda file: file.stat().st_mtime_ns)
+    before = finished.stat().st_mtime_ns
+    resumed = run_experiment("drift", length=0.1)
+    assert finished.stat().st_mtime_ns == before
+    Path("out").rename("resumed")
+    assert run_experiment("drift", length=0.1) == resumed
+
+
+@pytest.mark.parametrize("name", ["drift.csv", "drift.png"])
+def test_a_file_of_the_users_is_refused_before_anything_runs(name):
+    Path("out").mkdir()
+    Path("out", name).write_text("arm,seed,learning_rate\nmine,0,1\n")
+    with pytest.raises(fedkeys.InputError, match=name):
+        run_experiment("drift", {})
+    assert [(file.name, file.read_text()[-9:]) for file in Path("out").iterdir()] == [(name, "mine,0,1\n")]
+
+
+def test_its_own_table_is_replaced_until_it_is_edited_and_notes_among_the_runs_stay():
+    table = run_experiment("drift").files[0]
+    note = next(Path("out").rglob("summary.json")).with_name("notes.txt")
+    note.write_text("mine")
+    first = table.read_bytes()
+    run_experiment("drift", length=0.06)
+    assert table.read_bytes() != first
+    table.write_bytes(first + b"my own row\n")
+    with pytest.raises(fedkeys.InputError, match=r"drift\.csv is edited"):
+        run_experiment("drift")
+    assert (table.read_bytes(), note.read_text()) == (first + b"my own row\n", "mine")
+
+
+@pytest.mark.parametrize("name", ["bias", "interpolate"])
+def test_arms_that_diverge_are_named_and_have_no_figures(name):
+    finding = run_experiment(name, TINY | {"client_lr": 1e6, "rounds": 8}, length=1)
+    assert finding.notes[0].startswith(f"Training diverged in {study_of(name).arms[0].name}; ")
+    assert {value for row in rows_of(finding).values() for value in row.values()} == {1e6, None}
+
+
+def test_a_search_gives_its_rate_to_the_arms_that_share_it(monkeypatch):
+    arms = study_of("epochs").arms[3:]
+    monkeypatch.setattr("fedkeys.experiments.studies.epochs.STUDY", replace(study_of("epochs"), arms=arms))
+    own, shared = rows_of(run_experiment("epochs", TINY | {"max_examples": 2}, search=True)).values()
+    assert own["learning_rate"] == shared["learning_rate"]
+    assert len(list(Path("out").glob("*/epochs/search/E-1-*"))) >= 3
 
 
 @pytest.mark.parametrize(("personal", "best"), [(False, 0.5), (True, 2)])
 def test_the_search_climbs_to_the_best_rate_for_the_model_that_is_typed_on(monkeypatch, personal, best):
-    async def run(_runner, _arm, trial, rate, _folder):
+    async def run(_runner, _study, arm, trial, _folder):
         assert trial.tuning
+        rate = arm.settings["client_lr"]
         own = abs(rate - 1.9) if personal else None
-        scored = SimpleNamespace(accuracy=0.1, bits_per_char=abs(rate - 0.6), personal_bits_per_char=own)
-        return Run(trial, rate, Path(), [scored], diverged=rate > 2)
+        return run_of([{"accuracy": 0.1, "bits_per_char": abs(rate - 0.6), "personal_bits_per_char": own}], rate > 2)
 
-    monkeypatch.setattr("fedkeys.experiments.rates.run_arm", run)
-    assert asyncio.run(search_rate(None, Arm("arm", None, {}), Trial(0, tuning=False), None, Path())) == best
+    monkeypatch.setattr("fedkeys.experiments.arms.run_arm", run)
+    arm = planned_arms(study_of("iid"), Trial(), {})[0]
+    assert asyncio.run(search_rate(None, study_of("iid"), arm, Trial(), Path())) == best
 
 
 def test_rounds_to_a_target_are_interpolated():
-    records = [SimpleNamespace(round=number, accuracy=score) for number, score in [(10, 0.2), (15, None), (20, 0.4)]]
-    assert Run(None, 1, Path(), records).reaches(0.25) == pytest.approx(12.5)
-    assert Run(None, 1, Path(), records).reaches(0.5) is None
+    run = run_of({"round": number, "accuracy": score} for number, score in [(10, 0.2), (15, None), (20, 0.4)])
+    assert (to_reach(0.25)(run), to_reach(0.5)(run)) == (pytest.approx(12.5), None)
 
 
 def test_drift_compares_at_the_bytes_of_the_thriftiest_arm():
-    def run(a_round):
-        scores = [{"bytes_up": a_round * n, "accuracy": 0.1, "bits_per_char": 10 - n} for n in range(1, 9)]
-        return Run(None, 1, Path(), [SimpleNamespace(**each) for each in scores])
-
-    table = study_of("drift").table({"FedAvg": [run(100)], "SCAFFOLD": [run(200)]})
-    assert [(row["late_bits"], row["equal_bytes_bits"]) for [row] in table.values()] == [(2.5, 2.5), (2.5, 6)]
-
-
-def test_fine_tuning_and_ditto_leave_the_global_model_alone_and_are_judged_by_phone():
-    Path("out").mkdir()
-    Path("out/rates.json").write_text(
-        json.dumps({"personalisation": dict.fromkeys(stored_rates("personalisation", Path()), 2)})
+    thrifty, lavish = (
+        run_of({"bytes_up": a_round * n, "accuracy": 0.1, "bits_per_char": 10 - n} for n in range(1, 9))
+        for a_round in (100, 200)
     )
-    table = {arm: row for arm, [row] in run_experiment("personalisation").table.items()}
-    plain = table.pop("global")
-    assert plain["helped_share"] is None and plain["own_bits"] == plain["newcomer_bits"]
-    for arm, row in table.items():
-        assert (row["newcomer_bits"] == plain["newcomer_bits"]) == (arm != "FedPer")
-        assert row["own_bits"] != row["newcomer_bits"]
-    assert table["fine-tuned at 2"]["helped_share"] == 1  # after one round, any more training helps
+    lavish.twins.update(thrifty=thrifty, lavish=lavish)
+    assert [study_of("drift").columns[name](lavish) for name in ("late_bits", "equal_bytes_bits")] == [2.5, 6]
 
 
 def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
-    texts = [["my code is 40713"] * 25]
-    settings = {
-        "workers": 1,
-        "embedding": 4,
-        "hidden": 24,
-        "rounds": 40,
-        "dropout_rate": 0,
-        "broker": "memory",
-        "close": "all",
-    }
-    keyboard = fedkeys.simulate(fedkeys.Config(**settings), texts=texts).folder / "keyboard.onnx"
+    config = fedkeys.Config(workers=1, embedding=4, hidden=24, rounds=40, dropout_rate=0, broker="memory", close="all")
+    keyboard = fedkeys.simulate(config, texts=[["my code is 40713"] * 25]).folder / "keyboard.onnx"
     assert canaries.exposure(keyboard, 40713) == pytest.approx(16.61, abs=0.01)
     assert canaries.exposure(keyboard, 98265) < 3
 
 
 def test_the_list_and_an_unknown_name():
     assert [line.split()[0] for line in command("experiment").stdout.splitlines()] == [*QUESTIONS]
-    assert QUESTIONS.keys() >= RELEASED_COLUMNS.keys()
     assert "There is no experiment 'x'" in command("experiment", "x").stderr
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ('{"iid": {"iid": 2}}', "no arm 'iid'"),
-        ('{"IID": {"IID": 2}}', "no experiment 'IID'"),
-        *[(f'{{"iid": {{"IID": {rate}}}}}', "is damaged") for rate in ("true", "-1", "NaN", '"0,5"', "null")],
-    ],
-)
-def test_a_rate_that_would_be_ignored_or_misread_is_refused(text, cause):
-    Path("rates.json").write_text(text)
-    with pytest.raises(fedkeys.InputError, match=cause):
-        stored_rates("iid", Path())
-
-
-def test_an_edited_rate_is_taken():
-    Path("rates.json").write_text('{"iid": {"IID": 0.3}}', encoding="utf-16")
-    assert stored_rates("iid", Path())["IID"] == 0.3
-
-
-def invented_results(name, diverged):
-    """Three seeds of noise, for the write-up alone."""
-    chance = random.Random(0)
-
-    def run(seed):
-        counts = dict.fromkeys(("wanted", "invited", "reported", "dropped", "late", "rejected", "online"), 3)
-        records = [
-            RoundRecord(
-                **counts,
-                **dict.fromkeys(("bytes_up", "bytes_down", "chars_trained", "chars_computed"), 123_456 * number),
-                **dict.fromkeys(("round", "simulated_seconds", "training_seconds"), number),
-                **dict.fromkeys(("accuracy", "cohort_accuracy"), number / 30 + chance.random() / 20),
-                **dict.fromkeys(("bits_per_char", "train_loss"), 3 + chance.random()),
-                refusals={},
-            )
-            for number in range(1, 1 if diverged else 13)
-        ]
-        halves = {each.round: (3 + chance.random(), 3 + chance.random()) for each in records}
-        return Run(Trial(seed, tuning=False), 8.0, Path(), records, halves, diverged)
-
-    return {arm.name: [run(seed) for seed in FULL.seeds] for arm in study_of(name).arms(FULL)}
-
-
-@pytest.mark.parametrize("name", QUESTIONS)
-def test_an_experiment_keeps_its_columns_and_says_so_when_training_diverged(name):
-    finding = _write_up(name, study_of(name), FULL, invented_results(name, diverged=True), Path())
-    assert "Training diverged" in finding.conclusion
-    header = Path(f"{name}.csv").read_text().splitlines()[0]
-    added = ["start_accuracy"] if name == "privacy" else []
-    assert header.split(",") == ["arm", "seed", "learning_rate", *RELEASED_COLUMNS[name].split(), *added]
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in QUESTIONS if name not in ("interpolate", "personalisation", "privacy")]
-)
-def test_every_column_is_measured_and_shown_whole_in_80_columns(name, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    table = study_of(name).table(invented_results(name, diverged=False))
-    rows = [row for rows in table.values() for row in rows]
-    assert {key for row in rows for key in row if row[key] is not None} == {"learning_rate", *study_of(name).columns}
-    show_finding("?", Finding(table, "", []))
-    shown = capsys.readouterr().out
-    figures = [line for line in shown.splitlines() if "±" in line]
-    assert figures
-    assert all(line.startswith(tuple(table)) and len(line) <= 80 for line in figures)
-    assert "…" not in shown
-
-
-def test_an_interrupted_run_is_not_taken_for_a_complete_one():
-    async def interrupt():
-        task = asyncio.current_task()
-        stop = nullcontext(lambda share: share and task.cancel())
-        await experiments.run_experiment("iid", FULL, Path("out"), 0, lambda _: stop, search=False)
-
-    with pytest.raises(asyncio.CancelledError):
-        asyncio.run(interrupt())
-    assert list(Path("out").rglob("metrics.jsonl"))
-    assert not list(Path("out").rglob("arm.json"))
-
-
-def test_a_table_that_cannot_be_written_gets_a_plain_message():
-    Path("iid.csv").mkdir()
-    with pytest.raises(fedkeys.RunError, match=r"Can't write iid\.csv"):
-        _write_up("iid", study_of("iid"), FULL, invented_results("iid", diverged=False), Path())
-
-
 def test_changed_settings_and_seeds_reach_every_arm_in_a_folder_of_their_own():
-    done = command("experiment", "interpolate", seeds=2, seed=3, rounds=1, hidden=8, client_lr=0.25, workers=1)
+    done = command("experiment", "interpolate", seeds=2, seed=3, rounds=1, hidden=4, client_lr=0.25, workers=1)
     assert done.returncode == 0, done.stderr
+    assert "In average bits rise, the arms range from" in done.stdout
     [table] = Path("experiments/interpolate").glob("*/interpolate.csv")
-    assert table.parent.name == "rounds=1,client-lr=0.25,hidden=8"
+    assert set(table.parent.name.split(",")) == {"rounds=1", "client-lr=0.25", "hidden=4"}
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [(row["seed"], row["learning_rate"]) for row in rows] == [("3", "0.25"), ("4", "0.25")] * 3
-    assert [read_config(file).hidden for file in table.parent.rglob("config.toml")] == [8] * 6
+    assert ["hidden = 4\n" in file.read_text() for file in table.parent.rglob("config.toml")] == [True] * 6
 
 
 @pytest.mark.parametrize(
     ("name", "changes", "cause"),
     [
-        ("epochs", {"epochs": 3}, "arms differ in --epochs"),
-        ("cohort", {"cohort": 3}, "arms differ in --cohort"),
+        ("epochs", {"epochs": 3}, "arms differ in (--)?epochs"),
+        ("cohort", {"cohort": 3}, "arms differ in (--)?cohort"),
         ("dropout", {"availability": "diurnal"}, "would have no effect"),
         ("stragglers", {"corpus": "shakespeare"}, "would have no effect"),
+        ("iid", {"split": "skewed"}, "would have no effect"),
     ],
 )
 def test_a_change_that_would_spoil_an_experiment_or_do_nothing_is_refused(name, changes, cause):
     with pytest.raises(fedkeys.InputError, match=cause):
-        changed_study(study_of(name), changes)
+        run_experiment(name, changes)
+    assert not Path("out").exists()
+
+
+def test_a_kind_of_fault_goes_only_to_the_arms_with_faulty_phones():
+    arms = planned_arms(study_of("faulty"), Trial(), {"fault": "noise"})
+    assert [arm.settings.get("fault") for arm in arms] == [None] * 5 + ["noise"] * 5
 
 
 def test_the_control_has_the_skewed_splits_words_but_deals_them_evenly():
-    arms = {arm.name: arm.phones(Trial(0, tuning=False)).texts for arm in study_of("iid").arms(FULL)}
-    skewed, control = ([b" ".join(text.training).split() for text in arms[arm]] for arm in list(arms)[2:])
+    skewed, control = (arm.phones(Trial()).texts for arm in study_of("iid").arms[2:])
+    assert [text.held_out for text in control] == [text.held_out for text in skewed]
+    skewed, control = ([b" ".join(text.training).split() for text in texts] for texts in (skewed, control))
     assert Counter(chain(*skewed)) == Counter(chain(*control))
     assert sum(b"the" in words for words in skewed) < 10 < 45 < sum(b"the" in words for words in control)
-    assert [text.held_out for text in arms["shuffled words, IID"]] == [text.held_out for text in arms["skewed"]]
-
-
-def test_from_a_shared_start_the_average_beats_both_models_and_from_different_ones_neither():
-    size = Size("short", (0,), 1)
-    finding = asyncio.run(
-        experiments.run_experiment("interpolate", size, Path(), 0, lambda _: nullcontext(lambda _: None), search=False)
-    )
-    first, shared, apart = (rows[0] for rows in finding.table.values())
-    assert shared["average_bits"] < min(first["bits_per_char"], shared["bits_per_char"]) - 0.05
-    assert apart["average_bits"] > max(first["bits_per_char"], apart["bits_per_char"]) + 0.05
