@@ -39,9 +39,18 @@ def words_in_context(message: str) -> Iterator[tuple[str, str, str]]:
     return (triple for triple in zip(tokens, tokens[1:], tokens[2:], strict=False) if triple[2][0].isalpha())
 
 
-def folded(word: str) -> str:
+def in_lower_case(text: str, language: str = "none") -> str:
+    """Write a text in lower case. Turkish has two letters for i, each with its own capital."""
+    return (text.replace("İ", "i").replace("I", "ı") if language == "tr" else text).lower()
+
+
+def in_capitals(text: str, language: str = "none") -> str:
+    return (text.replace("i", "İ") if language == "tr" else text).upper()
+
+
+def folded(word: str, language: str = "none") -> str:
     """Fold a word's case and the shape of its apostrophe, so that all its forms compare equal."""
-    return word.casefold().replace("’", "'")
+    return (in_lower_case(word, language) if language == "tr" else word).casefold().replace("’", "'")
 
 
 def is_shouted(word: str) -> bool:
@@ -49,9 +58,19 @@ def is_shouted(word: str) -> bool:
     return word.isupper() and sum(map(str.isupper, word)) > 1
 
 
-def capitalised(word: str) -> str:
+def capitalised(word: str, language: str = "none") -> str:
     """The word as it opens a sentence. One with capitals of its own, such as iPhone, keeps them."""
-    return word[0].title() + word[1:] if word.islower() else word
+    return in_capitals(word[0], language).title() + word[1:] if word.islower() else word
+
+
+def cased_like(typed: str, word: str, language: str = "none") -> str:
+    """Write a word with the capitals and the apostrophe that its typist used. A name keeps its own capital."""
+    word = word.replace("'", "’") if "’" in typed else word
+    if is_shouted(typed):
+        return in_capitals(word, language)
+    if typed[:1].isupper():
+        return capitalised(word, language)
+    return word.lower() if is_shouted(word) else word  # ok and tv are fine as they are
 
 
 def opens_sentence(context: str) -> bool:

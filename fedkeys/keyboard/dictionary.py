@@ -33,6 +33,10 @@ class Tables(msgspec.Struct, frozen=True):
     """Where each word's followers begin in the next two."""
     pair_words: bytes
     pair_shares: bytes
+    rare: dict[str, float]
+    """The frequencies of short words that are too rare to offer, but are no misspellings."""
+    abbreviations: frozenset[str]
+    """The words after which a full stop ends no sentence."""
 
 
 class Trigrams(Protocol):
@@ -52,6 +56,7 @@ class Dictionary:
     def __init__(self, language: str, tables: Tables, trigrams: Trigrams | None = None) -> None:
         self.language, self._trigrams = language, trigrams
         self._words, self._capitals = tables.words.split("\n"), tables.capitals
+        self._rare, self.abbreviations = tables.rare, tables.abbreviations
         self._frequencies = np.frombuffer(tables.frequencies, np.float64)
         self._checked = np.frombuffer(tables.checked, np.bool_)
         self._bags = np.frombuffer(tables.bags, np.uint64)
@@ -66,6 +71,10 @@ class Dictionary:
         """The word's share of all text, or 0 if it isn't listed."""
         index = self._index(word)
         return 0.0 if index is None else float(self._frequencies[index])
+
+    def attested(self, word: str) -> float:
+        """The word's share of all text, even if it is too rare to be listed."""
+        return self.frequency(word) or self._rare.get(word, 0.0)
 
     def is_checked(self, word: str) -> bool:
         """Whether a list of right spellings has it. Slang and most names are only counted."""

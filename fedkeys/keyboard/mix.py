@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from fedkeys.keyboard.dictionary import Dictionary
 from fedkeys.keyboard.personal import ANY_FORM, TIMES_TO_LEARN, PersonalModel
 from fedkeys.keyboard.strip import Candidates, by_folded_word
-from fedkeys.keyboard.with_dictionary import cased_like
 from fedkeys.models.slips import LIKELIEST_SLIP, finger_slips
 from fedkeys.models.word_search import UNLIKELY, Completions
-from fedkeys.models.words import capitalised, folded, opens_sentence
+from fedkeys.models.words import capitalised, cased_like, folded, opens_sentence
 
 _TELLING_LETTERS = 3
 # Chosen on the tuning slice. For contexts of no, one and two words: the most of the probability that each may take,
@@ -32,6 +31,7 @@ def mix(
     forms = by_folded_word(shared.words)
     spellings = personal.spellings({*forms, *own})
     opening = not typed and opens_sentence(context)
+    language = dictionary.language if dictionary else "none"
     words, owners, mass = {}, set(), shared.mass
     for key in {**forms, **own}:
         from_shared, from_owner = sum(forms[key].values()), own[key]
@@ -39,10 +39,10 @@ def mix(
         if not (from_shared or listed) and spellings[key].total() < TIMES_TO_LEARN:
             from_owner *= _ONCE if _may_be_new_word(key, +spellings[key], dictionary, typed) else 0
         if from_shared + from_owner > 0:
-            known = forms[key] or ({cased_like(typed, listed): 1.0} if listed else {})
-            word = _fitting_form(key, known, +spellings[key], typed)
+            known = forms[key] or ({cased_like(typed, listed, language): 1.0} if listed else {})
+            word = _fitting_form(key, known, +spellings[key], typed, language)
             if opening and personal.recent().capitalises:
-                word = capitalised(word)
+                word = capitalised(word, language)
             elif opening:
                 word = _in_mid_sentence(word, spellings[key], listed)
             words[word] = from_shared + from_owner
@@ -74,13 +74,13 @@ def _may_be_new_word(key: str, spellings: Counter[str], dictionary: Dictionary |
     return not dictionary or all(dictionary.frequency(w) * p < _USUAL_TYPO for w, p in dictionary.near(key).items())
 
 
-def _fitting_form(key: str, shared: dict[str, float], own: Counter[str], typed: str) -> str:
+def _fitting_form(key: str, shared: dict[str, float], own: Counter[str], typed: str, language: str) -> str:
     """The shared model knows where capitals go, and the owner's habits outvote it: i or I, lol or LOL."""
     scores = {form: 2 * probability / sum(shared.values()) for form, probability in shared.items()}
     for form in own.keys() - {ANY_FORM}:
         scores[form] = scores.get(form, 0) + 3 * own[form] / (own.total() - own[ANY_FORM] + 1)
     word = max(sorted(scores), key=lambda form: (form.startswith(typed), scores[form]), default=key)
-    return word if word.startswith(typed) or typed.islower() else cased_like(typed, word)
+    return word if word.startswith(typed) or typed.islower() else cased_like(typed, word, language)
 
 
 def _in_mid_sentence(word: str, own: Counter[str], listed: str | None) -> str:

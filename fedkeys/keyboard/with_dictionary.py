@@ -3,13 +3,13 @@
 import heapq
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from fedkeys.keyboard.dictionary import Dictionary, Entry
 from fedkeys.keyboard.typos import MISSING_MARK
 from fedkeys.models.slips import LIKELIEST_SLIP, finger_slips
 from fedkeys.models.word_search import Completions, WordModel
-from fedkeys.models.words import capitalised, folded, is_shouted, opens_sentence
+from fedkeys.models.words import capitalised, cased_like, folded, in_lower_case, opens_sentence
 
 # Chosen on the tuning slice. A word's score is (model + _WEIGHT * dictionary) ** _SHARPNESS * lift ** _LIFT.
 _WEIGHT, _SHARPNESS, _LIFT = 0.4, 0.65, 0.42
@@ -26,29 +26,30 @@ class WithDictionary:
 
     def __init__(self, model: WordModel | None, dictionary: Dictionary) -> None:
         self._model, self._dictionary = model, dictionary
+        self._key = partial(folded, language=dictionary.language)
         self._found = lru_cache(maxsize=512)(self._find)
 
     def completions(self, context: str, typed: str, *, slips: bool = True) -> Completions:
         return self._found(context, typed, slips)
 
     def probabilities(self, context: str, words: Sequence[str]) -> list[float]:
-        entries = self._dictionary.entries(context, map(folded, words))
+        entries = self._dictionary.entries(context, map(self._key, words))
         known = self._asked(context, words)
-        listed = (entries.get(folded(word), Entry(0.0, 1.0)) for word in words)
+        listed = (entries.get(self._key(word), Entry(0.0, 1.0)) for word in words)
         return [_mixed(own, entry) * entry.lift**_LIFT for own, entry in zip(known, listed, strict=True)]
 
     def _find(self, context: str, typed: str, slips: bool) -> Completions:
-        key = folded(typed)
+        key = self._key(typed)
         own, own_mass = self._model.completions(context, typed, slips=False) if self._model else ({}, 0.0)
         entries, listed_mass = self._dictionary.completions(context, key, _WORDS)
-        found = {folded(word) for word in own}
+        found = {self._key(word) for word in own}
         added = [form for word in entries if word not in found for form in self._forms(word, context, typed)]
         entries |= self._dictionary.entries(context, found - entries.keys())
         own = own | dict(zip(added, self._asked(context, added), strict=True))
 
         mixed, scores = {}, {}
         for word, probability in own.items():
-            if entry := entries.get(folded(word)):
+            if entry := entries.get(self._key(word)):
                 mixed[word] = _mixed(probability, entry)
                 scores[word] = mixed[word] ** _SHARPNESS * entry.lift**_LIFT
             elif probability > math.exp(-_FLEET_WORD_SURPRISE * (len(word.encode()) + 1)):
@@ -68,7 +69,7 @@ class WithDictionary:
 
     def _meant_instead(self, context: str, typed: str, *, unlikely: bool) -> dict[str, float]:
         """Words that don't begin with `typed`, with the probability that each was meant and came out so."""
-        key, dictionary = folded(typed), self._dictionary
+        key, dictionary = self._key(typed), self._dictionary
         chances = {word: MISSING_MARK for word in dictionary.with_apostrophe(key) if dictionary.is_checked(word)}
         if unlikely and len(key) >= _TELLING_LETTERS:
             begun = (word for variant in sorted(finger_slips(key)) for word in dictionary.commonest(variant, 2))
@@ -78,18 +79,18 @@ class WithDictionary:
         return weighed(self, dictionary, context, typed, chances)
 
     def _forms(self, word: str, context: str, typed: str) -> list[str]:
-        forms = self._dictionary.forms(word)
+        forms, language = self._dictionary.forms(word), self._dictionary.language
         if not typed:
-            return [capitalised(form) for form in forms] if opens_sentence(context) else forms
+            return [capitalised(form, language) for form in forms] if opens_sentence(context) else forms
         # The model is asked about the word as it was begun, since it would have to read any other from its start.
-        fitting = [form for form in forms if form.lower().startswith(typed.lower().replace("’", "'"))] or forms
-        return [typed + cased_like(typed, form)[len(typed) :] for form in fitting]
+        begun = in_lower_case(typed, language).replace("’", "'")
+        fitting = [form for form in forms if form.lower().startswith(begun)] or forms
+        return [typed + cased_like(typed, form, language)[len(typed) :] for form in fitting]
 
     def _with_capitals(self, word: str, typed: str) -> str:
         """A name gets its capital even where it was begun without one."""
-        if typed.islower() and not (form := cased_like(typed, self._dictionary.forms(folded(word))[0])).islower():
-            return form
-        return word
+        form = cased_like(typed, self._dictionary.forms(self._key(word))[0])
+        return form if typed.islower() and not form.islower() else word
 
 
 def weighed(
@@ -100,19 +101,9 @@ def weighed(
         return {}
     entries = dictionary.entries(context, chances)
     best = heapq.nlargest(_WORDS // 2 + 1, entries, key=lambda word: entries[word].probability * chances[word])
-    forms = [cased_like(typed, form) for word in best for form in dictionary.forms(word)]
-    probabilities = zip(forms, model.probabilities(context, forms), strict=True)
-    return _one_form_each({form: probability * chances.get(folded(form), 0) for form, probability in probabilities})
-
-
-def cased_like(typed: str, word: str) -> str:
-    """Write a word with the capitals and the apostrophe that its typist used. A name keeps its own capital."""
-    word = word.replace("'", "’") if "’" in typed else word
-    if is_shouted(typed):
-        return word.upper()
-    if typed[:1].isupper():
-        return capitalised(word)
-    return word.lower() if is_shouted(word) else word  # ok and tv are fine as they are
+    forms = {cased_like(typed, form, dictionary.language): word for word in best for form in dictionary.forms(word)}
+    probabilities = zip(forms, model.probabilities(context, list(forms)), strict=True)
+    return _one_form_each({form: probability * chances[forms[form]] for form, probability in probabilities})
 
 
 def _mixed(own: float, entry: Entry) -> float:

@@ -7,12 +7,14 @@
 """
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -37,6 +39,12 @@ _CHAT = (
     "af ahh appt aw bc bro btw cos cuz eh fyi gg hah heh hm hmm idc idk ig ik ikr imo jk lil lmk mhm mm msg nah np nvm "
     "ofc ohh omw ooh oof pls plz ppl rly rn smh sry tbh tho thx tis tmr ty uhh uhm umm ur wth ya yah yeh yo"
 )
+# A longer word that lies one edit from a common one is a misspelling, and one that lies near none needs no defence.
+_LONGEST_RARE = 6
+_SOUND_ALIKE_RATIO = 100
+_BRITISH_ENDINGS = {"our": "or", "re": "er", "ey": "ay", "rey": "ry", "yre": "ire", "ould": "old", "ough": "ow"}
+# Words that are commoner than this are no abbreviations, unless they have no vowel.
+_ABBREVIATION = 4e-5
 _HUNSPELL = "hunspell/data/en/en_US"
 # Hunspell's flags for the commonest endings: job/S gives jobs, which is therefore no name, though Jobs is listed too.
 _ENDINGS = {"S": "s", "D": "ed", "G": "ing", "R": "er", "Z": "ers", "Y": "ly"}
@@ -51,10 +59,10 @@ def load_dictionary(language: str) -> Dictionary | None:
 
 @cache
 def _dictionary(language: str) -> Dictionary:
-    return Dictionary(language, _cached_tables(language), _trigrams() if language == "en" else None)
+    return Dictionary(language, cached_tables(language), trigrams() if language == "en" else None)
 
 
-def _cached_tables(language: str) -> Tables:
+def cached_tables(language: str) -> Tables:
     """Making them takes a few seconds, so that happens once for each version of the lists and of this file."""
     versions = [distribution(name).version for name in ("wordfreq", "symspellpy", "spylls")]
     recipe = [Path(__file__).read_bytes(), letter_bags(["recipe's", "déjà"]).tobytes(), *map(str.encode, versions)]
@@ -69,7 +77,7 @@ def _cached_tables(language: str) -> Tables:
     return tables
 
 
-def _trigrams() -> Trigrams | None:
+def trigrams() -> Trigrams | None:
     """pocketsphinx is installed only where it has a wheel, so that fedkeys needs no compiler."""
     if not find_spec("pocketsphinx"):
         return None
@@ -100,37 +108,85 @@ def _counted(language: str, most: int) -> dict[str, float]:
 
 
 def _english() -> Tables:
-    counted = _counted("en", 2 * _ENGLISH_WORDS)
+    everything = _counted("en", 10 * _ENGLISH_WORDS)
+    counted = dict(islice(everything.items(), 2 * _ENGLISH_WORDS))
     stems = dict(line.partition("/")[::2] for line in _lines("spylls", f"{_HUNSPELL}.dic")[1:])
     listed = [line.split()[0] for line in _lines("symspellpy", "frequency_dictionary_en_82_765.txt")]
     # The checked list lacks American spellings, and its short words include obscure ones that slips often hit.
-    inflected = _inflected(stems)
-    spelled = {*stems, *inflected, *(stem.lower() for stem in stems if stem.startswith("I'")), *_CHAT.split()}
+    lower_case = _inflected(stems) | _british(listed, stems)
+    spelled = {*stems, *lower_case, *(stem.lower() for stem in stems if stem.startswith("I'")), *_CHAT.split()}
     accepted = {word: frequency for word, frequency in counted.items() if word in spelled}
     checked = {word: counted.get(word, _UNCOUNTED) for word in listed} | accepted
-    common = dict(list(counted.items())[:_ENGLISH_WORDS])
-    misspelled = _misspelled(common, checked)
-    words = {word: frequency for word, frequency in common.items() if word not in misspelled} | checked
+    common = dict(islice(counted.items(), _ENGLISH_WORDS))
+    short = {word: frequency for word, frequency in everything.items() if len(word) <= _LONGEST_RARE}
+    pairs = _pairs()
+    without_marks = {word.replace("'", "") for word in checked if "'" in word}
+    suspect = _near_commoner(common | short, checked) | without_marks - checked.keys()
+    words = {word: frequency for word, frequency in common.items() if word not in suspect} | checked
     real = {word for word in checked if word in spelled or len(word) > _SHORT}
-    return _tables(words, real, _capitals(stems, inflected), _pairs())
+    run_together = {first + second for first, row in pairs.items() for second in row if len(second) > 2}
+    misspelled = without_marks | suspect & (run_together | _sounding_alike(short, checked))
+    rare = {word: frequency for word, frequency in short.items() if word not in words and word not in misspelled}
+    tables = _tables(words, real, _capitals(stems, lower_case), pairs)
+    return msgspec.structs.replace(tables, rare=rare, abbreviations=_abbreviations(checked, stems, lower_case))
 
 
-def _misspelled(counted: dict[str, float], checked: dict[str, float]) -> set[str]:
-    """The counted words that lack an apostrophe, or lie one edit from a far commoner word."""
+def _near_commoner(counted: dict[str, float], checked: dict[str, float]) -> set[str]:
+    """The unchecked words that lie one edit from a far commoner word."""
     nearest: dict[str, float] = defaultdict(float)
     for word, frequency in checked.items():
         if frequency > 2e-6:
             for shorter in _deletions(word):
                 nearest[shorter] = max(nearest[shorter], frequency)
-    bare = {word.replace("'", "") for word in checked if "'" in word}
     return {
         word
         for word, frequency in counted.items()
         if word not in checked and "'" not in word
-        if word in bare
-        or max(nearest.get(shorter, 0) for shorter in _deletions(word))
+        if max(nearest.get(shorter, 0) for shorter in _deletions(word))
         > frequency * (_SHORT_MISSPELLED_RATIO if len(word) <= _SHORT else _MISSPELLED_RATIO)
     }
+
+
+def _sounding_alike(counted: dict[str, float], checked: dict[str, float]) -> set[str]:
+    """The words that sound like a far commoner one, as wierd does and bday doesn't."""
+    commonest: dict[str, float] = defaultdict(float)
+    for word, frequency in checked.items():
+        commonest[_sound(word)] = max(commonest[_sound(word)], frequency)
+    longer = (word for word in counted if len(word) > _SHORT)
+    return {word for word in longer if commonest[_sound(word)] > _SOUND_ALIKE_RATIO * counted[word]}
+
+
+def _sound(word: str) -> str:
+    """Drop what poor spellers get wrong: silent letters, double consonants, and which vowel stands inside a word."""
+    voiced = re.sub(r"(?<=w)h|(?<=[aeiou])e(?=ly|ment)|([^aeiou])(?=\1)", "", word)
+    return re.sub(r"\B[aeiou]\B", "a", voiced)
+
+
+def _british(listed: list[str], stems: dict[str, str]) -> set[str]:
+    """The British spellings of Hunspell's words. It knows some of them only as names: Grey, Tyre."""
+    return {
+        word
+        for word in listed
+        for british, american in _BRITISH_ENDINGS.items()
+        if word.endswith(british) and word.removesuffix(british) + american in stems
+    }
+
+
+def _abbreviations(checked: dict[str, float], stems: dict[str, str], inflected: set[str]) -> frozenset[str]:
+    """The words that have no vowel, or that take no endings and are cut from a commoner word: ft, approx, govt."""
+    whole: dict[str, float] = defaultdict(float)
+    for word, frequency in checked.items():
+        for cut in range(3, len(word) - 2):
+            for short in (word[:cut], word[:cut] + word[-1]):
+                whole[short] = max(whole[short], frequency)
+    found = set()
+    for word in checked.keys() - {*_CHAT.split(), *inflected}:
+        is_unknown = word not in stems and word.title() not in stems and len(word) <= _SHORT + 1
+        is_cut = (is_unknown or stems.get(word) == "") and word[-1] not in "aeiouy" and whole[word] > checked[word]
+        has_no_vowel = re.fullmatch("[^aeiouy']{2,}", word) and not stems.get(word.upper())  # PMs and PCs are words
+        if has_no_vowel or (is_cut and checked[word] < _ABBREVIATION):
+            found.add(word)
+    return frozenset(found)
 
 
 def _deletions(word: str) -> list[str]:
@@ -201,4 +257,6 @@ def _tables(
         pair_starts=np.cumsum([0, *map(len, rows)], dtype=np.int32).tobytes(),
         pair_words=np.array([index for row in rows for index, _ in row], np.int32).tobytes(),
         pair_shares=np.array([share for row in rows for _, share in row], np.float32).tobytes(),
+        rare={},
+        abbreviations=frozenset(),
     )

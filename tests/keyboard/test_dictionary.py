@@ -51,6 +51,8 @@ def test_nothing_is_offered_inside_a_number(keyboard):
         ("thursday", "Thursday"),
         ("sarah", "Sarah"),
         ("tothe", "to the"),
+        ("TEH", "THE"),
+        ("THe", "The"),
     ],
 )
 def test_typos_are_corrected(keyboard, typed, meant):
@@ -73,7 +75,6 @@ def test_typos_are_corrected(keyboard, typed, meant):
             "foo_teh",
             "`teh",
             "tehValue",
-            "TEH",
         ),
         *("", "teh ", "teh!"),
     ],
@@ -126,10 +127,10 @@ def test_german_is_not_pulled_towards_english(small_run):
 def test_a_damaged_cache_is_made_again(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(word_lists, "_OTHER_WORDS", 500)
-    made = word_lists._cached_tables("is")
+    made = word_lists.cached_tables("is")
     [cached] = tmp_path.rglob("*.msgpack")
     cached.write_bytes(cached.read_bytes()[:99])
-    assert word_lists._cached_tables("is") == made
+    assert word_lists.cached_tables("is") == made
 
 
 @settings(max_examples=80)
