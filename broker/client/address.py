@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fedkeys.broker.protocol.errors import BrokerRefused
-from fedkeys.errors import trying_to
+from fedkeys.errors import named, trying_to
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 18830
@@ -27,7 +27,7 @@ class Address:
         if "@" in url:
             raise BrokerRefused(
                 "A broker's URL can't hold a login, because URLs are shown and stored. "
-                "Use --username, with FEDKEYS_PASSWORD or --password-file."
+                f"Use {named('username')}, with FEDKEYS_PASSWORD or {named('password_file')}."
             )
         try:
             parts = urlsplit(url)
@@ -37,7 +37,7 @@ class Address:
             raise BrokerRefused("The broker's URL needs a valid host, and a port from 1 to 65535.") from None
         if parts.scheme not in _PORTS or not parts.hostname or parts.path.strip("/") or parts.query or port == 0:
             raise BrokerRefused(
-                "--broker takes mqtt[s]://HOST:PORT. Only `run` also takes embedded, mosquitto or memory."
+                f"{named('broker')} takes mqtt[s]://HOST:PORT. Only `run` also takes embedded, mosquitto or memory."
             )
         return cls(parts.hostname, port or _PORTS[parts.scheme], tls=parts.scheme == "mqtts")
 
@@ -60,7 +60,9 @@ def parse_addresses(urls: str) -> tuple[Address, ...]:
     # A password may hold a comma, and a login is the fault to name.
     addresses = tuple(dict.fromkeys(Address.parse(url.strip()) for url in ([urls] if "@" in urls else urls.split(","))))
     if len({address.tls for address in addresses}) > 1:
-        raise BrokerRefused("--broker mixes mqtts:// and mqtt://, so losing a node could turn encryption off.")
+        raise BrokerRefused(
+            f"{named('broker')} mixes mqtts:// and mqtt://, so losing a node could turn encryption off."
+        )
     return addresses
 
 
@@ -72,15 +74,16 @@ class Login:
 
 def tls_context(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
     """Set TLS up to check the broker's certificate and name: against `ca_file`, or the system's authorities."""
-    with trying_to(f"use {ca_file} as --ca-file", BrokerRefused):
+    with trying_to(f"use {ca_file} as {named('ca_file')}", BrokerRefused):
         context = ssl.create_default_context(cafile=ca_file)
     if key_file and not cert_file:
-        raise BrokerRefused("--key-file needs --cert-file.")
+        raise BrokerRefused(f"{named('key_file')} needs {named('cert_file')}.")
     if cert_file:
         try:
             context.load_cert_chain(cert_file, key_file, password=b"")
         except OSError as error:
             raise BrokerRefused(
-                f"Can't use {cert_file} as --cert-file: it takes PEM, and its unencrypted key ({error.strerror})."
+                f"Can't use {cert_file} as {named('cert_file')}: it takes PEM, and its unencrypted key "
+                f"({error.strerror})."
             ) from error
     return context

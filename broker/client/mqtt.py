@@ -22,12 +22,14 @@ from fedkeys.broker.client.link import OnMessage, Will
 from fedkeys.broker.client.owner import owners_login
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerError, BrokerHungUp, BrokerRefused
 from fedkeys.broker.protocol.topics import is_model_topic
+from fedkeys.errors import named
 
 KEEPALIVE_SECONDS = 20
 _CHECK_SECONDS = 1.0
 # A pause this long in the bytes that come in means that no more are queued.
 _QUIET_SECONDS = 1.5
 _QOS = 1
+_NO_TOPIC = "fedkeys/nothing"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ class MqttBroker:
             client.tls_set_context(self.tls)
         try:
             connect = partial(client.connect, self.address.host, self.address.port, KEEPALIVE_SECONDS)
-            connect() if self.ours else await asyncio.to_thread(connect)
+            if self.ours:
+                connect()
+            else:
+                await asyncio.to_thread(connect)
         except OSError as error:
             raise self._explained(error) from error
         link = MqttLink(client, self, on_message)
@@ -81,7 +86,7 @@ class MqttBroker:
         if isinstance(error, ssl.SSLCertVerificationError):
             return BrokerRefused(
                 f"The certificate of {self.address} can't be trusted: {error.verify_message.rstrip('.')}. "
-                "Check the host name, and name its authority with --ca-file."
+                f"Check the host name, and name its authority with {named('ca_file')}."
             )
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
             return BrokerRefused(f"TLS with {self.address} failed: {error.reason}.")
@@ -98,7 +103,7 @@ class MqttLink:
         self._all_acknowledged = asyncio.Event()
         self._unacknowledged = Acknowledgements()
         self.own, self.throttled = broker.ours, False
-        self._received_at = -math.inf
+        self._received_at = self._sign_of_life_at = -math.inf
         self._packet_ended = False
         self._writing = False
         # The broker's answers, by message id. 0 stands for the connection itself; None means that it ended.
@@ -111,6 +116,7 @@ class MqttLink:
         client.on_message = received
         client.on_connect = lambda _client, _data, _flags, code, _properties: self._answer(0, code)
         client.on_subscribe = lambda _client, _data, mid, codes, _properties: self._answer(mid, codes[0])
+        client.on_unsubscribe = lambda _client, _data, mid, *_: self._answer(mid, None)
         client.on_socket_close = lambda *_: self._end()
         sock = client.socket()
         if not isinstance(sock, socket.socket):
@@ -133,7 +139,8 @@ class MqttLink:
         if code.is_failure:
             login = self._broker.login
             who = f"the login of {login.username!r}" if login else "a connection without a login"
-            hint = "" if login and login.password else " Give --username, and --password-file or FEDKEYS_PASSWORD."
+            password = f"{named('password_file')} or FEDKEYS_PASSWORD"
+            hint = "" if login and login.password else f" Give {named('username')}, and {password}."
             kind = BrokerAbsent if code.getName() == "Server unavailable" else BrokerRefused
             raise kind(f"The broker at {self._broker.address} refused {who}: {str(code).lower()}.{hint}")
 
@@ -196,7 +203,8 @@ class MqttLink:
         return code
 
     def _answer(self, mid: int, code: ReasonCode | None) -> None:
-        self._packet_ended, waiting = True, self._answers.pop(mid, None)
+        self._packet_ended = True
+        waiting = self._answers.pop(mid, None)
         if waiting and not waiting.done():
             waiting.set_result(code)
 
@@ -239,13 +247,17 @@ class MqttLink:
     def _keep_alive(self) -> None:
         """Ping when it is due, and hang up on a broker that has stopped acknowledging."""
         self._timer = self._loop.call_later(_CHECK_SECONDS if self.busy else KEEPALIVE_SECONDS / 5, self._keep_alive)
-        if not self.own and self._unacknowledged.overdue(self._loop.time()):
+        now = self._loop.time()
+        if not self.own and self._unacknowledged.overdue(now):
             self.throttled = self._unacknowledged.overtaken_at < math.inf
             self.abort()
             return
-        if self.busy:  # paho would give up on a ping whose answer is only queued behind a slow transfer
-            self._client._ping_t = 0
-        self._client.loop_misc()
+        if not self.busy:
+            self._client.loop_misc()
+        elif now >= self._sign_of_life_at + KEEPALIVE_SECONDS:
+            # paho would give up on a ping whose answer is only queued behind a slow transfer. Any packet will do.
+            self._sign_of_life_at = now
+            self._client.unsubscribe(_NO_TOPIC)
         self._write_when_ready()
 
     def _end(self) -> None:

@@ -27,7 +27,7 @@ def owners_login(port: int) -> Login | None:
 
 
 @contextmanager
-def left_for_owner(port: int, password: str | None) -> Iterator[None]:
+def left_for_owner(port: int, password: str) -> Iterator[None]:
     """Keep a broker's password in its file. A run goes on where the cache can't be written, though nobody can watch."""
     path = password_file(port)
     with suppress(OSError):

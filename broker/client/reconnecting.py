@@ -98,9 +98,11 @@ class ReconnectingLink:
             try:
                 if not self._link:
                     await self.connect()
+                throttled = False
                 if link := self._link:
                     await link.lost()
-                self._pacer.throttled |= (throttled := bool(link and link.throttled))
+                    throttled = link.throttled
+                self._pacer.throttled |= throttled
                 self.abort()
                 wait = _FIRST_WAIT
                 self._on_down(BrokerAbsent(_THROTTLED if throttled else _LOST))
@@ -147,8 +149,8 @@ class ReconnectingLink:
     def abort(self) -> None:
         if self._link:
             self._link.abort()
-        if self._link and self._last_will:
-            self._pacer.count_retained(self._last_will.topic)
+            if self._last_will:
+                self._pacer.count_retained(self._last_will.topic)
         self._link = None
         self._pacer.clear()
         self.up.clear()

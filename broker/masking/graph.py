@@ -61,6 +61,11 @@ class HararyGraph:
     def of(cls, seats: int) -> "HararyGraph":
         return cls(seats, least_reach(seats))
 
+    @property
+    def holders(self) -> int:
+        """The size of every neighbourhood, and so how many hold a share of each secret."""
+        return min(2 * self.reach + 1, self.seats)
+
     def around(self, seat: int) -> set[int]:
         """Give a seat and its neighbours."""
         return {(seat + step) % self.seats for step in range(-self.reach, self.reach + 1)}

@@ -55,8 +55,6 @@ class MaskedSum:
         self._names: list[str] = []
         self._seats: dict[str, int] = {}
         self._circle = HararyGraph(0, 0)
-        self._holders: list[int] = []
-        """The size of each seat's neighbourhood."""
         self._shares: dict[int, Shares] = {}
         self._survivors: set[int] = set()
         self._revealed: dict[int, dict[int, bytes]] = {}
@@ -79,11 +77,11 @@ class MaskedSum:
         self._names = [names[index] for index in rng.permutation(len(names))]
         self._seats = {name: seat for seat, name in enumerate(self._names)}
         self._circle = graph(len(names))
-        self._holders = [len(self._circle.around(seat)) for seat in range(len(names))]
-        return self._ask(Collecting.SHARES, {
-            seat: Neighbourhood(seat, {near: self._keys[self._names[near]] for near in self._circle.around(seat)})
-            for seat in range(len(names))
-        })  # fmt: skip
+        neighbourhoods = {}
+        for seat in range(len(names)):
+            keys = {near: self._keys[self._names[near]] for near in self._circle.around(seat)}
+            neighbourhoods[seat] = Neighbourhood(seat, keys)
+        return self._ask(Collecting.SHARES, neighbourhoods)
 
     def add_shares(self, phone: str, shares: Shares) -> None:
         self._expect(phone, Collecting.SHARES)
@@ -95,10 +93,11 @@ class MaskedSum:
 
     def forward(self) -> dict[str, Shares]:
         self._end(Collecting.SHARES, least_reports(len(self._names)))
-        return self._ask(Collecting.REPORTS, {
-            seat: {near: self._shares[near][seat] for near in self._sharers_around(seat) - {seat}}
-            for seat in sorted(self._shares)
-        })  # fmt: skip
+        boxes = {}
+        for seat in sorted(self._shares):
+            senders = self._sharers_around(seat) - {seat}
+            boxes[seat] = {sender: self._shares[sender][seat] for sender in senders}
+        return self._ask(Collecting.REPORTS, boxes)
 
     def add_report(self, phone: str, data: bytes) -> None:
         """Add a report: its phone is a survivor, even if it then vanishes."""
@@ -126,7 +125,7 @@ class MaskedSum:
         near = {seat: sorted(self._circle.around(seat) & self._survivors) for seat in sorted(self._shares)}
         self._revealed = {seat: {} for seat in near if near[seat]}
         self._lacking = set(self._revealed)
-        willing = [seat for seat in near if len(near[seat]) >= least_reports(self._holders[seat])]
+        willing = [seat for seat in near if len(near[seat]) >= least_reports(self._circle.holders)]
         return self._ask(Collecting.REVEALED, {seat: near[seat] for seat in willing})
 
     def add_revealed(self, phone: str, revealed: Revealed) -> None:
@@ -136,7 +135,7 @@ class MaskedSum:
             raise ProtocolError(Refusal.WRONG_SHAPE, "shares of other phones than its neighbours")
         for seat in self._lacking.intersection(revealed):
             self._revealed[seat][holder] = revealed[seat]
-            if len(self._revealed[seat]) == least_shares(self._holders[seat]):
+            if len(self._revealed[seat]) == least_shares(self._circle.holders):
                 self._lacking.remove(seat)
         self._heard(phone)
 

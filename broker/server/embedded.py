@@ -14,10 +14,10 @@ from io import BytesIO
 from fedkeys.broker.client.address import LOOPBACK
 from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.memory import MemoryBroker, MemoryLink
-from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC
 
 # A subscriber that has stopped reading loses messages, as on any broker, and doesn't fill the memory.
 _BACKLOG_BYTES = 128 << 20
+_WAITING_CONNECTIONS = 2_000
 _UNACCEPTABLE_VERSION, _NOT_AUTHORISED = 1, 5
 # Every connection reads into this, where asyncio would allocate as much for each read.
 _JUST_READ = memoryview(bytearray(1 << 18))
@@ -59,7 +59,8 @@ def _extent(data: bytearray) -> tuple[int, int] | None:
     for place, digit in enumerate(data[1:5]):
         size += (digit & 127) << 7 * place
         if digit < 128:
-            return (place + 2, place + 2 + size) if len(data) >= place + 2 + size else None
+            start = place + 2
+            return (start, start + size) if len(data) >= start + size else None
     if len(data) >= 5:
         raise ValueError("a length has four bytes at most")
     return None
@@ -87,8 +88,9 @@ class _Connection(asyncio.BufferedProtocol):
         self._unread += _JUST_READ[:nbytes]
         try:
             while not self._transport.is_closing() and (extent := _extent(self._unread)):
-                first, body = self._unread[0], _Body(bytes(memoryview(self._unread)[slice(*extent)]))
-                del self._unread[: extent[1]]
+                start, end = extent
+                first, body = self._unread[0], _Body(memoryview(self._unread)[start:end])
+                del self._unread[:end]
                 self._handle(_Kind(first >> 4), first & 15, body)
         except ValueError:
             self._hang_up()
@@ -164,15 +166,14 @@ class _Connection(asyncio.BufferedProtocol):
 
 async def _serve(listener: socket.socket, password: bytes) -> None:
     broker, by_client_id = MemoryBroker(), dict[bytes, _Connection]()
-    broker.route(EMBEDDED_TOPIC, b"1", retain=True)
     await asyncio.get_running_loop().create_server(
-        lambda: _Connection(broker, by_client_id, password), sock=listener, backlog=EMBEDDED_CONNECTIONS
+        lambda: _Connection(broker, by_client_id, password), sock=listener, backlog=_WAITING_CONNECTIONS
     )
     await asyncio.to_thread(sys.stdin.buffer.read)
 
 
 if __name__ == "__main__":
-    listener = socket.create_server((LOOPBACK, int(sys.argv[1])), backlog=EMBEDDED_CONNECTIONS)
+    listener = socket.create_server((LOOPBACK, int(sys.argv[1])), backlog=_WAITING_CONNECTIONS)
     print(listener.getsockname()[1], flush=True)
     # Nobody is answered until the password has come, by when the owner can find it. An empty line lets everyone in.
     if line := sys.stdin.buffer.readline():

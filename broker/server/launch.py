@@ -10,17 +10,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedkeys.broker.client.address import LOOPBACK, Address, Login
-from fedkeys.broker.client.owner import OWNER, left_for_owner
+from fedkeys.broker.client.address import LOOPBACK, Address
+from fedkeys.broker.client.owner import left_for_owner
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.broker.server.mosquitto_config import owners_files, write_privately
 
-EMBEDDED_CONNECTIONS = 2_000
-# Retained on the embedded broker, so that a fleet which has only its URL can tell what it is.
-EMBEDDED_TOPIC = "fedkeys-embedded-broker"
 # Windows has no sessions or process groups of the POSIX kind, and ignores a request for one.
 NO_CTRL_C_ON_WINDOWS: int = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 _START_SECONDS = 30
@@ -31,7 +28,8 @@ _OPEN_MAX = 10_240
 @dataclass(frozen=True)
 class RunningBroker:
     address: Address
-    login: Login | None
+    password: str = field(repr=False)
+    """Its owner's. It is empty if anyone may join."""
     process: subprocess.Popen[bytes]
 
 
@@ -69,15 +67,10 @@ def _free_port(port: int) -> int:
         raise BrokerRefused(f"Can't listen on port {port}: {reason}. Choose another with --port.") from error
 
 
-def _new_login(for_anyone: bool) -> Login | None:
-    return None if for_anyone else Login(OWNER, secrets.token_urlsafe(18))
-
-
 @contextmanager
 def embedded_broker(port: int = 0, *, for_anyone: bool = False) -> Iterator[RunningBroker]:
     """Start the embedded broker on loopback, for this user's programs or for anyone on this machine."""
-    login = _new_login(for_anyone)
-    password = login.password if login else ""
+    password = "" if for_anyone else secrets.token_urlsafe(18)
     with _child("fedkeys.broker.server.embedded", str(port and _free_port(port))) as process:
         assert process.stdin and process.stdout
         if not (announced := process.stdout.readline()):
@@ -86,7 +79,7 @@ def embedded_broker(port: int = 0, *, for_anyone: bool = False) -> Iterator[Runn
         with left_for_owner(address.port, password):
             process.stdin.write(f"{password}\n".encode())
             process.stdin.flush()
-            yield RunningBroker(address, login, process)
+            yield RunningBroker(address, password, process)
 
 
 def find_mosquitto() -> str | None:
@@ -102,17 +95,18 @@ def mosquitto_broker(port: int = 0, *, for_anyone: bool = False) -> Iterator[Run
         raise BrokerRefused(
             "Mosquitto isn't installed. Install it (apt or brew install mosquitto), or use the embedded broker."
         )
-    address, login = Address(LOOPBACK, _free_port(port)), _new_login(for_anyone)
+    address = Address(LOOPBACK, _free_port(port))
+    password = "" if for_anyone else secrets.token_urlsafe(18)
     with tempfile.TemporaryDirectory(prefix="fedkeys-") as name:
         folder = Path(name)
-        write_privately(folder, owners_files(folder, address.port, login))
+        write_privately(folder, owners_files(folder, address.port, password))
         with (
-            left_for_owner(address.port, login.password if login else None),
+            left_for_owner(address.port, password),
             _child("fedkeys.broker.server.guard", program, "-c", str(folder / "mosquitto.conf")) as process,
         ):
             _wait_until_listening(address, process)
             shutil.rmtree(folder)  # now, so that a killed parent leaves nothing behind
-            yield RunningBroker(address, login, process)
+            yield RunningBroker(address, password, process)
 
 
 LAUNCHERS = {"embedded": embedded_broker, "mosquitto": mosquitto_broker}

@@ -7,7 +7,8 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedkeys.broker.client.address import LOOPBACK, Login
+from fedkeys.broker.client.address import LOOPBACK
+from fedkeys.broker.client.owner import OWNER
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.topics import Topics
 
@@ -42,13 +43,13 @@ def mosquitto_files(folder: Path, listener: Listener, phones: list[str]) -> dict
     }
 
 
-def owners_files(folder: Path, port: int, login: Login | None) -> dict[str, str]:
-    """Make the files for a broker on loopback with one login, or with none."""
+def owners_files(folder: Path, port: int, password: str) -> dict[str, str]:
+    """Make the files for a broker on loopback that asks for its owner's password, unless that is empty."""
     listener = Listener(LOOPBACK, port)
-    if not (login and login.password):
+    if not password:
         return {"mosquitto.conf": _config(listener, ["log_type error", "allow_anonymous true"])}
     rules = ["log_type error", "allow_anonymous false", f"password_file {folder / 'passwords'}"]
-    return {"mosquitto.conf": _config(listener, rules), "passwords": f"{login.username}:{_hashed(login.password)}\n"}
+    return {"mosquitto.conf": _config(listener, rules), "passwords": f"{OWNER}:{_hashed(password)}\n"}
 
 
 def write_privately(folder: Path, files: dict[str, str]) -> None:

@@ -17,6 +17,7 @@ app = typer.Typer()
 _PARTS = "The parts on their own"
 _SHARED = {"broker": ("URL", "mqtt[s]://HOST:PORT. Default: where `fedkeys broker` listens.")}
 _OWN_CODE = {name: ("MODULE:NAME", f"The coordinator's {name}, if that is your own code.") for name in IMPORTED}
+_FOR_FLEET = _SHARED | _OWN_CODE | {"seed": ("N", "Draws the phones' hardware, days and drop-outs. Default: 0.")}
 
 
 @app.command(rich_help_panel=_PARTS)
@@ -39,10 +40,10 @@ def broker(
     try:
         with launch(port, for_anyone=for_anyone) as running:
             file = password_file(running.address.port)
-            if running.login != owners_login(running.address.port):
+            if running.password and not owners_login(running.address.port):
                 raise InputError(f"Can't write {file}, where your other programs would find the broker's password.")
             print(f"The {kind} broker is listening at {running.address}. Ctrl-C stops it.", flush=True)
-            if running.login:
+            if running.password:
                 print(f"A phone of your own logs in as {OWNER}, with the password in {file}.", flush=True)
             running.process.wait()
     except KeyboardInterrupt:
@@ -71,7 +72,7 @@ def coordinator(config: Config) -> None:
 
 
 @app.command(rich_help_panel=_PARTS)
-@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, reworded=_SHARED | _OWN_CODE)
+@with_settings(FLEET_SETTINGS, everyday=("devices", "broker", "run_id"), from_file=True, reworded=_FOR_FLEET)
 def spawn(
     config: Config,
     shard: Annotated[str | None, typer.Option(metavar="K/N", help="Be the Kth of N equal parts of --devices.")] = None,

@@ -5,7 +5,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from itertools import groupby
 
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -117,5 +116,8 @@ async def coordinating(dial: Dial, run_id: str) -> AsyncIterator[None]:
 
 
 def _ranges(numbers: Iterable[int]) -> Ranges:
-    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return [(run[0], run[-1] + 1) for run in runs]
+    ranges: Ranges = []
+    for number in numbers:
+        start = ranges.pop()[0] if ranges and ranges[-1][1] == number else number
+        ranges.append((start, number + 1))
+    return ranges

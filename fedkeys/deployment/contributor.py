@@ -15,7 +15,7 @@ from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.protocol.transfers import Assembly, chunk_count
 from fedkeys.corpora.text import PhoneText
 from fedkeys.deployment.phone import LivePhone
-from fedkeys.deployment.terms import DECLINED, disclosure, shortfall
+from fedkeys.deployment.terms import disclosure, shortfall
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity, StartWork
@@ -101,7 +101,7 @@ class OwnPhone(Follower):
             return "the coordinator has stopped"
         if machine.lacks:
             return f"this run needs phones that can run {' and '.join(machine.lacks)}"
-        return DECLINED if self._refusal is Refusal.WRONG_TYPE else shortfall(self._status, self._min_cohort)
+        return shortfall(self._status, self._min_cohort)
 
     @property
     def awaited(self) -> str:
@@ -178,7 +178,8 @@ class OwnPhone(Follower):
         with suppress(ProtocolError):
             assembly = Assembly(offered.transfer)
             whole = [assembly.add(chunks[index]) for index in wanted]
-            self._on_model(decode_model(offered, b"".join(filter(None, whole)), network.shapes if network else None))
+            data = b"".join(filter(None, whole))
+            self._on_model(decode_model(offered, data, network.shapes if network else None))
             self.model, self._fetch_at = offered, time.monotonic() + _FETCH_SECONDS
 
     async def _contribute(self) -> None:
@@ -194,7 +195,8 @@ class OwnPhone(Follower):
         last = work.invite.last_accepted
         states = self._states = {last: self._states.get(last, b"")}
         job = TrainJob(self._name, work.invite, PhoneText(list(self._lines), []), code=self._code, state=states[last])
-        if isinstance(answer := await self._pool.submit(job, work.model_data), Trained):
+        answer = await self._pool.submit(job, work.model_data)
+        if isinstance(answer, Trained):
             states[work.invite.assignment] = answer.state
         return answer
 

@@ -14,18 +14,17 @@ from platformdirs import user_cache_path
 
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Outcome, Status
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS, EMBEDDED_TOPIC, allow_connections
+from fedkeys.broker.server.launch import allow_connections
 from fedkeys.broker.server.mosquitto_config import FLEET_LOGIN
 from fedkeys.config import Config
 from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker, resolve_fleet, resolve_workers, texts_for
 from fedkeys.deployment.claims import Claims, IsTaken
 from fedkeys.deployment.phone import LivePhone
-from fedkeys.deployment.terms import DECLINED, shortfall
+from fedkeys.deployment.terms import shortfall
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.fleet.fleet import Fleet, is_phone_name, phone_name, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
@@ -36,7 +35,7 @@ from fedkeys.errors import InputError
 from fedkeys.files import locked, replacing
 from fedkeys.recording.observer import Observer
 from fedkeys.setup.brokers import read_logins, running_broker
-from fedkeys.setup.fleet import build_fleet, connections_needed, usually_online
+from fedkeys.setup.fleet import build_fleet, connections_needed
 from fedkeys.setup.tasks import alongside
 
 _SHOWN_SECONDS = 2.0
@@ -54,12 +53,10 @@ class FleetHost(Follower):
         time_scale: float,
         *,
         dealt: bool,
-        needs_large_broker: bool,
         min_cohort: int,
     ) -> None:
-        topics = [*([EMBEDDED_TOPIC] if needs_large_broker else []), Topics(run_id).claims]
-        super().__init__(dial_as(FLEET_LOGIN), run_id, observer, topics)
-        self._broker_is_too_small, self._min_cohort = False, min_cohort
+        super().__init__(dial_as(FLEET_LOGIN), run_id, observer, [Topics(run_id).claims])
+        self._min_cohort = min_cohort
         self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
         conflict = "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard."
         self._claims = Claims(run_id, "fleet", conflict)
@@ -94,18 +91,11 @@ class FleetHost(Follower):
     def received(self, topic: str, payload: bytes) -> None:
         if topic == self._claims.topic:
             self._claims.receive(self.link, payload)
-        elif topic == EMBEDDED_TOPIC:
-            self._broker_is_too_small = True
         else:
             super().received(topic, payload)
 
     async def _serve(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
         numbers = self._numbers = await self._claims.settle(self.link, choose)
-        if self._broker_is_too_small:
-            raise InputError(
-                f"This fleet would have more phones online than the {EMBEDDED_CONNECTIONS:,} that the embedded broker "
-                "carries. Use `fedkeys broker --broker mosquitto`, or fewer --devices."
-            )
         self.observer.note(
             f"This fleet has {len(numbers)} phones, {phone_name(numbers[0])} to {phone_name(numbers[-1])}."
         )
@@ -176,8 +166,6 @@ class FleetHost(Follower):
 
         def heard(outcome: Outcome) -> None:
             self.averaged += outcome.refusal is None
-            if outcome.refusal is Refusal.WRONG_TYPE:
-                self.observer.note(f"These phones send nothing: {DECLINED}.")
             self._mark(number, Standing.LATE if outcome.refusal else Standing.REPORTED)
 
         name = phone_name(number)
@@ -196,7 +184,8 @@ class FleetHost(Follower):
         return self._states[instance]
 
     def _refuse_unknown_code(self) -> None:
-        if lacks := next((phone.machine.lacks for phone in self._online.values() if phone.machine.lacks), None):
+        lacks = max((phone.machine.lacks for phone in self._online.values()), default=())
+        if lacks:
             raise InputError(
                 f"This run needs phones that can run {' and '.join(lacks)}. If you have that code and trust it, give "
                 "`spawn` the coordinator's --algorithm and --network."
@@ -259,7 +248,6 @@ async def spawn(
     workers = resolve_workers(replace(config, wire_precision="fp32"), observer.note, Parts())
     fleet = build_fleet(settings, texts, workers.engine, Parts())
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
-    online = usually_online(fleet, devices)  # in all the shards, which share the broker
     host = FleetHost(
         dial_as,
         config.run_id or DEFAULT_RUN_ID,
@@ -268,8 +256,6 @@ async def spawn(
         open_pool(workers.workers),
         time_scale,
         dealt=settings.split != "person",
-        # A broker with logins of its own isn't the embedded one, and might refuse the question.
-        needs_large_broker=online > EMBEDDED_CONNECTIONS and not (logins or broker.login or broker.tls),
         min_cohort=min_cohort,
     )
     await host.run(_chooser(allowed, devices, shard))

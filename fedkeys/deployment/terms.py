@@ -4,8 +4,6 @@ from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.messages import Status
 
-DECLINED = "this run's invitations promise less than you require"
-
 
 def shortfall(status: Status, min_cohort: int) -> str | None:
     """Say what a run lacks of what a phone insists on, as far as its status tells."""

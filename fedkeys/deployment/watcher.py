@@ -83,13 +83,13 @@ class Follower:
 class Watcher(Follower):
     """Passes a run's rounds and progress on to an observer, for `fedkeys watch`."""
 
-    _shown = ("", 0)
+    _shown_instance, _shown_round = "", 0
 
     def heard(self, message: Message) -> None:
         if isinstance(message, Progress):
             for record in message.recent:
-                if self._shown[0] != self.stamp.instance or record.round > self._shown[1]:
-                    self._shown = (self.stamp.instance, record.round)
+                if self._shown_instance != self.stamp.instance or record.round > self._shown_round:
+                    self._shown_instance, self._shown_round = self.stamp.instance, record.round
                     self.observer.round_closed(record)
             self.observer.progress(message)
 

@@ -12,11 +12,12 @@ from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.memory import MemoryBroker
 from fedkeys.broker.client.mqtt import MqttBroker
+from fedkeys.broker.client.owner import OWNER
 from fedkeys.broker.server.launch import LAUNCHERS
 from fedkeys.broker.server.mosquitto_config import Listener, mosquitto_files, write_privately
 from fedkeys.config.settings import BrokerSettings
 from fedkeys.device_sim.fleet.fleet import phone_name
-from fedkeys.errors import InputError, trying_to
+from fedkeys.errors import InputError, named, trying_to
 from fedkeys.files import read_text
 
 PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"
@@ -25,7 +26,9 @@ PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"
 def running_broker(settings: BrokerSettings) -> Cluster:
     """Describe the running broker that separate programs share."""
     if settings.broker in ("memory", *LAUNCHERS):
-        raise InputError(f"--broker {settings.broker} works only in `run`. Start `fedkeys broker`, and give its URL.")
+        raise InputError(
+            f"{named('broker', settings.broker)} works only in `run`. Start `fedkeys broker`, and give its URL."
+        )
     broker = Cluster(parse_addresses(settings.broker), _login(settings))
     encrypted = broker.nodes[0].tls
     files = (settings.ca_file, settings.cert_file, settings.key_file)
@@ -41,7 +44,7 @@ def any_broker(settings: BrokerSettings) -> Iterator[tuple[Dial, str | None]]:
         yield MemoryBroker().dial, None
     elif settings.broker in LAUNCHERS:
         with LAUNCHERS[settings.broker]() as started:
-            own = MqttBroker(started.address, started.login, ours=settings.broker == "embedded")
+            own = MqttBroker(started.address, Login(OWNER, started.password), ours=settings.broker == "embedded")
             yield own.dial, str(started.address)
     else:
         broker = running_broker(settings)
@@ -79,13 +82,13 @@ def write_mosquitto_config(folder: Path, listener: Listener, devices: int) -> No
 def _login(settings: BrokerSettings) -> Login | None:
     if settings.username is None:
         if settings.password_file:
-            raise InputError("--password-file needs --username.")
+            raise InputError(f"{named('password_file')} needs {named('username')}.")
         return None
     if settings.password_file:
         password = read_text(settings.password_file).strip("\r\n")
         if re.search(rf"^{re.escape(settings.username)}:\$\w+\$", password, re.MULTILINE):
             raise InputError(
-                f"{settings.password_file} is a broker's list of hashes. --password-file holds one password."
+                f"{settings.password_file} is a broker's list of hashes. {named('password_file')} holds one password."
             )
         return Login(settings.username, password)
     return Login(settings.username, os.environ.get(PASSWORD_VARIABLE))

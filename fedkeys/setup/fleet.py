@@ -3,7 +3,6 @@
 from functools import lru_cache, partial
 
 from fedkeys.algorithms import ALGORITHMS, runs_on_any_phone
-from fedkeys.broker.server.launch import EMBEDDED_CONNECTIONS
 from fedkeys.config.parts import Parts
 from fedkeys.config.settings import SCRIPT, FleetSettings
 from fedkeys.config.suited import Note
@@ -14,7 +13,6 @@ from fedkeys.device_sim.fleet.hardware import hardware_of
 from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
-from fedkeys.errors import InputError, named
 from fedkeys.importing import is_import_name
 
 
@@ -48,14 +46,9 @@ def connections_needed(fleet: Fleet, devices: int) -> int:
     return min(devices, 2 * usually_online(fleet, devices) + 100)
 
 
-def check_fleet(fleet: Fleet, devices: int, wanted: int, broker: str, note: Note) -> None:
-    """Refuse a fleet that is too large for its broker, and warn of one that is too small for its cohort."""
+def check_fleet(fleet: Fleet, devices: int, wanted: int, note: Note) -> None:
+    """Warn of a fleet that holds copies, or is too small for its cohort."""
     people, online = len(fleet.texts), usually_online(fleet, devices)
-    if broker == "embedded" and online > EMBEDDED_CONNECTIONS:
-        raise InputError(
-            f"About {online:,} phones would be online at once, and the embedded broker carries "
-            f"{EMBEDDED_CONNECTIONS:,}. Use {named('broker', 'mosquitto')} or {named('broker', 'memory')}."
-        )
     if isinstance(fleet.availability, Traces) and fleet.availability.note:
         note(fleet.availability.note)
     if devices > people:

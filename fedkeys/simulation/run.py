@@ -60,7 +60,7 @@ async def run_federation(
         settings, texts = resolve_simulation(given, parts, workers, note)
         fleet, devices = build_fleet(settings.fleet, texts, workers.engine, parts), settings.fleet.devices
         broker = settings.broker
-        check_fleet(fleet, devices, settings.plan.wanted(devices), broker.broker, note)
+        check_fleet(fleet, devices, settings.plan.wanted(devices), note)
         if broker.broker != "memory":
             allow_connections(connections_needed(fleet, devices))
         dial, url = stack.enter_context(any_broker(broker))

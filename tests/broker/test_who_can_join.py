@@ -73,8 +73,8 @@ def test_a_broker_that_starts_again_has_a_new_password_and_one_that_missed_it_tr
     with embedded_broker(port) as first:
         pass
     with embedded_broker(port) as second:
-        assert second.login != first.login
-        found = iter([first.login, second.login])
+        assert second.password != first.password
+        found = iter([Login("owner", each.password) for each in (first, second)])
         monkeypatch.setattr(mqtt, "owners_login", lambda _port: next(found))
         with pytest.raises(BrokerAbsent, match="only just started"):
             connect(second.address)
@@ -84,7 +84,7 @@ def test_without_a_cache_a_runs_broker_stays_closed_and_the_command_says_why(pro
     Path("a file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("a file").absolute()))
     with embedded_broker() as running:
-        connect(running.address, running.login)
+        connect(running.address, Login("owner", running.password))
         assert greeting_without_a_login(running.address) == "Not authorized"
     programs.fedkeys("broker", port=0).says("Can't write").ends_with(2)
 

@@ -12,7 +12,7 @@ from support.proxy import Proxy
 from support.scripted_phones import check_in_and_fall_silent, scripted_phones
 
 import fedkeys as api
-from fedkeys.broker.client import acknowledgements
+from fedkeys.broker.client import acknowledgements, mqtt
 from fedkeys.broker.client.address import Address
 from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -109,6 +109,25 @@ def test_a_link_redials_when_no_acknowledgement_comes(broker, monkeypatch):
     with Proxy(broker, swallows=lambda publish: publish.connection == 1) as proxy:
         assert asyncio.run(publish_until_heard(proxy)) == b"hello"
     assert len(proxy.swallowed) == 1
+
+
+def test_a_link_outlives_a_download_longer_than_its_keepalive_and_shows_that_it_is_alive(broker, monkeypatch):
+    monkeypatch.setattr(mqtt, "KEEPALIVE_SECONDS", 1)
+
+    async def download(proxy):
+        heard = asyncio.Queue()
+        slow = await MqttBroker(Address.parse(str(proxy))).dial("slow", None, lambda _, data: heard.put_nowait(data))
+        await slow.subscribe("t")
+        sender = await MqttBroker(broker).dial("sender", None, print)
+        sender.publish("t", bytes(20_000))
+        await asyncio.sleep(2)
+        sent_midway = proxy.bytes_out
+        assert len(await asyncio.wait_for(heard.get(), 30)) == 20_000
+        assert proxy.bytes_out > sent_midway
+        slow.close(), sender.close()
+
+    with Proxy(broker, rate=4_000) as proxy:
+        asyncio.run(download(proxy))
 
 
 def test_a_chunk_is_not_sent_again_while_its_copy_waits(broker):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from support.processes import PHONES, fedkeys, free_port
+from support.processes import PHONES, free_port
 
 from fedkeys import Config
 from fedkeys.broker.client import reconnecting as steady
@@ -16,7 +16,7 @@ from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.memory import MemoryBroker
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerRefused
-from fedkeys.broker.server.launch import LAUNCHERS, mosquitto_broker
+from fedkeys.broker.server.launch import mosquitto_broker
 from fedkeys.device_sim.workers.pools import open_pool
 from fedkeys.device_sim.workers.ray_pool import ray_session
 from fedkeys.errors import InputError
@@ -94,12 +94,9 @@ def test_a_refused_subscription_is_believed_only_if_it_lasts(monkeypatch):
         asyncio.run(connect(refusals=3))
 
 
-def test_a_shard_of_a_huge_fleet_needs_few_files_but_more_than_the_embedded_broker():
-    with LAUNCHERS["embedded"]() as running:
-        huge = {"devices": 1_000_000, "availability": "always", "shard": "1/10000"}
-        done = fedkeys("spawn", **PHONES | huge, broker=running.address)
-    assert done.returncode == 2
-    assert "fedkeys broker --broker mosquitto" in done.stderr
+def test_a_shard_of_a_huge_fleet_needs_few_files(programs, broker):
+    huge = {"devices": 1_000_000, "availability": "always", "shard": "1/10000"}
+    programs.fedkeys("spawn", **PHONES | huge, broker=broker).says("This fleet has 100 phones")
 
 
 def test_workers_are_a_number_or_ray():
