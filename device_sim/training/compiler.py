@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 from fedkeys.files import locked, replacing
 
 _SOURCE = Path(__file__).with_name("lstm.c")
-_FLAGS = ("-O3", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd")
+OPTIMISATIONS = ("-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd")
 _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
 
 
@@ -29,7 +29,15 @@ def compiled_kernel(precision: str, cpu_flags: tuple[str, ...] | None = None) ->
     """Find the kernel's library in the user's cache, or compile it. Raise NoKernel if that fails."""
     if cpu_flags is None:
         cpu_flags = _X86_FLAGS if platform.machine().lower() in ("x86_64", "amd64") else ()
-    command = [*_compiler(), *_FLAGS, *cpu_flags, f"-DPRECISION={precision.upper()}", str(_SOURCE)]
+    command = [
+        *_compiler(),
+        "-shared",
+        "-fPIC",
+        *OPTIMISATIONS,
+        *cpu_flags,
+        f"-DPRECISION={precision.upper()}",
+        str(_SOURCE),
+    ]
     # The macros name the compiler's version and the CPU's features, so a cache that machines share stays right.
     macros = _run([*command[:-1], "-dM", "-E", "-x", "c", os.devnull])
     sources = b"".join(path.read_bytes() for path in (_SOURCE, _SOURCE.with_name("product.h")))

@@ -43,7 +43,11 @@ enum { ROWS = 6 };
 enum { PANEL = 2 * LANES, DEPTH = 256, PITCH = DEPTH + 16, TILES = 4, BLOCK = TILES * ROWS };
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ /* Given a number, it unrolls before it knows `rows`, and the sums end up in memory. */
+#define EACH_ROW _Pragma("clang loop unroll(full)") for (int row = 0; row < rows; row++)
+#else
 #define EACH_ROW _Pragma("GCC unroll 14") for (int row = 0; row < rows; row++)
+#endif
 #define VECTOR __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
 
 typedef int64_t count;
