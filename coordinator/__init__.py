@@ -1,1 +1,1 @@
-"""The rounds: selection, averaging, the server's step and checkpoints."""
+"""The server: who is there, the rounds, and the server's half of the task that they carry."""

@@ -4,34 +4,29 @@ This module deals with what phones say, and `rounds/` with a round's life. Invar
 - At most one round is open, and none opens until a phone is there.
 - A round closes when its cohort is full, when nobody is left to wait for, or at its deadline.
 - A report counts once at most. It counts in the round that invited it, unless rounds are buffered.
-- The server's step gets the average of exactly the accepted reports. With none, the model stays.
+- The task gets the total of exactly the accepted reports. With none, its state stays.
 - Between rounds, `state` is everything.
 """
 
-import dataclasses
 import math
-from collections.abc import Callable, Collection, Mapping
 
-from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import messages
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, unseal
-from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator.downloads import Downloads
-from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.coordinator.outbox import ClosedRound, Effect, Outbox
+from fedkeys.coordinator.figures import within_work
+from fedkeys.coordinator.outbox import Effect, Outbox
 from fedkeys.coordinator.plan import Plan
-from fedkeys.coordinator.privacy.noise import PrivateAverage, new_key
-from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
 from fedkeys.coordinator.rounds.masked import MaskedRounds
-from fedkeys.coordinator.rounds.reports import check_report, unreadable_report, within_work
-from fedkeys.coordinator.rounds.round import WENT_OFFLINE, Assignment, Round, Stage
+from fedkeys.coordinator.rounds.reports import check_report, unreadable_report
+from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.errors import named
-from fedkeys.models.weights import Weights, shapes_of, size_of
+from fedkeys.models.weights import Weights
 
 _DETAIL_CHARS = 200
 
@@ -39,16 +34,17 @@ _DETAIL_CHARS = 200
 class Coordinator:
     """Answers phones, and runs the rounds of its plan. Others may read `state`, and never change it."""
 
-    def __init__(
-        self, run_id: str, plan: Plan, state: CoordinatorState, noise_key: Callable[[], bytes] = new_key
-    ) -> None:
+    def __init__(self, run_id: str, plan: Plan, state: CoordinatorState) -> None:
         self.plan, self.state = plan, state
         self.topics = Topics(run_id)
         self.stamp = Stamp(run_id, state.instance, state.epoch)
         self._outbox = Outbox(self.topics, state)
-        kind = MaskedRounds if plan.secure else BufferedRounds if plan.buffered else SynchronousRounds
-        self._rounds = kind(plan, state, self._outbox, self._private_average(noise_key))
-        self._downloads = Downloads(lossy=plan.timing.real)
+        self._rounds: SynchronousRounds
+        if masks := plan.aggregator.masks:
+            self._rounds = MaskedRounds(plan, state, self._outbox, masks)
+        else:
+            self._rounds = (BufferedRounds if plan.buffered else SynchronousRounds)(plan, state, self._outbox)
+        self._downloads = Downloads(lossy=plan.timing.lossy)
         self.warnings: dict[str, None] = {}
         """What whoever runs it should be told, in the order that it came up."""
 
@@ -57,13 +53,13 @@ class Coordinator:
         return self._rounds.round
 
     @property
-    def offer(self) -> EncodedModel:
+    def offer(self) -> Offer:
         return self._rounds.offer
 
     @property
     def largest_transfer(self) -> int:
         """The bytes of the model or of a report, whichever has more."""
-        return self._rounds.largest_report()
+        return max(len(self.offer.data), self._rounds.largest_report(self.plan.task.terms(self.state)))
 
     @property
     def finished(self) -> bool:
@@ -74,24 +70,6 @@ class Coordinator:
         if self.round:
             return self._rounds.wake_at(self.round)
         return math.inf if self.finished or self.state.opens_at is None else self.state.opens_at
-
-    @property
-    def carried_over(self) -> Collection[str]:
-        """The phones whose work has outlived the round that just closed."""
-        return self.state.in_flight.assignments if self.state.in_flight else ()
-
-    @property
-    def phones_for_masking(self) -> int:
-        """How many phones must be there before a masked round can open; 0 if none is waiting to."""
-        return FEWEST_REPORTS if self.plan.secure and self.round is None else 0
-
-    def would_wait_for(self, forecasts: Mapping[str, tuple[float, float]]) -> list[str]:
-        """Predict whose work will end in time, soonest first, from when each would end and its report would come."""
-        if (round := self.round) is None:
-            return []
-        timely = {phone: times for phone, times in forecasts.items() if times[0] < round.assignments[phone].expires}
-        closes = math.inf if self.plan.buffered else round.full_at(arrives for _, arrives in timely.values())
-        return [phone for (ends, _), phone in sorted(zip(timely.values(), timely, strict=True)) if ends <= closes]
 
     def receive(self, topic: str, payload: bytes, now: float) -> list[Effect]:
         """Act on one message from a phone."""
@@ -134,25 +112,13 @@ class Coordinator:
         if self.round:
             self.round.check_ins_due = now + self.plan.timing.upload_patience
 
-    def count_as_dropped(self, closed: ClosedRound, phones: Collection[str]) -> ClosedRound:
-        """Correct a closed round for late phones that had gone, though their wills hadn't come. No model changes."""
-        roster, counts = self.state.roster, closed.counts
-        for phone in phones:
-            ended = closed.assignments[phone]
-            ended.stage, ended.history.reason = Stage.DROPPED, WENT_OFFLINE
-            roster.update(phone, standing=Standing.DROPPED)
-        moved = {"late": counts["late"] - len(phones), "dropped": counts["dropped"] + len(phones)}
-        return dataclasses.replace(closed, counts={**counts, **moved, "fleet": roster.letters()})
-
     def offer_final_model(self, model: Weights) -> None:
         """Offer the model to type on, which need not be the last one that phones trained."""
-        self._rounds.offer = EncodedModel.of(
-            model, self.state.rounds, self.plan.encoding, network=self.plan.own_network
-        )
+        self._rounds.offer = self.plan.task.offer(model, self.state.rounds, {})
 
     def _advance(self, now: float) -> None:
         timing = self.plan.timing
-        if self.round and now >= self.round.deadline and self.round.needs_more_time:
+        if timing.lossy and self.round and now >= self.round.deadline and self.round.needs_more_time:
             advice = f"Set a longer {named('deadline')}" + (
                 "." if timing.flexible else ", or leave it out to wait for transfers."
             )
@@ -161,19 +127,6 @@ class Coordinator:
                 f"were still downloading, training or uploading, and left the round short. {advice}"
             ] = None
         self._rounds.advance(now)
-
-    def _private_average(self, key: Callable[[], bytes]) -> PrivateAverage | None:
-        """Set up the noise. The guarantee goes into the state, whose checkpoints then hold a resume to it."""
-        state, noise = self.state, self.plan.noise
-        if noise is None:
-            return None
-        state.guarantee = noise.guarantee(state.guarantee)
-        if self.finished:
-            return None
-        state.participation = state.participation or Participation()
-        length, cohort = size_of(shapes_of(state.weights)), self.plan.wanted(0)
-        sizes = {"max_norm": noise.max_norm, "cohort": cohort, "scale": noise.scale}
-        return PrivateAverage(state.guarantee, state.participation, key(), length=length, **sizes)
 
     def _dispatch(self, phone: str, stamp: Stamp, message: messages.Message, now: float) -> None:
         if stamp.run != self.stamp.run or (
@@ -208,7 +161,7 @@ class Coordinator:
             self.state.opens_at = now + self.plan.timing.gather
 
     def _check_in(self, phone: str, message: messages.CheckIn, stamp: Stamp) -> None:
-        lacks = self.plan.lacking(message.can_run)
+        lacks = tuple(name for name in self.plan.task.needs if name not in message.can_run)
         reconnected = self.state.roster.check_in(phone, message, unable=bool(lacks))
         self._outbox.send(phone, messages.Welcome(lacks))
         assignment = self._unsettled(phone)
@@ -249,7 +202,7 @@ class Coordinator:
             self._refuse_settled(phone, report.assignment)
             return
         try:
-            check_report(report, assignment.invite, self._rounds.reports.length)
+            check_report(report, assignment.invite, self._rounds.terms.length)
         except ProtocolError as error:
             self._reject(phone, error)
             return

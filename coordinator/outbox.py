@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from fedkeys.broker.client.link import Send
 from fedkeys.broker.protocol.errors import Refusal
@@ -11,15 +11,6 @@ from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.coordinator.rounds.round import Assignment
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.scores import Score
-
-
-class SimulatedTotals(NamedTuple):
-    """What only a simulation can measure, from the start of the run."""
-
-    simulated_seconds: float
-    training_seconds: float
-    chars_computed: int
 
 
 @dataclass(frozen=True)
@@ -27,31 +18,15 @@ class ClosedRound:
     """Tells the driver that a round has closed, with the fields of its record that the coordinator knows."""
 
     number: int
-    cohort_accuracy: float | None
     counts: Mapping[str, Any]
     at: float
     """When it closed, by the coordinator's clock."""
     assignments: Mapping[str, Assignment]
     """Those that ended in it, by phone."""
 
-    def record(
-        self,
-        wall_seconds: float,
-        score: Score | None = None,
-        totals: SimulatedTotals | None = None,
-        personal: Score | None = None,
-    ) -> RoundRecord:
-        """Make the round's record, with what the driver has measured."""
-        return RoundRecord(
-            round=self.number,
-            cohort_accuracy=self.cohort_accuracy,
-            accuracy=score.accuracy if score else None,
-            bits_per_char=score.bits_per_char if score else None,
-            personal_accuracy=personal.accuracy if personal else None,
-            personal_bits_per_char=personal.bits_per_char if personal else None,
-            wall_seconds=wall_seconds,
-            **{**self.counts, **(totals._asdict() if totals else {})},
-        )
+    def record(self, **measured: Any) -> RoundRecord:
+        """Make the round's record, with the fields that the driver has measured."""
+        return RoundRecord(round=self.number, **{**self.counts, **measured})
 
 
 Effect = Send | ClosedRound

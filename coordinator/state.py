@@ -10,21 +10,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from fedkeys.aggregators.memory import Memory
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Outcome
-from fedkeys.coordinator.bounds import Bounds
-from fedkeys.coordinator.privacy.accounting import Guarantee
-from fedkeys.coordinator.privacy.participation import Participation
 from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.rounds.round import InFlight
 from fedkeys.models.files import refuse_newer
 from fedkeys.models.weights import Weights
 
 
-class CoordinatorState(msgspec.Struct, kw_only=True):
+class CoordinatorState(Memory, kw_only=True):
     instance: str
     epoch: int = 1
     weights: Weights
+    """The model, or the arrays of a counting task."""
     memory: Weights = {}
     """The server step's."""
     broadcast: Weights = {}
@@ -43,11 +42,6 @@ class CoordinatorState(msgspec.Struct, kw_only=True):
     assignments: int = 0
     """The number of the last one given out."""
     roster: Roster = msgspec.field(default_factory=Roster)
-    bounds: Bounds | None = None
-    peak: float | None = None
-    """The size of the largest entries in the last masked round, which sets the next one's scale."""
-    guarantee: Guarantee | None = None
-    participation: Participation | None = None
     opens_at: float | None = None
     outcomes: dict[str, Outcome] = {}
     """The last round's, for phones that missed theirs."""

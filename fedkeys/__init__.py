@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fedkeys.models.symbols import SYMBOLS as SYMBOLS
     from fedkeys.recording.measures import Snapshot as Snapshot
     from fedkeys.recording.summary import Summary as Summary
+    from fedkeys.tasks.interface import Task as Task
 
     __version__: str
 
@@ -49,6 +50,7 @@ _HOMES = {
     "RunError": "errors",
     "Snapshot": "recording.measures",
     "Summary": "recording.summary",
+    "Task": "tasks.interface",
     "Update": "algorithms.interface",
     "load_texts": "api",
     "simulate": "api",

@@ -4,27 +4,27 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep, Weighting
+from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep, VaryWork, Weighting
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.checks import refuse_unused
-from fedkeys.config.parts import Messages, NextSession, Parts, Texts, VaryWork, checked_part
-from fedkeys.config.resolve import texts_for
+from fedkeys.config.parts import KEYWORDS, Messages, NextSession, Parts, Texts
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.errors import InputError
 from fedkeys.recording.measures import Measure
 from fedkeys.recording.observer import Callbacks
 from fedkeys.recording.summary import Summary
+from fedkeys.setup import facts
 from fedkeys.setup.tasks import run_to_end
 from fedkeys.simulation.run import run_federation
 from fedkeys.sweeps.grid import variations
 from fedkeys.sweeps.lanes import PlannedRun
 from fedkeys.sweeps.sweep import run_sweep
+from fedkeys.tasks.interface import Task
 from fedkeys.view.formats import printable
 from fedkeys.view.progress_bar import progress_bar
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 def simulate(
     config: Config | None = None,
     *,
+    task: Task | None = None,
     algorithm: Algorithm | None = None,
     selection: Selection | None = None,
     local_work: VaryWork | None = None,
@@ -53,6 +54,7 @@ def simulate(
 ) -> Summary:
     """Run a federation, write its folder, and return its summary.
 
+    task is a counting Task, which the rounds carry in place of training.
     algorithm is a whole Algorithm: the phone's update, what travels, and any of the server's parts below.
     selection(candidates, count, rng) gives the candidates to invite.
     local_work(round, work) gives what they are asked for, as in work.replace(epochs=2). Rounds count from 1.
@@ -71,7 +73,7 @@ def simulate(
     phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network}
     server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
     watching = {"on_round": on_round, "stop_when": stop_when, "measure": measure}
-    learning = {"algorithm": algorithm, "local_work": local_work, "aggregate": aggregate}
+    learning = {"task": task, "algorithm": algorithm, "local_work": local_work, "aggregate": aggregate}
     run = _planned("simulate", config, {**server, **learning, **phones, **watching})
     with _bar("Rounds", progress) as show:
         try:
@@ -121,7 +123,7 @@ def load_texts(config: Config | None = None) -> dict[str, Messages]:
     config = _checked_config("load_texts", config)
     texts = [
         Messages([each.decode() for each in text.training], [each.decode() for each in text.held_out])
-        for text in texts_for(config)
+        for text in facts.Texts(config).of_phones()
     ]
     return {phone_name(number): texts[number % len(texts)] for number in range(config.devices or len(texts))}
 
@@ -129,12 +131,13 @@ def load_texts(config: Config | None = None) -> dict[str, Messages]:
 def _planned(function: str, config: Config | None, keywords: Mapping[str, Any]) -> PlannedRun:
     """Check a script's parts, and sort them into what replaces and what only watches."""
     config, watching = _checked_config(function, config), ("on_round", "stop_when", "measure")
-    if unknown := sorted(keywords.keys() - {each.name for each in fields(Parts)} - set(watching)):
+    if unknown := sorted(keywords.keys() - {*KEYWORDS, *watching}):
         raise InputError(f"{function} has no keyword {unknown[0]}. Settings go in the Config.")
-    given = {name: checked_part(name, part) for name, part in keywords.items()}
-    on_round, stop_when, measure = (given.pop(name, None) for name in watching)
-    parts = Parts(**given)
-    refuse_unused(config, parts.names)
+    for name in watching:
+        if not (keywords.get(name) is None or callable(keywords[name])):
+            raise InputError(f"{name} takes a function, not {keywords[name]!r}.")
+    on_round, stop_when, measure = map(keywords.get, watching)
+    parts = Parts.of(**{name: keywords.get(name) for name in KEYWORDS})
     return PlannedRun(config, parts, Callbacks(on_round=on_round, measure=measure), stop_when)
 
 

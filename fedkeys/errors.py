@@ -1,7 +1,8 @@
 """Failures that deserve one plain message instead of a traceback, and how a message names a setting."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 # In the environment, so that a command's workers and a sweep's processes speak as it does.
@@ -20,18 +21,24 @@ class Diverged(RunError):
     """Training can't go on with these settings, so resuming won't help."""
 
 
+class NothingAveraged(RunError):
+    """The rounds are over, and no report counted in any."""
+
+
 def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
-def name_flags() -> None:
-    """Have messages name flags from now on, and not Python's keywords."""
-    os.environ[_ON_THE_COMMAND_LINE] = "1"
+def name_flags(in_files: Mapping[str, str]) -> None:
+    """Have messages name flags from now on, and not Python's keywords. Some settings were given `in_files` instead."""
+    os.environ[_ON_THE_COMMAND_LINE] = json.dumps(in_files)
 
 
 def named(setting: str, value: object = None) -> str:
     """Spell a setting as its user would write it: `--close all` in a command, and `close="all"` in Python."""
-    if os.environ.get(_ON_THE_COMMAND_LINE):
+    if in_files := os.environ.get(_ON_THE_COMMAND_LINE):
+        if file := json.loads(in_files).get(setting):
+            return f"{setting} (in {file})" if value is None else f"{setting} = {json.dumps(value)} (in {file})"
         return flag(setting) if value is None or value is True else f"{flag(setting)} {value}"
     if value is None:
         return setting

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from fedkeys.errors import InputError, trying_to
 
-LOCK = ".lock"
+LOCK = ".fedkeys.lock"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
     """Give a file to write, which then takes the place of `path`, whole or not at all. Hold the folder's lock."""
-    unfinished = path.with_name(".unfinished")
+    unfinished = path.with_name(".fedkeys.unfinished")
     try:
         unfinished.unlink(missing_ok=True)
         unfinished.touch(mode)
@@ -41,8 +41,19 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
         with unfinished.open("ab") as file:
             os.fsync(file.fileno())
         unfinished.replace(path)
+        sync_folder(path.parent)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Bring a folder's names to the disk, or a power cut could undo a replacement. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def locked(folder: Path, *, wait: bool = False) -> AbstractContextManager[object]:

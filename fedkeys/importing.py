@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from importlib import import_module
 
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 # `__main__` would be another module in every worker.
 IMPORT_NAME = r"(?=.{3,200}\Z)(?!__main__:)[A-Za-z_]\w*(\.\w+)*:[A-Za-z_]\w*"
@@ -31,7 +31,7 @@ def refuse_recorded(setting: str, name: object) -> None:
     if isinstance(name, Recorded):
         raise InputError(
             f"These settings name the {setting} {name}, and fedkeys imports nothing that a file names. "
-            f"If you trust that code, give --{setting} {name} yourself."
+            f"If you trust that code, give {named(setting, str(name))} yourself."
         )
 
 
@@ -44,10 +44,10 @@ def imported(setting: str, name: str, folders: Iterable[str] | None = None) -> o
         module = import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):  # the module is there, and lacks another
-            raise InputError(f"--{setting} {name}: {module_name} can't be imported. {error}.") from error
+            raise InputError(f"{named(setting, name)}: {module_name} can't be imported. {error}.") from error
         raise InputError(
-            f"--{setting} {name}: there is no module {module_name}, in the current folder or installed."
+            f"{named(setting, name)}: there is no module {module_name}, in the current folder or installed."
         ) from None
     if not hasattr(module, attribute):
-        raise InputError(f"--{setting} {name}: {module.__file__ or module_name} defines no {attribute}.")
+        raise InputError(f"{named(setting, name)}: {module.__file__ or module_name} defines no {attribute}.")
     return getattr(module, attribute)

@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from fedkeys.errors import InputError, named
 from fedkeys.models.files import refuse_newer
+from fedkeys.models.lineage import Source
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import SYMBOLS
 
@@ -21,6 +24,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 FORMAT = 1
 _FORMAT_KEY = "fedkeys_format"
+_SOURCES_KEY = "fedkeys_sources"
 
 
 class Architecture(msgspec.Struct, frozen=True):
@@ -122,8 +126,21 @@ def weights_sha256(weights: Weights) -> str:
     return hashlib.sha256(flatten(weights).astype("<f4").tobytes()).hexdigest()
 
 
-def weights_file(weights: Weights) -> bytes:
-    return safetensors.numpy.save(weights, metadata={_FORMAT_KEY: str(FORMAT)})
+def weights_file(weights: Weights, sources: Sequence[Source] = ()) -> bytes:
+    metadata = {_FORMAT_KEY: str(FORMAT)}
+    if sources:
+        metadata[_SOURCES_KEY] = msgspec.json.encode(sources).decode()
+    return safetensors.numpy.save(weights, metadata=metadata)
+
+
+def sources_in(path: Path) -> list[Source]:
+    """Read the runs that a model has learned in. There are none if its file doesn't say."""
+    with (
+        suppress(OSError, safetensors.SafetensorError, msgspec.DecodeError),
+        safetensors.safe_open(path, "numpy") as file,
+    ):
+        return msgspec.json.decode((file.metadata() or {}).get(_SOURCES_KEY, "[]"), type=list[Source])
+    return []
 
 
 def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:

@@ -10,14 +10,16 @@ import numpy as np
 from fedkeys import Config
 from fedkeys.algorithms.fedavg import at_random
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.config.defaults import with_defaults
-from fedkeys.config.resolve import local_work, lstm_for, population_for
+from fedkeys.config.defaults import fold
+from fedkeys.config.facts import Facts
+from fedkeys.config.training import local_work, network_for
 from fedkeys.corpora.text import Population, phone_texts
 from fedkeys.device_sim.fleet.fleet import phone_name
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.models.seeds import generator
 from fedkeys.models.symbols import PADDING
 from fedkeys.models.weights import initial_weights
+from fedkeys.setup.facts import Texts
 from peers.adapters.workload import EXAMPLES, PLAN, START, Task, Workload
 
 TARGET = 0.54
@@ -43,13 +45,13 @@ _STEP_OVERHEAD = 4
 
 @cache
 def population(corpus: str) -> Population:
-    return population_for(Config(corpus=corpus))
+    return Texts(Config(corpus=corpus)).population
 
 
 def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
     """Draws the cohorts and batches as a run with this seed does. `likeness.py` checks that it did."""
-    config = with_defaults(Config(**RECIPE | changed))
-    work, texts = local_work(config.given()), phone_texts(population(config.corpus), None, "person", seed)
+    config = fold(Config(**RECIPE | changed), Facts())
+    work, texts = local_work(config), phone_texts(population(config.corpus), None, "person", seed)
     cohorts, rows, assignment = [], [], 0
     for number in range(1, rounds + 1):
         tasks = []
@@ -63,7 +65,7 @@ def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
         cohorts.append(sorted(tasks, key=lambda task: -task.cost))
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / EXAMPLES, _padded(rows, work))
-    np.savez(folder / START, **initial_weights(lstm_for(config.given()).architecture, seed))
+    np.savez(folder / START, **initial_weights(network_for(config, Facts()).architecture, seed))
     plan = {"batch_size": work.batch_size, "learning_rate": work.learning_rate, "clip": work.clip, "padding": PADDING}
     (folder / PLAN).write_text(json.dumps(plan | {"rounds": cohorts}))
     return Workload(folder)

@@ -10,7 +10,7 @@ class BufferedRounds(SynchronousRounds):
     """Keeps a steady number of phones at work, and hands unfinished work on to the next round."""
 
     def _invite_replacements(self, round: Round, now: float) -> None:
-        if round.at_work < self._plan.invitations(round.wanted):
+        if round.at_work < self._plan.cohort.invitations(round.wanted):
             round.reminders = 0
             self._invite(round, self._state.roster.candidates(busy=round.assignments), now)
 

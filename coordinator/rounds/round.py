@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from enum import StrEnum
 
 import msgspec
@@ -104,10 +103,6 @@ class Round:
         accepted = self.stages[Stage.ACCEPTED]
         working = self.at_work - (0 if self.congested else self.stages[Stage.INVITED])
         return working > 0 and (not accepted or accepted < self.wanted <= accepted + working)
-
-    def full_at(self, arrivals: Iterable[float]) -> float:
-        """Predict when the last report that is wanted comes, from the times at which reports would."""
-        return max(sorted(arrivals)[: self.wanted], default=0)
 
     def is_over(self, now: float) -> bool:
         """Tell whether the cohort is full, nobody is left to wait for, or the deadline has come."""

@@ -1,4 +1,4 @@
-"""A round's life: it opens, goes on while phones work, and closes with the server's step.
+"""A round's life: it opens, goes on while phones work, and closes by handing the reports' total to its task.
 
 `masked.py` and `buffered.py` each change a few of these steps.
 """
@@ -7,23 +7,20 @@ import math
 
 from msgspec.structs import replace
 
+from fedkeys.aggregators.interface import Terms, Upload
 from fedkeys.algorithms.interface import Candidate
-from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.transfers import cut, encoded_size
-from fedkeys.coordinator.bounds import FEWEST_FOR_A_MEDIAN, Bounds, usual_steps, with_recent_steps
-from fedkeys.coordinator.global_model import EncodedModel, renew_broadcast, take_step
+from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
-from fedkeys.coordinator.privacy.noise import PrivateAverage
 from fedkeys.coordinator.rounds.invitations import invite, select
-from fedkeys.coordinator.rounds.reports import Reports
 from fedkeys.coordinator.rounds.round import Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.uploads import Uploads
 from fedkeys.coordinator.state import CoordinatorState
-from fedkeys.models.weights import shapes_of, size_of
+from fedkeys.models.weights import size_of
 
 _EMPTY_PAUSE = 10.0
 _MOST_DOUBLINGS = 2
@@ -38,31 +35,30 @@ _STANDINGS = {
 class SynchronousRounds:
     """Runs one round after another. No work outlives its round."""
 
-    _fewest_phones = 1
+    fewest_phones = 1
 
-    def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox, private: PrivateAverage | None) -> None:
-        self._plan, self._state, self._outbox, self._private = plan, state, outbox, private
-        self.offer = EncodedModel.to_train(state, plan)
+    def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox) -> None:
+        self._plan, self._state, self._outbox = plan, state, outbox
         self.round: Round | None = None
-        self.reports = Reports(shapes_of(state.weights), plan)
+        self.offer = plan.task.offer(state.weights, state.rounds, state.broadcast)
+        plan.aggregator.start(state)
 
     def wake_at(self, round: Round) -> float:
         return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
 
     def open(self, now: float) -> None:
         """Open a round and invite its cohort, if enough phones are there."""
-        plan, state, fewest = self._plan, self._state, self._fewest_phones
+        plan, state, fewest = self._plan, self._state, self.fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
         there = self._willing(state.roster.candidates(busy))
         if len(there) + len(busy) < fewest:
             return
         # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
-        allowed = there
-        if self._private:
-            allowed = self._willing([each for each in there if self._private.may_invite(each.phone, state.rounds + 1)])
-        wanted = min(max(plan.wanted(len(state.roster.members)), fewest), len(allowed) + len(busy))
-        in_flight = in_flight or InFlight(Uploads.of(self.largest_report(), plan.timing.upload_patience))
+        allowed = self._willing([each for each in there if plan.aggregator.admits(each.phone, state.rounds + 1)])
+        wanted = min(max(plan.cohort.wanted(state.roster.size), fewest), len(allowed) + len(busy))
+        self.terms, self._reports = plan.aggregator.open(plan.task.terms(state)), dict[str, Report]()
+        in_flight = in_flight or InFlight(Uploads.of(self.largest_report(self.terms), plan.timing.upload_patience))
         self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)
         if wanted >= fewest:
             self._invite(round, allowed, now)
@@ -93,8 +89,10 @@ class SynchronousRounds:
         round.uploads.postpone(now)
 
     def accept(self, phone: str, assignment: Assignment, report: Report, data: bytes) -> None:
-        norm = self.reports.add(phone, assignment.invite, report, data, staleness=self._state.rounds - report.base)
-        assignment.history.steps, assignment.history.update_norm = report.steps, norm
+        staleness = self._state.rounds - report.base
+        opened = self._plan.aggregator.add(Upload(phone, assignment.invite, report, data, staleness))
+        assignment.history.steps, assignment.history.update_norm = report.steps, opened.norm if opened else None
+        self._reports[phone] = report
         self._state.roster.count_report(phone, assignment.invite, report)
         self.settle(phone, Stage.ACCEPTED)
 
@@ -113,20 +111,24 @@ class SynchronousRounds:
         """Take a message about masks, and tell whether the open round has a use for it."""
         return False
 
-    def largest_report(self) -> int:
-        return encoded_size(self.reports.length, self._plan.encoding) + 4 * size_of(self._plan.strategy.extra_shapes)
+    def largest_report(self, terms: Terms) -> int:
+        return encoded_size(terms.length, terms.encoding) + 4 * size_of(terms.extras)
 
     def _willing(self, candidates: list[Candidate]) -> list[Candidate]:
-        plan, roster = self._plan, self._state.roster
-        return roster.willing(candidates, max(plan.wanted(len(roster.members)), FEWEST_REPORTS) if plan.secure else 0)
+        """Leave out the phones that insist on masks."""
+        return self._state.roster.willing(candidates, masked_cohort=0)
 
-    def _invite(self, round: Round, candidates: list[Candidate], now: float) -> dict[str, Invite]:
-        count = min(self._plan.invitations(round.wanted) - round.at_work, len(candidates))
-        chosen = select(self._state, self._plan, round, candidates, count) if count > 0 else []
-        invites = invite(self._state, self._plan, self.offer, chosen) if chosen else {}
-        for phone, invitation in invites.items():
-            round.add(phone, Assignment(invitation, self.offer.data, now + self._plan.timing.deadline, began=now))
+    def _invite(self, round: Round, candidates: list[Candidate], now: float) -> None:
+        plan, state = self._plan, self._state
+        count = min(plan.cohort.invitations(round.wanted) - round.at_work, len(candidates))
+        chosen = select(state, plan, round, candidates, count, self.fewest_phones) if count > 0 else []
+        invites = invite(state, plan, self.terms, self.offer.ref, chosen)
+        for phone, invitation in self._seated(invites, now).items():
+            round.add(phone, Assignment(invitation, self.offer.data, now + plan.timing.deadline, began=now))
             self._outbox.send(phone, invitation)
+
+    def _seated(self, invites: dict[str, Invite], now: float) -> dict[str, Invite]:
+        """Add to the invitations whatever depends on who else is invited."""
         return invites
 
     def _continue(self, round: Round, now: float) -> None:
@@ -165,21 +167,28 @@ class SynchronousRounds:
 
     def _close(self, round: Round, now: float) -> None:
         plan, state = self._plan, self._state
-        self._step()
+        figures = self._figures()
+        if total := plan.aggregator.close(state.rounds + 1):
+            fleet = plan.cohort.fleet or state.roster.size - state.roster.unable
+            plan.task.apply(state, total, None if total.noised else figures, fleet)
+            if total.weight and figures.steps and not total.noised:
+                plan.trust.note_steps(state, figures)
         for phone in state.outcomes.keys() - round.assignments.keys():
             state.roster.update(phone, standing=Standing.IDLE)
         self._settle_remaining(round, now)
         state.rounds += 1
-        state.chars_trained += self.reports.chars
-        self._outbox.announce(self._closed(round))
+        state.chars_trained += figures.chars
+        self._outbox.announce(self._closed(round, figures))
         # Rounds that can invite nobody mustn't use the run up before other phones have come.
         pause = plan.timing.pause if round.assignments else max(plan.timing.pause, _EMPTY_PAUSE)
         state.refusals, state.opens_at = {}, now + pause
         state.outcomes = {name: each.outcome for name, each in round.settled().items()}
-        self.offer = EncodedModel.to_train(state, plan)
-        self.round, self.reports = None, Reports(self.reports.shapes, plan)
+        self.round, self.offer = None, plan.task.offer(state.weights, state.rounds, state.broadcast)
 
-    def _closed(self, round: Round) -> ClosedRound:
+    def _figures(self) -> Figures:
+        return Figures.of(self._reports, self._plan.trust.believed)
+
+    def _closed(self, round: Round, figures: Figures) -> ClosedRound:
         state, roster = self._state, self._state.roster
         counts = {
             "wanted": round.wanted,
@@ -188,38 +197,18 @@ class SynchronousRounds:
             **{stage.value: round.stages[stage] for stage in (Stage.DROPPED, Stage.LATE, Stage.REJECTED)},
             "online": roster.online,
             "refusals": state.refusals,
-            "train_loss": self.reports.train_loss,
+            "train_loss": figures.train_loss,
+            "cohort_accuracy": figures.accuracy,
             "bytes_up": state.bytes_up,
             "bytes_down": state.bytes_down,
             "chars_trained": state.chars_trained,
             "chars_computed": state.chars_received,
-            "epsilon": self._private.spent(state.rounds) if self._private else None,
             "fleet": roster.letters(),
         }
-        return ClosedRound(state.rounds, self.reports.accuracy, counts, round.now, round.settled())
-
-    def _step(self) -> None:
-        state, reports, strategy = self._state, self.reports, self._plan.strategy
-        if self._private:  # nothing else that the reports say may steer a private run
-            if reports.phones:
-                take_step(state, self._private.release(state.rounds + 1, reports.total(), reports.phones), strategy)
-            return
-        if (change := reports.aggregate()) is not None:
-            take_step(state, change, strategy)
-            if not self._plan.timing.real:
-                state.usual_steps = max(1.0, reports.mean_steps)
-            elif strategy.correct_steps and (steps := reports.steps_by_phone(state.recent_steps)):
-                state.recent_steps = with_recent_steps(state.recent_steps, steps)
-                state.usual_steps = usual_steps(reports.mean_steps, state.recent_steps)
-            self._fit_next_round()
-        renew_broadcast(state, self._plan, change, reports.extras(), len(reports.phones))
-
-    def _fit_next_round(self) -> None:
-        if len(self.reports.norms) >= FEWEST_FOR_A_MEDIAN:
-            self._state.bounds = Bounds.around(self.reports.norms, self.reports.weights)
+        return ClosedRound(state.rounds, counts, round.now, round.settled())
 
     def _settle_remaining(self, round: Round, now: float) -> None:
-        """Deals with the phones that still await their outcome."""
+        """Deal with the phones that still await their outcome."""
         for phone in round.assignments:
             self._give_up_on(round, phone)
 

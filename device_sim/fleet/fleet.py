@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.messages import Invite
 from fedkeys.corpora.text import PhoneText, text_crc32
 from fedkeys.device_sim.fleet.availability import Availability
@@ -38,10 +37,10 @@ class Fleet:
     dropout_rate: float = 0.0
     engine: Engine = field(default_factory=Engine)
     faulty_rate: float = 0.0
-    fault: str = "flip"
+    fault: str | None = None
     code: OwnCode = field(default_factory=OwnCode)
-    algorithms: Mapping[str, Algorithm] = field(default_factory=dict)
-    """Those that its phones know by name."""
+    algorithms: Mapping[str, float] = field(default_factory=dict)
+    """The algorithms and tasks that its phones know by name, each with the gradients that it takes for a batch."""
 
     @property
     def can_run(self) -> tuple[str, ...]:
@@ -57,8 +56,7 @@ class Fleet:
 
     def speed(self, phone: int, invite: Invite) -> float:
         """Give the characters of batches that a phone gets through in a second, under the invitation's algorithm."""
-        algorithm = self.algorithms.get(invite.algorithm or "")
-        return self.hardware(phone).chars_per_second / (algorithm.gradients_per_batch if algorithm else 1)
+        return self.hardware(phone).chars_per_second / self.algorithms.get(invite.algorithm or "", 1)
 
     def chars_to_train(self, phone: int, invite: Invite) -> int:
         return batches_for(phone_name(phone), invite, self.text(phone).training, self.speed(phone, invite)).chars

@@ -6,6 +6,7 @@ early, repeated, late or refused changes nothing, and a checkpoint need only lis
 """
 
 import os
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,8 @@ from zlib_ng.zlib_ng import crc32
 
 from fedkeys.broker.protocol.messages import Invite
 from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
-from fedkeys.errors import InputError, RunError, trying_to
+from fedkeys.errors import RunError, trying_to
+from fedkeys.files import sync_folder
 from fedkeys.models.weights import Weights
 
 Listing = dict[str, dict[int, int]]
@@ -42,19 +44,24 @@ class PhoneStates:
         self._folder = folder
         self._using = partial(trying_to, f"keep the phones' states in {folder}", RunError)
         self._live: Listing = defaultdict(dict)
-        for path in folder.glob("*.safetensors"):
+        for path in self._files():
             phone, _, assignment = path.stem.rpartition(".")
-            if assignment.isdecimal():
-                self._live[phone][int(assignment)] = 0
+            self._live[phone][int(assignment)] = 0
         self._unsynced: set[Path] = set()
         self._in_checkpoints: deque[set[Path]] = deque(maxlen=2)
 
     def read(self, phone: str, assignment: int | None) -> bytes:
-        """Read the state that came of an assignment. It is empty if there was none."""
+        """Read the state that came of an assignment. It is empty if there was none, or if a kill cut it short."""
         if assignment not in self._live.get(phone, ()):
             return b""
         with self._using():
-            return self._path(phone, assignment).read_bytes()
+            data = self._path(phone, assignment).read_bytes()
+        if not self._live[phone][assignment or 0]:  # a fleet's earlier life wrote it, so its checksum isn't known
+            try:
+                decode_state(data)
+            except safetensors.SafetensorError:
+                return b""
+        return data
 
     def take_from(self, answer: Answer, phone: str, invite: Invite) -> Trained | Declined:
         """Store a job's new state beside the one that it began with, and give the answer without it."""
@@ -71,9 +78,9 @@ class PhoneStates:
             self._unsynced.add(path)
         return replace(answer, state=b"")
 
-    def delete(self, phones: Collection[str]) -> None:
-        """Delete these phones' states, and the folder if no others are in it."""
-        for phone in self._live.keys() & set(phones):
+    def delete(self, phones: Collection[str] | None = None) -> None:
+        """Delete these phones' states, or all, and the folder if nothing else is in it."""
+        for phone in self._live.keys() & set(self._live if phones is None else phones):
             self._keep_only(phone, None)
         with suppress(OSError):
             self._folder.rmdir()
@@ -87,20 +94,26 @@ class PhoneStates:
             for path in self._unsynced:
                 with path.open("ab") as file:
                     os.fsync(file.fileno())
+            if self._unsynced:
+                sync_folder(self._folder)
         self._unsynced.clear()
         yield self._live
         self._in_checkpoints.append(self._paths())
         with self._using():
-            for path in set(self._folder.glob("*.safetensors")).difference(*self._in_checkpoints):
+            for path in self._files().difference(*self._in_checkpoints):
                 path.unlink()
 
-    def restore(self, listing: Listing) -> None:
-        """Go back to the states that a checkpoint lists, if all are whole."""
+    def damaged(self, listing: Listing) -> Path | None:
+        """Find a file that a checkpoint lists, and that isn't whole."""
         for phone, files in listing.items():
             for assignment, checksum in files.items():
                 path = self._path(phone, assignment)
                 if not (path.is_file() and crc32(path.read_bytes()) == checksum):
-                    raise InputError(f"{path} is damaged or missing, so the run can't be resumed.")
+                    return path
+        return None
+
+    def restore(self, listing: Listing) -> None:
+        """Go back to the states that a checkpoint lists."""
         self._live = defaultdict(dict, listing)
         self._in_checkpoints.append(self._paths())
 
@@ -112,6 +125,12 @@ class PhoneStates:
             if not any(path in paths for paths in self._in_checkpoints):
                 with self._using():
                     path.unlink(missing_ok=True)
+
+    def _files(self) -> set[Path]:
+        """List the states in the folder, and no file that anyone else put there."""
+        return {
+            path for path in self._folder.glob("phone-*") if re.fullmatch(r"phone-\d+\.\d+\.safetensors", path.name)
+        }
 
     def _paths(self) -> set[Path]:
         return {self._path(phone, assignment) for phone, files in self._live.items() for assignment in files}

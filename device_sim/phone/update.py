@@ -3,22 +3,26 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from fedkeys.algorithms.interface import Algorithm, LocalTask
-from fedkeys.broker.masking.encoding import Tallies, encode_report
+from fedkeys.aggregators.clipped import Clipped
+from fedkeys.aggregators.interface import Counts
+from fedkeys.aggregators.masked import Masked
+from fedkeys.aggregators.sum import Sum
+from fedkeys.algorithms.interface import Algorithm, LocalResult, LocalTask
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
-from fedkeys.broker.protocol.transfers import announce, clipped, encode_vector, norm
+from fedkeys.broker.protocol.transfers import announce, encode_vector, norm
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.fleet.hardware import corrupted
 from fedkeys.device_sim.fleet.states import decode_state, encode_state
-from fedkeys.device_sim.phone.download import decode_broadcast, decode_model
+from fedkeys.device_sim.phone.download import announced_shapes, decode_broadcast, decode_model
 from fedkeys.device_sim.training.batches import Batches, batches_for, held_out_for
-from fedkeys.device_sim.training.client_update import run_client_update, run_personal_model
+from fedkeys.device_sim.training.client_update import filled, run_client_update, run_personal_model
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
@@ -29,6 +33,7 @@ from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of
+from fedkeys.tasks.interface import Task
 
 if TYPE_CHECKING:
     from fedkeys.device_sim.training.cohort import DeviceModel
@@ -45,6 +50,12 @@ class ReceivedModel:
     def weights(self) -> Weights:
         assert isinstance(self._ref, ModelRef)
         return decode_model(self._ref, self._data, self._own.shapes if self._own else None)
+
+    @cached_property
+    def arrays(self) -> Weights:
+        """What a counting task offers, whatever their shapes."""
+        assert isinstance(self._ref, ModelRef)
+        return decode_model(self._ref, self._data, announced_shapes(self._ref))
 
     @cached_property
     def broadcast(self) -> Weights:
@@ -103,19 +114,47 @@ def train(
     score = first.score if first else model.score(held_out_for(job.phone, invite, job.text.held_out), job.engine)
     task, batches, gradients = _task_for(job, model, first)
     result = run_client_update(algorithm, task, shapes_in(invite.extras))
-    change, extras, loss = flatten(result.change), flatten(result.extras), gradients.mean_loss
-    usable = all(norm(each) < limits.REPORT_NORM for each in (change, extras)) and _is_finite(result.state)
-    if not (usable and loss < limits.REPORT_LOSS and math.isfinite(score.bits)):
+    change, extras, loss = flatten(result.change), flatten(result.extras), _loss(result, task, gradients)
+    finite = _is_finite(result.state) and np.isfinite(extras).all() and math.isfinite(score.bits)
+    if not (finite and norm(change) < limits.REPORT_NORM and 0 <= loss < limits.REPORT_LOSS):
         raise ProtocolError(Refusal.DIVERGED)
+    if norm(extras) >= limits.REPORT_NORM:
+        raise ProtocolError(Refusal.ABSURD_NORM)
     change, length = _at_usual_speed(change, batches, invite)
     rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
-    change, weight = corrupted(job.fault, change, length, rng) if job.fault else _bounded(change, length, invite)
-    chars, steps = batches.chars, len(batches.steps)
-    data = _encoded(change, weight, (chars, steps, score.symbols, score.correct, loss * chars, score.bits), invite, rng)
+    change, weight = (
+        corrupted(job.fault, change, length, rng) if job.fault else Clipped.on_phone(change, length, invite)
+    )
+    counts = Counts(weight, batches.chars, len(batches.steps), loss, score.symbols, score.correct, score.bits)
+    return replace(_reported(change, extras, counts, invite, rng), state=encode_state(result.state))
+
+
+def count(job: TrainJob, offer: ReceivedModel, task: Task) -> Trained:
+    """Do a counting task on the phone's training text, and make the report, as shares of the task's bound."""
+    invite, arrays = job.invite, read_only(offer.arrays)
+    given = task.on_phone(arrays, [message.decode() for message in job.text.training])
+    numbers = flatten(filled(given, task.shapes_for(arrays), "on_phone's result", "the task's report"))
+    if not np.isfinite(numbers).all():
+        raise ProtocolError(Refusal.NOT_FINITE)
+    shares, weight = Clipped.on_phone(numbers / np.float32(task.bound), 1, invite)
+    rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
+    return _reported(shares, flatten({}), Counts(weight), invite, rng)
+
+
+def _reported(change: Array, extras: Array, counts: Counts, invite: Invite, rng: np.random.Generator) -> Trained:
+    """Encode a report by the phone's half of the aggregator that the invitation asks for."""
+    data = Masked.on_phone(change, counts, invite, rng) if invite.scale else Sum.on_phone(change, invite, rng)
     data += encode_vector(extras, Encoding.FP32)
-    heading = (invite.assignment, invite.model.version, announce(data, invite.encoding))
-    report = Report(*heading, weight, chars, steps, loss, score.symbols, score.correct, score.bits)
-    return Trained(report, data, encode_state(result.state))
+    return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding), *counts), data)
+
+
+def _loss(result: LocalResult, task: LocalTask, gradients: Gradients) -> float:
+    """Give the loss to report. An update that works out its own gradients, and tells none, is measured as it began."""
+    if result.loss is not None:
+        return float(result.loss)
+    if gradients.chars or not task.batches:
+        return gradients.mean_loss
+    return task.loss(task.model, task.batches[0])
 
 
 def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorithm) -> Score:
@@ -160,15 +199,3 @@ def _at_usual_speed(change: Array, batches: Batches, invite: Invite) -> tuple[Ar
     if invite.usual_steps and batches.steps:
         return change * np.float32(invite.usual_steps / len(batches.steps)), batches.text
     return change, batches.weight
-
-
-def _bounded(change: Array, length: int, invite: Invite) -> tuple[Array, float]:
-    return clipped(change, invite.max_norm), min(length, invite.max_weight) * invite.boost
-
-
-def _encoded(change: Array, weight: float, counts: tuple[Any, ...], invite: Invite, rng: np.random.Generator) -> bytes:
-    """Encode the change. A masked one holds its counts too, and gets its masks later, once they are agreed."""
-    if invite.scale is None:
-        return encode_vector(change, invite.encoding, rng)
-    share = round(weight / invite.max_weight * invite.scale.max_weight)
-    return encode_report(change, Tallies(share, *counts), invite.scale, rng)

@@ -27,9 +27,10 @@ def run_client_update(algorithm: Algorithm | None, task: LocalTask, extra_shapes
     if not isinstance(result, LocalResult):
         raise InputError(f"client_update must return a fedkeys.LocalResult, not a {type(result).__name__}.")
     return LocalResult(
-        _filled(result.change, shapes, "client_update's change", "the model"),
-        _filled(result.extras, extra_shapes, "client_update's extras", "the algorithm's extra_shapes"),
+        filled(result.change, shapes, "client_update's change", "the model"),
+        filled(result.extras, extra_shapes, "client_update's extras", "the algorithm's extra_shapes"),
         _arrays(result.state, "client_update's state"),
+        result.loss,
     )
 
 
@@ -39,7 +40,7 @@ def run_personal_model(algorithm: Algorithm, task: LocalTask) -> Weights:
     assert algorithm.personal_model
     model = dict(task.model)
     given = _arrays(algorithm.personal_model(task), "personal_model's result")
-    return _filled(model | given, shapes_of(model), "personal_model's result", "the model")
+    return filled(model | given, shapes_of(model), "personal_model's result", "the model")
 
 
 def train_locally(add_gradient: Gradient, model: Weights, batches: Batches, work: LocalWork) -> tuple[Weights, float]:
@@ -70,7 +71,8 @@ def _arrays(given: Any, what: str) -> Weights:
     return {name: np.asarray(value) for name, value in given.items()}
 
 
-def _filled(given: Any, shapes: Shapes, what: str, by: str) -> Weights:
+def filled(given: Any, shapes: Shapes, what: str, by: str) -> Weights:
+    """Check named arrays against their shapes, and fill those that are left out with zeros."""
     arrays = _arrays(given, what)
     for name, array in arrays.items():
         if array.shape != shapes.get(name):

@@ -36,15 +36,15 @@ class Gradients:
 
     def __init__(self, add_gradient: Gradient, shapes: Shapes, known: KnownGradient | None = None) -> None:
         self._add_gradient, self._shapes, self._known = add_gradient, shapes, known
-        self._nats, self._chars = 0.0, 0
+        self._nats, self.chars = 0.0, 0
 
     @property
     def mean_loss(self) -> float:
-        return self._nats / max(self._chars, 1)
+        return self._nats / max(self.chars, 1)
 
     def gradient(self, weights: Weights, batch: Batch) -> Weights:
         gradient, nats, chars = self._work_out(weights, batch)
-        self._nats, self._chars = sum(nats, self._nats), self._chars + chars
+        self._nats, self.chars = sum(nats, self._nats), self.chars + chars
         return gradient
 
     def loss(self, weights: Weights, batch: Batch) -> float:

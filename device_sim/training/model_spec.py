@@ -1,5 +1,6 @@
 """All that a run needs to know about its network. The coordinator and the wire see only named tensors."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +12,10 @@ from fedkeys.models.weights import Architecture, Shapes, Weights, initial_weight
 class ModelSpec(Protocol):
     @property
     def shapes(self) -> Shapes: ...
+
+    @property
+    def frozen(self) -> Set[str]:
+        """The tensors that never change."""
 
     def first_weights(self, seed: int) -> Weights: ...
 
@@ -25,6 +30,7 @@ class LstmSpec:
     architecture: Architecture
     forget_bias: float = 0.0
     gain: float = 1.0
+    frozen: Set[str] = frozenset()
 
     @property
     def shapes(self) -> Shapes:

@@ -14,21 +14,27 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError, named
 from fedkeys.importing import import_folders, imported, is_import_name
+from fedkeys.tasks import task_named
+from fedkeys.tasks.interface import Task
 
 
 class OwnCode(msgspec.Struct, frozen=True):
     """Tells a worker what it may import. A name in a message only ever chooses among these and the built-in ones."""
 
     algorithm: str | None = None
+    """Or the counting task, which an invitation names in the same place."""
     network: str | None = None
     folders: tuple[str, ...] = ()
     """Where the fleet looks for modules."""
+    is_task: bool = False
 
     @classmethod
-    def named(cls, algorithm: str | None, network: str | None) -> Self:
+    def named(cls, algorithm: str | None, network: str | None, *, is_task: bool = False) -> Self:
         """Take what two settings name, and import it now, so that a mistake is named before any round."""
         imports = is_import_name(algorithm) or is_import_name(network)
-        code = cls(algorithm, network if is_import_name(network) else None, import_folders() if imports else ())
+        code = cls(
+            algorithm, network if is_import_name(network) else None, import_folders() if imports else (), is_task
+        )
         code.algorithm_for(code.algorithm)
         code.network_for(code.network)
         return code
@@ -41,10 +47,10 @@ class OwnCode(msgspec.Struct, frozen=True):
     def is_imported(self) -> bool:
         return any(map(is_import_name, self.names))
 
-    def algorithm_for(self, name: str | None) -> Algorithm:
-        """Find an invitation's algorithm, or decline it."""
+    def algorithm_for(self, name: str | None) -> Algorithm | Task:
+        """Find an invitation's algorithm or task, or decline it."""
         if name and name == self.algorithm:
-            return algorithm_named(self.algorithm, self.folders)
+            return (task_named if self.is_task else algorithm_named)(self.algorithm, self.folders)
         if name and name not in ALGORITHMS:
             raise ProtocolError(Refusal.WRONG_TYPE)
         return ALGORITHMS[name or "fedavg"]

@@ -38,6 +38,7 @@ class OwnModelSpec:
             self._tokens = torch.randint(SYMBOLS, (_TIME, _BATCH))
         self._draws_at_random = self._try_training()
         self.shapes: Shapes = shapes_of(_weights_of(self._network))
+        self.frozen = {name for name, each in self._network.named_parameters() if not each.requires_grad}
         size, tensors = size_of(self.shapes), len(self.shapes)
         if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
             raise InputError(

@@ -13,6 +13,7 @@ from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.workers.jobs import Answer, Failed, Job
 from fedkeys.errors import RunError, named
 from fedkeys.extras import require_extra
+from fedkeys.tasks.interface import Task
 
 ATTEMPTS = 3
 _ANSWERS = msgspec.msgpack.Decoder(Answer | Failed)
@@ -110,7 +111,7 @@ def fail(answer: asyncio.Future[Answer], message: str, kind: type[Exception] = R
         answer.exception()  # the first failure ends the run, and asyncio would log all the others
 
 
-def open_pool(workers: int | str, network: ModelSpec | None = None, algorithm: Algorithm | None = None) -> Pool:
+def open_pool(workers: int | str, network: ModelSpec | None = None, algorithm: Algorithm | Task | None = None) -> Pool:
     """Make a pool of so many processes, of a Ray of its own for `ray`, or of the cluster at `ray://HOST:PORT`.
 
     A script's `network` or `algorithm` has no name that another process could import, so then the workers are threads.

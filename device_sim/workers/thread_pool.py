@@ -13,10 +13,11 @@ from fedkeys.device_sim.phone.update import ReceivedModel
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.workers.jobs import Answer, Job
 from fedkeys.device_sim.workers.worker import answer, received
+from fedkeys.tasks.interface import Task
 
 
 class ThreadPool:
-    def __init__(self, size: int, network: ModelSpec | None, algorithm: Algorithm | None) -> None:
+    def __init__(self, size: int, network: ModelSpec | None, algorithm: Algorithm | Task | None) -> None:
         self._threads, self._network, self._algorithm = ThreadPoolExecutor(size), network, algorithm
         self._torch = sys.modules.get("torch")  # training sets it to one thread, and the script may use more
         self._torch_threads = self._torch and self._torch.get_num_threads()

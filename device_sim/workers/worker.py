@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError
-from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, first_steps, score_personal_model, train
+from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, count, first_steps, score_personal_model, train
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.device_sim.workers.child import SharedBuffer
@@ -36,6 +36,7 @@ from fedkeys.errors import Diverged, InputError, RunError
 from fedkeys.keyboard.trial import try_keyboards
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import score_messages, score_texts
+from fedkeys.tasks.interface import Task
 
 _JOBS = msgspec.msgpack.Decoder(Job)
 
@@ -47,14 +48,17 @@ def received(job: Job, model_data: bytes, network: ModelSpec | None = None) -> R
     return ReceivedModel(job.model, model_data, network)
 
 
-def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | None = None) -> Answer:
+def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | Task | None = None) -> Answer:
     """Do a job of any kind, with a script's `algorithm` if there is one."""
     try:
-        if isinstance(job, PersonalJob):
-            return Scored([score_personal_model(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm))])
         if isinstance(job, TrainJob):
+            work = algorithm or job.code.algorithm_for(job.invite.algorithm)
+            if isinstance(work, Task):
+                return count(job, model, work)
+            if isinstance(job, PersonalJob):
+                return Scored([score_personal_model(job, model, work)])
             on_gpu = job.engine.device != "cpu"  # there, even one phone is a cohort
-            return _trained(job, model, algorithm, first_steps([job], model)[0] if on_gpu else None)
+            return _trained(job, model, work, first_steps([job], model)[0] if on_gpu else None)
         if isinstance(job, CohortJob):
             shares = zip(job.jobs, first_steps(job.jobs, model), strict=True)
             return CohortTrained([_trained(each, model, algorithm, first) for each, first in shares])
@@ -69,10 +73,12 @@ def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | None = None) -
 
 
 def _trained(
-    job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None, first: FirstStep | None
+    job: TrainJob, model: ReceivedModel, algorithm: Algorithm | Task | None, first: FirstStep | None
 ) -> Trained | Declined:
     try:
-        return train(job, model, algorithm or job.code.algorithm_for(job.invite.algorithm), first)
+        work = algorithm or job.code.algorithm_for(job.invite.algorithm)
+        assert isinstance(work, Algorithm)
+        return train(job, model, work, first)
     except ProtocolError as error:
         return Declined(error.reason)
 

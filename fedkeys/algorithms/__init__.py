@@ -4,25 +4,13 @@ They are pure functions of arrays. The coordinator runs the server's half, and a
 """
 
 from collections.abc import Iterable
-from functools import partial
 
-from fedkeys.algorithms import (
-    ditto,
-    fedavg,
-    fedopt,
-    fedper,
-    fedprox,
-    fedsgd,
-    krum,
-    median,
-    scaffold,
-    trimmed_mean,
-    tuned,
-)
-from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep
+from fedkeys.algorithms import ditto, fedavg, fedopt, fedper, fedprox, fedsgd, scaffold, tuned
+from fedkeys.algorithms.interface import Algorithm, Selection, ServerStep
 from fedkeys.errors import InputError, named
 from fedkeys.importing import imported
 
+# The choices of --algorithm, --selection and --server-optimizer.
 ALGORITHMS = {
     "tuned": tuned.ALGORITHM,
     "fedavg": fedavg.ALGORITHM,
@@ -33,23 +21,14 @@ ALGORITHMS = {
     "ditto": ditto.ALGORITHM,
 }
 SELECTIONS: dict[str, Selection] = {"random": fedavg.at_random, "freshest": tuned.freshest_first}
-SERVER_STEPS: dict[str, ServerStep] = {
-    "sgd": fedavg.server_step,
-    "momentum": fedopt.Momentum(),
-    "adam": fedopt.Adam(),
-    "yogi": fedopt.Yogi(),
-    "muon": tuned.Muon(),
+# Each with the rate that suits it.
+SERVER_STEPS: dict[str, tuple[ServerStep, float]] = {
+    "sgd": (fedavg.server_step, 1.0),
+    "momentum": (fedopt.Momentum(), 1.0),
+    "adam": (fedopt.Adam(), 0.02),
+    "yogi": (fedopt.Yogi(), 0.02),
+    "muon": (tuned.Muon(), 0.055),
 }
-
-
-def aggregator(name: str, trim: float) -> Aggregate | None:
-    """Find a built-in aggregator. The mean is None: it needs no list of updates, since they stream into a sum."""
-    return {
-        "mean": None,
-        "median": median.aggregate,
-        "trimmed-mean": partial(trimmed_mean.aggregate, trim=trim),
-        "krum": partial(krum.aggregate, trim=trim),
-    }[name]
 
 
 def algorithm_named(name: str, folders: Iterable[str] | None = None) -> Algorithm:

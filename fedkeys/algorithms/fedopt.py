@@ -1,6 +1,7 @@
 """FedOpt: the server treats the mean change as a gradient for an ordinary optimiser. `--server-optimizer` names one.
 
 Reddi et al., "Adaptive Federated Optimization", ICLR 2021. Each is a pure function, and checkpoints store its memory.
+Unlike the paper's Algorithm 2, Adam and Yogi correct their estimates for starting at zero, as the usual Adam does.
 """
 
 from dataclasses import dataclass

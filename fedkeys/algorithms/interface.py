@@ -80,6 +80,8 @@ class LocalResult:
     """Further arrays for the server, of the algorithm's `extra_shapes`."""
     state: Weights = field(default_factory=dict)
     """The phone's next `state`, if the coordinator accepts this report."""
+    loss: float | None = None
+    """In nats a character. Without one, it is the mean over the gradients that `LocalTask` worked out."""
 
 
 class Contribution(msgspec.Struct, frozen=True):
@@ -95,6 +97,7 @@ class Contribution(msgspec.Struct, frozen=True):
 
 
 Weighting = Callable[[Contribution], float]
+VaryWork = Callable[[int, LocalWork], LocalWork]
 
 
 @dataclass(frozen=True)
@@ -149,16 +152,25 @@ class Algorithm:
     weighting: Weighting | None = None
     aggregate: Aggregate | None = None
     server_step: ServerStep | None = None
+    server_lr: Callable[[int], float] | None = None
+    """Gives a round's rate for the server's step."""
+    local_work: VaryWork | None = None
+    """Gives what a round asks of phones, from what the settings ask."""
     gradients_per_batch: float = 1
     """How many `client_update` works out. Simulated phones take that much longer."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Settings that take the place of FedAvg's, and that flags can overrule."""
 
     def __post_init__(self) -> None:
-        for name, part in vars(self).items():
-            if name not in ("gradients_per_batch", "defaults") and not (part is None or callable(part)):
+        for name, part in self.parts().items():
+            if not callable(part):
                 raise InputError(f"An Algorithm's {name} takes a function, not {part!r}.")
         if not (isinstance(self.gradients_per_batch, int | float) and 0 < self.gradients_per_batch <= 1_000):
             raise InputError("An Algorithm's gradients_per_batch must be a number above 0 and at most 1,000.")
         if not isinstance(self.defaults, Mapping):
             raise InputError("An Algorithm's defaults must be a dictionary of settings.")
+
+    def parts(self) -> dict[str, Any]:
+        """Give the functions that it has, by name."""
+        others = ("gradients_per_batch", "defaults")
+        return {name: part for name, part in vars(self).items() if part is not None and name not in others}

@@ -16,6 +16,7 @@ from fedkeys.algorithms.fedopt import Adam
 from fedkeys.algorithms.interface import Algorithm, Candidate
 from fedkeys.models.weights import Array, Weights, is_inner_matrix
 
+# A run with no flags has these, over the common defaults in `config/options.py`.
 DEFAULTS = {
     "rounds": 450,
     "selection": "freshest",

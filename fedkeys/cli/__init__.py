@@ -41,7 +41,7 @@ def _before_any_command(
 def main() -> None:
     """Run a command, and turn each failure that isn't a bug into one line and an exit status."""
     _prepare_streams()
-    name_flags()
+    name_flags(in_files={})
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False)
         sys.stdout.flush()

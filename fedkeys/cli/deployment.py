@@ -8,7 +8,6 @@ import typer
 
 from fedkeys.cli.flags import INTERRUPTED, MinCohort, RequireMasks, insisted_cohort, switch, with_settings
 from fedkeys.config import Config
-from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.kinds import choice, real, text, whole
 from fedkeys.config.options import CONNECTION_SETTINGS, COORDINATOR_SETTINGS, FLEET_SETTINGS, IMPORTED, checked
 from fedkeys.errors import InputError, RunError
@@ -57,7 +56,7 @@ def broker(
     everyday=("broker", "run_id", "rounds", "out", "resume"),
     from_file=True,
     reworded=_SHARED,
-    defaults=FOR_COORDINATOR,
+    simulated=False,
 )
 def coordinator(config: Config) -> None:
     """Run the rounds for whichever phones check in. It holds no text, and its seconds are real ones."""
@@ -104,7 +103,8 @@ def spawn(
 @with_settings(CONNECTION_SETTINGS, reworded=_SHARED)
 def watch(config: Config) -> None:
     """Show the live view of a run, from any machine."""
-    from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
+    from fedkeys.config.defaults import DEFAULT_RUN_ID
+    from fedkeys.config.resolve import resolve_broker
     from fedkeys.deployment.watcher import Watcher
     from fedkeys.setup.brokers import running_broker
     from fedkeys.setup.tasks import run_to_end

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from fedkeys.config import Config
-from fedkeys.config.defaults import is_resolved, overridden, usual_values
+from fedkeys.config.defaults import with_defaults
 from fedkeys.config.kinds import whole
 from fedkeys.config.options import SELDOM_NEEDED, SETTINGS, checked
-from fedkeys.errors import InputError, flag
+from fedkeys.errors import InputError, flag, name_flags
 from fedkeys.models.files import KEYBOARD
 from fedkeys.recording.paths import CONFIG, newest_run
 
@@ -49,13 +49,22 @@ def with_settings(
     seldom: Sequence[str] = (),
     from_file: bool = False,
     reworded: Mapping[str, tuple[str, str]] = {},
-    defaults: Mapping[str, Any] = {},
+    simulated: bool = True,
 ) -> Callable[[Command], Command]:
     """Give a command these settings as flags. Its first parameter receives them as one Config.
 
-    `reworded` and `defaults` change only the help: a flag's metavar and text, and the default that it names.
+    `reworded` changes a flag's metavar and text in the help. Only a coordinator on its own isn't `simulated`.
     """
-    hidden, usual = SELDOM_NEEDED.union(seldom).intersection(names), usual_values() | dict(defaults)
+    hidden, usual = (
+        SELDOM_NEEDED.union(seldom).intersection(names),
+        with_defaults(Config(), simulated=simulated).given(),
+    )
+    usual |= {
+        "workers": None,
+        "train_precision": "auto",
+        "eval_every": None,
+        "broker": usual["broker"] if simulated else None,
+    }
 
     def option(name: str) -> inspect.Parameter:
         metavar, help = reworded.get(name) or _described(name, usual.get(name))
@@ -70,7 +79,7 @@ def with_settings(
         @wraps(command)
         def with_config(config_file: Path | None = None, help_all: bool = False, **values: Any) -> None:
             flags = Config(**{name: value for name in names if (value := values.pop(name)) is not False})
-            command(_over_file(config_file, flags, names) if config_file else flags, **values)
+            command(_over_file(config_file, flags, names, simulated) if config_file else flags, **values)
 
         _, *own = inspect.signature(command).parameters.values()
         parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in own]
@@ -97,8 +106,9 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
     return run
 
 
-def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
+def _over_file(file: Path, flags: Config, names: Sequence[str], simulated: bool) -> Config:
     from fedkeys.config.file import read_config
+    from fedkeys.config.overriding import overridden
     from fedkeys.recording.folder import replaced_parts
 
     if file.name == CONFIG and (parts := replaced_parts(file.parent)):
@@ -106,11 +116,12 @@ def _over_file(file: Path, flags: Config, names: Sequence[str]) -> Config:
             f"A script replaced {', '.join(parts)} in that run, so its settings alone don't repeat it. "
             "To use them all the same, copy the file elsewhere."
         )
-    stored, unused = read_config(file), SETTINGS.keys() - set(names)
-    if is_resolved(stored) and (stored.eval_every is not None) != ("eval_every" in names):
-        # One of the two is a simulation: its seconds and its broker mean nothing to the other.
-        unused |= {"pause", "deadline", "broker"}
-    return overridden(Config(**{name: value for name, value in stored.given().items() if name not in unused}), flags)
+    stored = read_config(file)
+    name_flags(in_files={name: str(file) for name in stored.given().keys() - flags.given().keys()})
+    settings = overridden(stored, flags, simulated=simulated).given()
+    if "eval_every" not in names and stored.eval_every and not flags.broker:  # a simulation's broker was its own
+        settings.pop("broker", None)
+    return Config(**{name: value for name, value in settings.items() if name in names})
 
 
 def _described(name: str, default: Any) -> tuple[str, str]:

@@ -35,8 +35,8 @@ _CHANGEABLE = [
         "resume": ("", "Not needed: a sweep always goes on where it stopped."),
         "seed": ("N", "The first seed. Default: 0."),
         "workers": ("N|ray|URL", "How many cores to use, or a Ray cluster. Default: all cores."),
+        "broker": ("KIND|URL", "As for `run`. Default: memory."),
     },
-    defaults={"broker": "memory"},
 )
 def sweep(
     config: Config,

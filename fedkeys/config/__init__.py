@@ -1,4 +1,4 @@
-"""A run's settings: `options` is what a person may give, and `resolve` completes it into the groups of `settings`."""
+"""A run's settings: `options` is what a person may give, `defaults` the layers under that, `resolve` the result."""
 
 from fedkeys.config.options import Config
 

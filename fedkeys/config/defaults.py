@@ -1,47 +1,28 @@
-"""Defaults, in layers: the common ones, the algorithm's, the preset's, and on top what the user gave.
+"""The layers of defaults, in the order in which `LAYERS` folds them. Each sees those before it, and what was given.
 
-An algorithm's own are in its file in `fedkeys/algorithms/`: with no flags, that is `tuned.py`, which has the number of
-rounds. `resolve.py` adds those that depend on the fleet.
+The first is the table in `options.py`. The algorithm's are at the top of its page: for a run with no flags, that is
+`algorithms/tuned.py`, which has the number of rounds. A run's `config.toml` says which layer gave each of its values.
 """
 
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from fedkeys.algorithms import algorithm_named, fedavg
-from fedkeys.algorithms.interface import Algorithm
-from fedkeys.config.options import LSTM_SETTINGS, RIVALS, Config, in_groups
+from msgspec.structs import asdict
+
+from fedkeys.algorithms import SERVER_STEPS
+from fedkeys.broker.client.address import DEFAULT_URL
+from fedkeys.config import private, suited
+from fedkeys.config.facts import Facts
+from fedkeys.config.layers import Folded, Layer
+from fedkeys.config.options import SETTINGS, Config, in_groups
 from fedkeys.cpu import default_workers, fastest_precision
-from fedkeys.errors import InputError
-from fedkeys.importing import Recorded, is_import_name
-from fedkeys.models.public_start import Start
+from fedkeys.errors import InputError, named
+from fedkeys.importing import Recorded
+from fedkeys.models.public_start import Start, is_trained
+from fedkeys.tasks import TRAINING
 
-Values = dict[str, Any]
-
-_COMMON: Values = {
-    "seed": 0,
-    "tuning": False,
-    "corpus": "chat",
-    "split": "person",
-    "dropout_rate": 0.08,  # the share of invited phones that vanish
-    "faulty_rate": 0.0,
-    "fault": "flip",
-    "cohort": 10,
-    "over_select": 1.3,
-    "close": "deadline",
-    "pause": 1800.0,
-    "aggregator": "mean",
-    "embedding": 32,
-    "hidden": 256,
-    "layers": 1,
-    "forget_bias": 0.0,
-    "window": 80,
-    "examples": "windows",
-    "broker": "embedded",
-    "kernel": "auto",
-    "train_on": "cpu",
-}
-
-
-_PRESETS: dict[str, Values] = {
+DEFAULT_RUN_ID = "default"
+_PRESETS: dict[str, Layer] = {
     "standard": {},
     "thorough": {"embedding": 64, "hidden": 512, "availability": "always"},
     "paper": {
@@ -53,100 +34,137 @@ _PRESETS: dict[str, Values] = {
         "client_lr": 1.47,
     },
 }
-
-# Only `tuned` takes these: the textbook algorithms stay as the textbook has them.
-_TUNED_FOR_PRESET: dict[str, Values] = {"thorough": {"rounds": 700, "batch_size": 64, "max_examples": 64}}
-
-_PRIVATE: Values = {"clip_norm": 0.3, "dp_delta": 1e-6, "selection": "random", "keep": "last"}
-
-_LIMITS = ("dp_times", "dp_gap")
-_FOLLOWS_FROM = {
-    "server_optimizer": ("server_lr", "weight_decay"),
-    "aggregator": ("trim",),
-    "network": (*LSTM_SETTINGS, "kernel", "train_precision", "weight_decay"),
-    "corpus": ("devices", "keep", "person_column", "text_column", "encoding", "language", *_LIMITS),
-    **dict.fromkeys(("rounds", "cohort", "fraction", "devices"), _LIMITS),
-}
-
-_SERVER_RATES = {"sgd": 1.0, "momentum": 1.0, "adam": 0.02, "yogi": 0.02, "muon": 0.055}
-
+# The textbook algorithms stay as the textbook has them.
+_THOROUGHLY_TUNED = {"rounds": 700, "batch_size": 64, "max_examples": 64}
+# A trained model takes smaller steps, or the first few would undo what it knows.
+_FINE_TUNING_SHARE, _FULL_STEP_CHARS = 0.3, 10_000
 # The most workers that open a GPU unasked. Each takes memory there, and they take turns on it.
 _WORKERS_ON_GPU = 4
 
-# A coordinator on its own counts real seconds.
-FOR_COORDINATOR: Values = {"rounds": 100, "deadline": 30.0, "pause": 0.0}
+
+def _common(values: Folded, facts: Facts) -> Layer:
+    common = {name: setting.default for name, setting in SETTINGS.items()}
+    if facts.parts.algorithm or facts.parts.task or values.task not in (None, TRAINING):
+        common["algorithm"] = "fedavg"  # for the defaults that it doesn't set
+    return common
 
 
-def usual_values() -> Values:
-    """Give what a run with no flags has, as far as that is the same on every machine."""
-    named = {"preset": "standard", "algorithm": "tuned", "train_precision": "auto", "server_lr": _SERVER_RATES["muon"]}
-    return {**_COMMON, **_defaults_by_name("tuned"), **named}
+def _preset(values: Folded, facts: Facts) -> Layer:
+    return _PRESETS[values.preset]
 
 
-def defaults_of(algorithm: Algorithm) -> Values:
-    """Give FedAvg's defaults, with the algorithm's own over them."""
-    allowed = {*fedavg.DEFAULTS, *in_groups("Learning")} - {"algorithm"}
-    if unknown := sorted(algorithm.defaults.keys() - allowed):
-        raise InputError(f"An algorithm's defaults can't set {unknown[0]}, only {', '.join(sorted(allowed))}.")
-    return fedavg.DEFAULTS | Config(**algorithm.defaults).given()
+def _algorithm(values: Folded, facts: Facts) -> Layer:
+    allowed = ["rounds", "selection", "init_gain", "wire_precision", *in_groups("Learning")]
+    own = _checked("An algorithm", facts.algorithm(values).defaults, allowed)
+    if values.algorithm == "tuned" and values.preset == "thorough":
+        own |= _THOROUGHLY_TUNED
+    return {name: value for name, value in own.items() if name not in _PRESETS[values.preset]}
 
 
-def _defaults_by_name(name: str) -> Values:
-    """A file's settings are read without its code. Those of a run's folder are complete anyway."""
-    return defaults_of(Algorithm() if isinstance(name, Recorded) else algorithm_named(name))
+def _coordinator(values: Folded, facts: Facts) -> Layer:
+    """A coordinator on its own counts real seconds, and can't choose its phones."""
+    if facts.simulated:
+        return {}
+    sees_reports = not (values.secure or values.given.is_private)
+    layer = {"rounds": 100, "pause": 0.0, "broker": DEFAULT_URL, "run_id": DEFAULT_RUN_ID}
+    return layer | ({"defence": "clip"} if sees_reports else {})
 
 
-def with_defaults(config: Config, **for_this_command: Any) -> Config:
-    """Fill in every default but those that depend on the fleet or the clock."""
-    given, preset = config.given(), config.preset or "standard"
-    algorithm = config.algorithm or _PRESETS[preset].get("algorithm", "tuned")
-    recipe = _PRESETS[preset] | (_TUNED_FOR_PRESET.get(preset, {}) if algorithm == "tuned" else {})
-    usual = _defaults_by_name(algorithm) | for_this_command
-    values = {**_COMMON, **usual, **recipe, **given}
-    values |= {"preset": preset, "algorithm": algorithm}
-    if values["server_optimizer"] != usual["server_optimizer"] and config.weight_decay is None:
-        values["weight_decay"] = 0.0  # it scales with the server's rate, which is far higher for a plain average
-    if config.is_private:
-        values |= _PRIVATE | given
-        if values["max_examples"] == "all":  # any bound on a weight would be far above most, and waste the noise
-            values |= {"weighting": "uniform"} | given
-    if values["close"] == "buffered":
-        values |= {"pause": 0.0, "over_select": 2.0} | given
-    if values["aggregator"] in ("trimmed-mean", "krum"):
-        values.setdefault("trim", 0.2)
-    if is_import_name(config.network):  # decay would shrink its frozen weights too, and it may not bear bf16
-        values |= dict.fromkeys(LSTM_SETTINGS) | {"weight_decay": 0.0, "train_precision": "fp32"} | given
-    values.setdefault("server_lr", _SERVER_RATES[values["server_optimizer"]])
-    values.setdefault("eval_every", max(25, values["rounds"] // 5))
-    cores = default_workers()
-    values.setdefault("workers", cores if values["train_on"] == "cpu" else min(cores, _WORKERS_ON_GPU))
-    if config.fraction is not None:
-        del values["cohort"]
-    if values.get("train_precision", "auto") == "auto":
-        too_coarse = () if values["wire_precision"] == "compact" else ("int8",)  # unless changes travel as bytes anyway
-        values["train_precision"] = fastest_precision(but=too_coarse) if values["train_on"] == "cpu" else "fp32"
-    return Config(**values)
+def _own_code(values: Folded, facts: Facts) -> Layer:
+    layer: dict[str, Any] = {}
+    if facts.algorithm(values).server_step:  # the rate that suits Muon would all but stop another step
+        layer["server_optimizer"] = "sgd"
+    if not facts.has_lstm(values):  # what suits the LSTM may not suit it
+        layer |= {"weight_decay": 0.0, "kernel": "torch", "train_precision": "fp32"}
+    return layer
 
 
-def overridden(base: Config, flags: Config) -> Config:
-    """Lay flags over the settings of a file."""
-    values, given = base.given(), flags.given()
-    changed = {name for name, value in given.items() if value != values.get(name)}
-    if is_resolved(base):  # a run's own file spells out what followed from settings that the flags now change
-        stale = {name for cause in changed for name in _FOLLOWS_FROM.get(cause, ())}
-        if changed & {"preset", "algorithm", "close", "dp_epsilon", "dp_noise"}:
-            recipe = with_defaults(Config(preset=base.preset, algorithm=base.algorithm)).given()
-            recipe |= {"algorithm": with_defaults(Config(preset=base.preset)).algorithm, "deadline": base.deadline}
-            stale |= {name for name, value in values.items() if name != "preset" and value == recipe.get(name)}
-        values = {name: value for name, value in values.items() if name not in stale}
-        if stale and (base.is_private or flags.is_private):  # a stored run gets no public start unasked
-            values.setdefault("init", Start.NONE)
-    for rivals in RIVALS:
-        if given.keys() & rivals:
-            values |= dict.fromkeys(rivals)
-    return Config(**values | given)
+def _start(values: Folded, facts: Facts) -> Layer:
+    """The model of `init` decides the network."""
+    shape = asdict(facts.start) if facts.start else {}
+    model = "the public start" if values.init is Start.PUBLIC else f"the model in {values.init}"
+    for name, size in shape.items():
+        if (given := getattr(values.given, name)) not in (None, size):
+            raise InputError(f"{named(name)} is {given}, but {model} has {size}. Leave it out.")
+    return shape | ({"full_step_chars": _FULL_STEP_CHARS} if is_trained(values.init) and not facts.simulated else {})
 
 
-def is_resolved(config: Config) -> bool:
-    """Tell whether a run wrote these settings, and not a person."""
-    return config.given().keys() >= {"preset", "algorithm", "server_lr", *fedavg.DEFAULTS}
+def _server_step(values: Folded, facts: Facts) -> Layer:
+    rate = values.usual["server_lr"] or SERVER_STEPS[values.server_optimizer][1]
+    adaptive = values.server_optimizer in ("adam", "yogi", "muon")
+    return {"server_lr": _FINE_TUNING_SHARE * rate if adaptive and is_trained(values.init) else rate}
+
+
+def _other_step(values: Folded, facts: Facts) -> Layer:
+    """Weight decay scales with the server's rate, which is far higher for a plain average."""
+    intended = values.by_origin["algorithm"].get("server_optimizer", SETTINGS["server_optimizer"].default)
+    return {} if values.server_optimizer == intended else {"weight_decay": 0.0}
+
+
+def _task(values: Folded, facts: Facts) -> Layer:
+    """A count hears everyone, once."""
+    if facts.trains(values) or isinstance(values.task, Recorded):
+        return {}
+    layer: dict[str, Any] = {"rounds": 1, "over_select": 1.0}
+    if not (values.given.deadline or values.given.close):
+        layer["close"] = "all" if facts.simulated else "deadline"
+    if values.devices:
+        layer["cohort"] = values.devices
+    return layer | _checked("A task", facts.task(values).defaults, ["rounds", *in_groups("Round", "Privacy")])
+
+
+def _close(values: Folded, facts: Facts) -> Layer:
+    return {"pause": 0.0, "over_select": 2.0} if values.close == "buffered" else {}
+
+
+def _machine(values: Folded, facts: Facts) -> Layer:
+    if values.train_on != "cpu":
+        return {"workers": min(default_workers(), _WORKERS_ON_GPU), "train_precision": "fp32"}
+    layer: dict[str, Any] = {"workers": default_workers()}
+    if values.usual["train_precision"] == "auto":
+        too_coarse = () if values.wire_precision == "compact" else ("int8",)  # unless changes travel as bytes anyway
+        layer["train_precision"] = fastest_precision(but=too_coarse)
+    return layer
+
+
+LAYERS: dict[str, Callable[[Folded, Facts], Layer]] = {
+    "common": _common,
+    "preset": _preset,
+    "algorithm": _algorithm,
+    "coordinator": _coordinator,
+    "own code": _own_code,
+    "public start": private.public_start,
+    "start": _start,
+    "server step": _server_step,
+    "fleet": suited.fleet,
+    "own text": suited.own_text,
+    "noise": private.noise,
+    "recipe for noise": private.recipe,
+    "task": _task,
+    "close": _close,
+    "limits for noise": private.limits,
+    "rate for noise": private.rate,
+    "other server step": _other_step,
+    "pace": suited.pace,
+    "machine": _machine,
+}
+
+
+def fold(given: Config, facts: Facts) -> Folded:
+    """Lay all the defaults under what was given."""
+    values = Folded(given)
+    for origin, layer in LAYERS.items():
+        values.lay(origin, layer(values, facts))
+    values.read.clear()
+    return values
+
+
+def with_defaults(given: Config, *, simulated: bool = True) -> Config:
+    """Fill in every default but those that depend on the corpus or the start."""
+    return Config(**fold(given, Facts(simulated=simulated)).usual | given.given())
+
+
+def _checked(owner: str, defaults: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
+    if unknown := sorted(defaults.keys() - (set(allowed) - {"algorithm"})):
+        raise InputError(f"{owner}'s defaults can't set {unknown[0]}, only {', '.join(sorted(allowed))}.")
+    return Config(**defaults).given()

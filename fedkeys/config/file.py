@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 import tomli_w
 
-from fedkeys.config.options import IMPORTED, SETTINGS, Config
-from fedkeys.errors import InputError, flag
+from fedkeys.config.options import IMPORTED, SETTINGS, Config, checked
+from fedkeys.errors import InputError, named
 from fedkeys.files import read_text
 from fedkeys.importing import Recorded, is_import_name
 from fedkeys.models.files import refuse_newer
@@ -21,15 +22,21 @@ FOLDER_FORMAT = 1
 # It rises with the checkpoints' format, since a resume reads this file first.
 _CONFIG_FORMAT = 2
 # A comment, so that every key is a setting.
-_HEADING = "# fedkeys format "
+HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
 _NOT_STORED = ("out", "resume")
+_IN_EVERY_RUN = {"preset", "seed", "rounds", "close", "over_select", "epochs", "examples", "gradient_clip", "averaging"}
 # TOML holds only Unicode, so a path that isn't valid UTF-8 is stored as a URL.
 _FILE_URL = "file://"
 
 
+def is_a_runs_own(config: Config) -> bool:
+    """Tell whether a run wrote these settings, and not a person."""
+    return config.given().keys() >= _IN_EVERY_RUN
+
+
 def check_heading(path: Path, text: str) -> None:
-    if found := re.match(_HEADING + r"([0-9]{1,9})", text):
+    if found := re.match(HEADING + r"([0-9]{1,9})", text):
         refuse_newer(path, int(found[1]), _CONFIG_FORMAT)
 
 
@@ -59,17 +66,21 @@ def parse_config(path: Path, text: str) -> Config:
         values[name] = os.fsdecode(unquote_to_bytes(value.removeprefix(_FILE_URL))) if is_a_url else value
         if name in IMPORTED and is_import_name(values[name]):
             values[name] = Recorded(values[name])
-    if text.startswith(_HEADING) and values.get("init") in tuple(Start):  # a run stores a folder by its whole path
+    if text.startswith(HEADING) and values.get("init") in tuple(Start):  # a run stores a folder by its whole path
         values["init"] = Start(values["init"])
-    try:
-        return Config(**values)
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
+    for name, value in values.items():
+        checked(name, SETTINGS[name].kind, value, spelled=f"{path}: {name}")
+    return Config(**values)
 
 
-def config_toml(config: Config) -> bytes:
-    plain = {name: _storable(name, value) for name, value in config.given().items() if name not in _NOT_STORED}
-    return f"{_HEADING}{_CONFIG_FORMAT}\n{tomli_w.dumps(plain)}".encode()
+def config_toml(config: Config, origins: Mapping[str, str] = {}) -> bytes:
+    """Write settings as TOML, with a comment on each of the `origins` that says which layer gave it."""
+    lines = [f"{HEADING}{_CONFIG_FORMAT}"]
+    for name, value in config.given().items():
+        if name not in _NOT_STORED:
+            line = tomli_w.dumps({name: _storable(name, value)}).strip()
+            lines.append(f"{line}  # {origins[name]}" if name in origins else line)
+    return "\n".join([*lines, ""]).encode()
 
 
 def _storable(name: str, value: Any) -> Any:
@@ -77,5 +88,5 @@ def _storable(name: str, value: Any) -> Any:
     if not (isinstance(value, str) and re.search("[\ud800-\udfff]", value)):
         return value
     if not value.startswith("/"):
-        raise InputError(f"{flag(name)} isn't valid UTF-8.")
+        raise InputError(f"{named(name)} isn't valid UTF-8.")
     return _FILE_URL + quote(os.fsencode(value))

@@ -3,33 +3,29 @@
 Fields are named as in `Config`, which says what they mean. None never stands for a default that is still to come.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedkeys.algorithms.interface import Algorithm
-from fedkeys.broker.client.address import DEFAULT_URL
 from fedkeys.config import Config
 from fedkeys.coordinator.plan import Plan
-from fedkeys.corpora.fingerprint import Fingerprint
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.model_spec import ModelSpec
 
 SCRIPT = "script"
-"""The name of an algorithm that a script gave as an object."""
+"""The name of an algorithm or a task that a script gave as an object."""
 
 
 @dataclass(frozen=True)
-class RunSettings:
-    """Where a run starts, when it stops, and what its folder keeps."""
+class CorpusSettings:
+    """Whose text the phones hold."""
 
-    algorithm: str
-    simulated: bool
-    replaced: tuple[str, ...]
-    """The names of the parts that a script replaced."""
-    resume: bool = False
-    init: str | None = None
-    keep: str = "last"
-    target_accuracy: float | None = None
+    corpus: str
+    split: str
+    tuning: bool
+    person_column: str | None = None
+    text_column: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,13 +34,14 @@ class FleetSettings:
 
     devices: int
     seed: int
-    algorithm: str
-    split: str
     dropout_rate: float
     faulty_rate: float
-    fault: str
-    availability: str = "always"
-    network: str = "lstm"
+    fault: str | None
+    availability: str | None
+    """None where a script gives its own, as for the next three."""
+    algorithm: str | None
+    network: str | None
+    task: str | None
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,8 @@ class WorkerSettings:
 class BrokerSettings:
     """The broker, and the login there."""
 
-    broker: str = DEFAULT_URL
-    run_id: str | None = None
+    broker: str
+    run_id: str | None
     username: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
@@ -69,24 +66,37 @@ class BrokerSettings:
 
 
 @dataclass(frozen=True)
+class ModelSettings:
+    """The network that a run trains, where it starts, and how it is scored."""
+
+    network: ModelSpec
+    init: str | None
+    target_accuracy: float | None
+    keep: str
+    eval_every: int | None
+    suspects: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """All that a coordinator needs, under either clock."""
 
-    run: RunSettings
     plan: Plan
-    """The coordinator's: its rounds, its strategy and its privacy."""
-    algorithm: Algorithm
-    network: ModelSpec
     broker: BrokerSettings
+    model: ModelSettings | None
+    """None for a counting task."""
+    fleet: FleetSettings | None
+    """None for a coordinator on its own."""
+    name: str
+    """The algorithm's, or the task's."""
+    replaced: tuple[str, ...]
+    """The names of the parts that a script replaced."""
+    people: str | None
+    """Whose text it learns from, as a `Source` names them."""
+    resume: bool
     stored: Config
-    """The same as flat keys, for `config.toml` and the screen."""
-
-
-@dataclass(frozen=True)
-class SimulationSettings(Settings):
-    """All that `fedkeys run` needs, once its workers have started."""
-
-    fleet: FleetSettings
-    eval_every: int
-    fingerprint: Fingerprint | None
-    """Of people's own files."""
+    """The settings that something reads, as flat keys for `config.toml` and the screen."""
+    origins: Mapping[str, str]
+    """The layer that gave each."""
+    read: frozenset[str]
+    notes: list[str]

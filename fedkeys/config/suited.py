@@ -1,78 +1,92 @@
-"""The defaults that depend on the fleet: on its size, its texts and its speed."""
+"""The layers of defaults that depend on the fleet: on its size, its texts and its speed."""
 
 import math
-from collections.abc import Callable
 from statistics import median_low
+from typing import Any
 
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.transfers import encoded_size
-from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.config.defaults import Values
+from fedkeys.config.facts import Facts
+from fedkeys.config.layers import Folded, Layer
+from fedkeys.config.training import TIMED_SHARE, extra_shapes, network_for
 from fedkeys.corpora.corpora import BUILT_IN
-from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
+from fedkeys.errors import named
 from fedkeys.models.public_start import is_trained
-from fedkeys.models.weights import Shapes, size_of
+from fedkeys.models.weights import size_of
 
-Note = Callable[[str], None]
 # Below this, the daily rhythm's quietest hour has fewer phones than a default round invites.
 _SMALL_FLEET = 230
 _SMALL_CORPUS_CHARS = 1_000_000
 _PASSES, _FEWEST_ROUNDS, _SCORES = 12, 40, 20
-# A trained model takes smaller steps, or the first few would undo what it knows.
-_FINE_TUNING_SHARE = 0.3
-# Of the deadline. The rest is for the download and the upload.
-TIMED_SHARE = 2 / 3
+_SECONDS_TO_COUNT = 60.0
 
 
-def suited_to_texts(values: Values, texts: list[PhoneText], note: Note) -> Values:
-    """Give the defaults that take the place of the usual `values`, for these texts."""
-    defaults: Values = {"devices": len(texts), "keep": "last" if values["corpus"] in BUILT_IN else "best"}
-    trained = is_trained(values.get("init"))
-    if trained and values["server_optimizer"] in ("adam", "yogi", "muon"):
-        defaults["server_lr"] = _FINE_TUNING_SHARE * values["server_lr"]
-    if values["corpus"] in BUILT_IN:
-        return defaults
-    devices, chars = values.get("devices", len(texts)), sum(text.training_chars for text in texts)
-    if devices <= values.get("cohort", 0):  # or a slow phone's owner would never be heard
-        defaults |= {"cohort": devices, "close": "deadline" if values.get("deadline") else "all"}
-    if chars < _SMALL_CORPUS_CHARS:
-        cap = math.inf if values["max_examples"] == "all" else values["max_examples"] * values["window"]
-        a_phone = sum(min(text.training_chars, cap) for text in texts) / len(texts)
-        a_round, passes = a_phone * min(devices, values.get("cohort", 1)), _PASSES / 2 if trained else _PASSES
-        if values["algorithm"] == "tuned":
-            defaults["rounds"] = min(max(round(passes * chars / a_round), _FEWEST_ROUNDS), values["rounds"])
-        defaults["eval_every"] = max(1, min(defaults.get("rounds", math.inf), values["rounds"]) // _SCORES)
-        if not (trained or values.get("resume")):
-            note(
-                f"{chars:,} characters are too few to learn a language from. Start from a trained model "
-                "with `--init`: give it `public` for English, or the folder of a plain `fedkeys run`."
-            )
-    return defaults
+def cohort_among(phones: int, values: Folded) -> int:
+    """Give the reports that a round wants, whether they were given as a number or as a fraction."""
+    return int(values.cohort or max(1, round(phones * values.fraction)))
 
 
-def usual_availability(devices: int, note: Note) -> str:
-    """Choose the daily rhythm, unless the fleet is too small for it."""
-    if devices >= _SMALL_FLEET:
-        return "diurnal"
-    note(
-        f"A fleet of {devices} is too small for the daily rhythm to keep a cohort online, so its phones are "
-        "always available. Use --availability diurnal to have the rhythm anyway."
-    )
-    return "always"
+def fleet(values: Folded, facts: Facts) -> Layer:
+    """Give a phone to each person, with the daily rhythm unless they are too few for it."""
+    if not facts.text_sizes:
+        return {}
+    devices = values.devices or len(facts.text_sizes)
+    if values.availability or facts.parts.availability:
+        return {"devices": devices}
+    if devices < _SMALL_FLEET:
+        values.notes.append(
+            f"A fleet of {devices} is too small for the daily rhythm to keep a cohort online, so its phones are "
+            f"always available. Use {named('availability', 'diurnal')} to have the rhythm anyway."
+        )
+    return {"devices": devices, "availability": "always" if devices < _SMALL_FLEET else "diurnal"}
 
 
-def usual_deadline(
-    values: Values, work: LocalWork, texts: list[PhoneText], shapes: Shapes, extras: Shapes, gradients_per_batch: float
-) -> float:
+def own_text(values: Folded, facts: Facts) -> Layer:
+    """Hear everyone in a small group, and stop before their text is learned by heart."""
+    if not (facts.simulated and facts.text_sizes) or values.corpus in BUILT_IN or not facts.trains(values):
+        return {}
+    layer: dict[str, Any] = {"keep": "best"}
+    cohort, chars = cohort_among(values.devices, values), sum(facts.text_sizes)
+    if values.devices <= cohort:  # or a slow phone's owner would never be heard
+        layer["close"] = "deadline" if values.deadline else "all"
+        layer["cohort"] = values.devices
+    if chars >= _SMALL_CORPUS_CHARS:
+        return layer
+    trained = is_trained(values.init)
+    if values.algorithm == "tuned":
+        cap = math.inf if values.max_examples == "all" else values.max_examples * values.window
+        a_phone = sum(min(size, cap) for size in facts.text_sizes) / len(facts.text_sizes)
+        a_round, passes = a_phone * min(values.devices, cohort), _PASSES / 2 if trained else _PASSES
+        layer["rounds"] = min(max(round(passes * chars / a_round), _FEWEST_ROUNDS), values.rounds)
+    layer["eval_every"] = max(1, min(layer.get("rounds", math.inf), values.rounds) // _SCORES)
+    if not (trained or values.resume):
+        values.notes.append(
+            f"{chars:,} characters are too few to learn a language from. Start from a trained model with "
+            f"{named('init')}: give it `public` for English, or the folder of a plain `fedkeys run`."
+        )
+    return layer
+
+
+def pace(values: Folded, facts: Facts) -> Layer:
+    """Say how often a simulation scores everyone, and how long its rounds wait."""
+    layer = {"eval_every": values.eval_every or max(25, values.rounds // 5)}
+    if facts.simulated and facts.text_sizes and not values.deadline:
+        layer["deadline"] = float(_deadline(values, facts)) if facts.trains(values) else _SECONDS_TO_COUNT
+    return layer
+
+
+def _deadline(values: Folded, facts: Facts) -> int:
     """Choose a deadline in simulated seconds: one that slow phones miss if work is capped, or else a patient one."""
-    longest = max(text.training_chars for text in texts)
-    chars = min(longest, work.max_examples * work.window) if work.max_examples else longest
-    size = encoded_size(size_of(shapes), Encoding(values["wire_precision"])) + 4 * size_of(extras)
-    speed = MEDIAN_PHONE.chars_per_second / gradients_per_batch
+    algorithm, shapes = facts.algorithm(values), network_for(values, facts).shapes
+    capped, chars = values.max_examples != "all", max(facts.text_sizes)
+    if capped:
+        chars = min(chars, values.max_examples * values.window)
+    size = encoded_size(size_of(shapes), Encoding(values.wire_precision)) + 4 * size_of(extra_shapes(algorithm, shapes))
     transfer = size / MEDIAN_PHONE.bytes_up_per_second + size / MEDIAN_PHONE.bytes_down_per_second
-    typical = work.epochs * chars / speed + transfer
-    if values["close"] == "timed":
-        chars = min(chars, median_low(text.training_chars for text in texts))
-        return math.ceil(max(work.epochs * chars / speed / TIMED_SHARE, 10 * transfer, 5))
-    return math.ceil(1.55 * typical + 2 if work.max_examples and values["close"] != "buffered" else 5 * typical + 60)
+    speed = MEDIAN_PHONE.chars_per_second / algorithm.gradients_per_batch
+    if values.close == "timed":
+        training: float = values.epochs * min(chars, median_low(facts.text_sizes)) / speed
+        return math.ceil(max(training / TIMED_SHARE, 10 * transfer, 5))
+    typical: float = values.epochs * chars / speed + transfer
+    return math.ceil(1.55 * typical + 2 if capped and values.close != "buffered" else 5 * typical + 60)

@@ -5,6 +5,7 @@ import math
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from fedkeys.broker.client.link import Dial, Send
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -13,16 +14,20 @@ from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import RunState, seal
 from fedkeys.config import Config
-from fedkeys.config.resolve import resolve_coordinator
+from fedkeys.config.facts import Facts
+from fedkeys.config.parts import Parts
+from fedkeys.config.resolve import resolve
 from fedkeys.coordinator.outbox import Effect
 from fedkeys.deployment.claims import coordinator_claims, the_only_one
 from fedkeys.errors import RunError
+from fedkeys.recording.health import check_something_averaged
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.opening import begin_or_resume, open_run
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.status import StatusPublisher
-from fedkeys.recording.summary import Summary, give_up, summarise
+from fedkeys.recording.summary import Summary, give_up, summarise, summary_if_finished
 from fedkeys.setup.brokers import running_broker
+from fedkeys.setup.facts import shape_of_start
 from fedkeys.setup.tasks import alongside
 
 _ENDING_SECONDS = 120
@@ -32,11 +37,12 @@ _CONGESTED_SECONDS = 1.0
 _LOOK_SECONDS = 0.5
 
 
-async def coordinate(config: Config, observer: Observer) -> Summary:
+async def coordinate(config: Config, observer: Observer, parts: Parts | None = None) -> Summary:
     """Run the rounds for whichever phones check in."""
-    with open_run(config, observer.note) as (folder, given):
-        settings = resolve_coordinator(given, observer.note)
-        recorder, _ = begin_or_resume(folder, settings, observer)
+    facts = Facts(parts or Parts(), simulated=False)
+    with open_run(config, facts, observer.note) as (folder, given):
+        settings = resolve(given, replace(facts, start=shape_of_start(given, facts)))
+        recorder = begin_or_resume(folder, settings, observer)
         broker = running_broker(settings.broker)
         observer.started(settings.stored, broker.url)
         return await _Host(recorder, broker.dial).run()
@@ -50,7 +56,7 @@ class _Host:
         self._status = StatusPublisher(recorder, time.monotonic)
         self._claims = coordinator_claims(topics.run)
         self._begun, self._state = False, RunState.RUNNING
-        self._sent_since_flush = self._warned = 0
+        self._sent_since_flush = 0
         self._congested_at = -math.inf
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = ReconnectingLink(
@@ -70,7 +76,7 @@ class _Host:
         except asyncio.CancelledError:
             if not self._recorder.records:
                 raise
-            return summarise(self._recorder, "interrupted")
+            return summary_if_finished(self._recorder) or summarise(self._recorder, "interrupted")
         finally:
             if self._begun and self._state is RunState.RUNNING:
                 self._link.abort()  # the will tells everyone that the run is paused
@@ -79,12 +85,21 @@ class _Host:
     async def _serve(self) -> Summary:
         await self._claims.settle(self._link, the_only_one)
         await check_message_size(self._dial, self._topics, self._coordinator.largest_transfer)
+        if not (summary := summary_if_finished(self._recorder)):
+            summary = await self._run_to_the_end()
+        self._state = RunState.FINISHED
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ENDING_SECONDS):
+                await self._announce_the_end()
+        return summary
+
+    async def _run_to_the_end(self) -> Summary:
         self._recorder.begin()
         self._begun = True
         self._ask_for_check_ins()
         try:
             await alongside(self._rounds(), self._status.keep_posting(self._link))
-            self._recorder.check_something_averaged()
+            check_something_averaged(self._recorder.records)
         except RunError as error:
             give_up(self._recorder, error)
             self._state = RunState.FAILED
@@ -92,12 +107,7 @@ class _Host:
             await self._link.flushed(5)
             raise
         self._recorder.save_model()
-        summary = summarise(self._recorder, "target" if self._target_reached() else "rounds")
-        self._state = RunState.FINISHED
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ENDING_SECONDS):
-                await self._announce_the_end()
-        return summary
+        return summarise(self._recorder, "target" if self._target_reached() else "rounds")
 
     async def _announce_the_end(self) -> None:
         """Fleets wait until they hear this, so it outlasts a broker's restart."""
@@ -134,11 +144,11 @@ class _Host:
             self._coordinator.congested(now)
 
     def _awaited(self) -> str:
-        needed = " and ".join(self._coordinator.plan.lacking(()))
+        needed = " and ".join(self._coordinator.plan.task.needs)
         which = f"that can run {needed}" if needed else "to check in"
         awaited = f"Waiting for phones {which}. Start some with `fedkeys spawn`."
         least = self._coordinator.state.roster.largest_demand
-        if least and not self._coordinator.plan.secure:
+        if least and not self._coordinator.plan.aggregator.masks:
             return f"{awaited} Those that are here insist on masks, which need --secure."
         if least > FEWEST_REPORTS:
             return f"{awaited} Some that are here insist on a round that sums {least} reports."
@@ -151,12 +161,9 @@ class _Host:
                 self._link.publish(effect.topic, payload)
                 self._sent_since_flush += len(payload)
             else:
-                self._recorder.add(effect, effect.record(self._recorder.wall_seconds))
+                self._recorder.add(effect, self._recorder.record_of(effect))
                 self._recorder.save()
                 self._status.post(self._link)
-                for warning in list(self._coordinator.warnings)[self._warned :]:
-                    self._observer.note(f"Warning: {warning}")
-                    self._warned += 1
 
     def _received(self, topic: str, payload: bytes) -> None:
         if topic == self._topics.claims:
@@ -180,5 +187,5 @@ class _Host:
             self._status.announce(self._link, RunState.RUNNING)
 
     def _target_reached(self) -> bool:
-        target = self._recorder.settings.run.target_accuracy
+        target = self._recorder.settings.stored.target_accuracy
         return bool(target and (self._recorder.recent_cohort_accuracy() or 0) >= target)

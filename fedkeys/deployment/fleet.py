@@ -20,8 +20,9 @@ from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.server.launch import allow_connections
 from fedkeys.broker.server.mosquitto_config import FLEET_LOGIN
 from fedkeys.config import Config
+from fedkeys.config.defaults import DEFAULT_RUN_ID
 from fedkeys.config.parts import Parts
-from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker, resolve_fleet, resolve_workers, texts_for
+from fedkeys.config.resolve import resolve_broker, resolve_fleet
 from fedkeys.deployment.claims import Claims, IsTaken
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.terms import shortfall
@@ -29,12 +30,14 @@ from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.fleet.fleet import Fleet, is_phone_name, phone_name, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone.machine import Activity, StartWork
+from fedkeys.device_sim.training.engine import usable_engine
 from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.device_sim.workers.pools import Pool, open_pool
 from fedkeys.errors import InputError
 from fedkeys.files import locked, replacing
 from fedkeys.recording.observer import Observer
 from fedkeys.setup.brokers import read_logins, running_broker
+from fedkeys.setup.facts import Texts
 from fedkeys.setup.fleet import build_fleet, connections_needed
 from fedkeys.setup.tasks import alongside
 
@@ -241,12 +244,11 @@ async def spawn(
         return replace(broker, login=logins.get(name, broker.login)).dial
 
     # Whatever the seed, a number stands for one person, or two fleets could give someone two phones.
-    texts = texts_for(replace(config, devices=None, seed=0))
+    texts = Texts(replace(config, devices=None, seed=0)).of_phones()
     devices = config.devices or (len(allowed) if logins else len(texts))
-    settings = resolve_fleet(config, devices, observer.note)
-    # The coordinator chooses the wire later, so the precision must suit the finer one.
-    workers = resolve_workers(replace(config, wire_precision="fp32"), observer.note, Parts())
-    fleet = build_fleet(settings, texts, workers.engine, Parts())
+    sizes = [text.training_chars for text in texts]
+    settings, workers = resolve_fleet(replace(config, devices=devices), sizes, observer.note)
+    fleet = build_fleet(settings, texts, usable_engine(workers.engine, observer.note), Parts())
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
     host = FleetHost(
         dial_as,
@@ -255,7 +257,7 @@ async def spawn(
         fleet,
         open_pool(workers.workers),
         time_scale,
-        dealt=settings.split != "person",
+        dealt=config.split not in (None, "person"),
         min_cohort=min_cohort,
     )
     await host.run(_chooser(allowed, devices, shard))

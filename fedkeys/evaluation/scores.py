@@ -12,7 +12,6 @@ from typing import Any
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
-from fedkeys.config.resolve import population_for
 from fedkeys.corpora.text import Population
 from fedkeys.device_sim.workers.jobs import Answer, Scored, Typed, TypeJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
@@ -30,6 +29,7 @@ from fedkeys.models.seeds import generator
 from fedkeys.models.words import WORD, folded
 from fedkeys.recording.fairness import percentiles
 from fedkeys.recording.paths import CONFIG
+from fedkeys.setup.facts import Texts
 
 _PEOPLE_A_JOB = 40
 _LATENCY_CHARS = 1_500
@@ -43,9 +43,11 @@ def people_of(run: Path, given: Config) -> tuple[Config, Population]:
     if "devices" in trained_on and not (given.corpus or trained_on.get("corpus")):
         raise InputError("A script gave this run its texts, and they aren't stored. Name some with --corpus.")
     inherited = ["tuning", *([] if given.corpus else ["corpus", "person_column", "text_column", "encoding"])]
-    config = with_defaults(given, **{name: trained_on[name] for name in inherited if name in trained_on})
+    config = with_defaults(
+        Config(**{name: trained_on[name] for name in inherited if name in trained_on} | given.given())
+    )
     is_its_own = trained_on.get("corpus") == config.corpus
-    population = population_for(replace(config, resume=is_its_own))  # a file that a run began on is never doubted
+    population = Texts(replace(config, resume=is_its_own)).population  # a file that a run began on is never doubted
     if is_its_own:
         population = population.sampled(trained_on.get("devices"), trained_on.get("seed", 0))
     return config, population

@@ -32,9 +32,10 @@ async def run_arm(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: 
     folder = parent / re.sub(r"[^\w.]+", "-", f"{arm.name} {checksum:08x} seed {trial.seed}")
     config = Config(**arm.settings, seed=trial.seed + arm.seed_offset, out=folder)
     parts = arm.phones(trial._replace(rounds=arm.settings["rounds"]))
-    vary = parts.local_work or (lambda _, work: work)
+    vary = parts.laid_over.local_work or (lambda _, work: work)
     # Everyone is scored outside the protocol, so the phones' own scores would only cost time.
-    parts = replace(parts, local_work=lambda round, work: vary(round, work).replace(max_scored=1))
+    unscored = replace(parts.laid_over, local_work=lambda round, work: vary(round, work).replace(max_scored=1))
+    parts = replace(parts, laid_over=unscored)
 
     def stop_when(record: RoundRecord) -> bool:
         progress = study.progress(record, trial.length)

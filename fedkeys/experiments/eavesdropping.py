@@ -12,7 +12,7 @@ from fedkeys.broker.protocol.messages import Encoding, Invite, Neighbours, Share
 from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.global_model import EncodedModel
+from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.phone.masking import Masker
 from fedkeys.device_sim.phone.update import ReceivedModel, train
@@ -38,7 +38,7 @@ class Overheard(NamedTuple):
 
 def overhear(weights: Weights, text: PhoneText, *, masked: bool) -> Overheard:
     """Train a phone on a text, and read its report as someone on the wire would."""
-    architecture, offer = Architecture.of(weights), EncodedModel.of(weights, 0, Encoding.COMPACT)
+    architecture, offer = Architecture.of(weights), Offer.of(weights, 0, Encoding.COMPACT, {}, None)
     scale = Scale.fitted(len(_COHORT), limits.REPORT_NORM, 10_000, None) if masked else None
     encoding = Encoding.MASKED if scale else Encoding.COMPACT
     invite = Invite(1, 1, offer.ref, LocalWork(), 0, encoding, limits.REPORT_NORM, 10_000, seconds_left=60, scale=scale)

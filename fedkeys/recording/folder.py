@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -13,28 +14,53 @@ from msgspec.structs import replace
 
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.file import FOLDER_FORMAT, check_heading, config_toml, read_config
-from fedkeys.coordinator.privacy.noise import new_key
+from fedkeys.config.file import FOLDER_FORMAT, HEADING, check_heading, config_toml, read_config
 from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError, named, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
 from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
-from fedkeys.models.weights import Weights, weights_file
 from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
 from fedkeys.recording.journal import OFFLINE, ROSTER, Journals, Table
-from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, DIVERGED, GIVEN, METRICS, PHONES, RUNS, SUMMARY
+from fedkeys.recording.paths import (
+    ASSIGNMENTS,
+    CHECKPOINTS,
+    CONFIG,
+    DIVERGED,
+    GIVEN,
+    METRICS,
+    NOISE_KEY,
+    PHONES,
+    RESULT,
+    RUNS,
+    STATES,
+    SUMMARY,
+)
 from fedkeys.recording.tables import csv_lines
 
-_NOISE_KEY = "noise.key"
-_OF_A_RUN = (CONFIG, GIVEN, METRICS, ASSIGNMENTS, SUMMARY, WEIGHTS, KEYBOARD)
+OWNER_ONLY = 0o600
+_OF_A_RUN = (
+    CONFIG,
+    GIVEN,
+    METRICS,
+    ASSIGNMENTS,
+    PHONES,
+    SUMMARY,
+    DIVERGED,
+    WEIGHTS,
+    KEYBOARD,
+    RESULT,
+    NOISE_KEY,
+    CHECKPOINTS,
+    STATES,
+)
 
 
 class RunFolder:
     """Reads and writes the files of one run."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._journals = path, Journals(path / CHECKPOINTS)
+        self.path, self._journals, self._mode = path, Journals(path / CHECKPOINTS), 0o666
 
     @classmethod
     @contextmanager
@@ -42,13 +68,9 @@ class RunFolder:
         """Make and lock a new run's folder, which is cleared away again if the run fails before it has a round."""
         existed = path is not None and path.exists()
         folder = cls(_make_folder(path))
+        folder._refuse_taken_names()  # before the lock too, so that a refusal leaves nothing behind
         with locked(folder.path):
-            taken = [name for name in _OF_A_RUN if (folder.path / name).exists()]
-            if taken or (folder.path / CHECKPOINTS).exists():
-                raise InputError(
-                    f"{path} already holds a run. Choose another {named('out')}, "
-                    f"or continue it with {named('resume', True)}."
-                )
+            folder._refuse_taken_names()
             try:
                 yield folder
             except BaseException:
@@ -59,31 +81,40 @@ class RunFolder:
     @classmethod
     @contextmanager
     def reopen(cls, path: Path) -> Iterator["RunFolder"]:
-        if not (path / CONFIG).is_file():
+        if not _holds_a_run(path):
             raise InputError(f"{path} holds no run to resume.")
         with locked(path):
             yield cls(path)
 
-    def write_config(self, config: Config) -> None:
-        self._replace(CONFIG, config_toml(config))
+    def keep_to_its_owner(self) -> None:
+        """Let nobody else open what is written from now on, nor the folder, unless it holds other things too."""
+        self._mode = OWNER_ONLY
+        if all(each.name in _OF_A_RUN or each.name.startswith(".") for each in self.path.iterdir()):
+            with trying_to(f"close {self.path} to other users"):
+                self.path.chmod(0o700)
+
+    def write(self, name: str, data: bytes, mode: int | None = None) -> None:
+        """Replace one of the run's files, whole or not at all."""
+        with self._writing(name), replacing(self.path / name, mode or self._mode) as unfinished:
+            unfinished.write_bytes(data)
 
     def keep_given(self) -> None:
         """Keep a copy of the settings as they were given, before the resolved ones take their place."""
         if not (self.path / GIVEN).exists():
-            self._replace(GIVEN, read_text(self.path / CONFIG).encode())
+            self.write(GIVEN, read_text(self.path / CONFIG).encode())
 
     def read_given(self) -> Config | None:
         """Read the settings as they were given, if the folder holds a run. An earlier release kept only the rest."""
         return next((read_config(self.path / name) for name in (GIVEN, CONFIG) if (self.path / name).exists()), None)
 
     def write_divergence(self, message: str) -> None:
-        self._replace(DIVERGED, f"{message}\n".encode())
+        self.write(DIVERGED, f"{message}\n".encode())
 
     def keep_diverged(self, given: Config, message: str) -> None:
         """Make again the folder of a run that diverged in its first round, and so was cleared away."""
         with locked(self.path):
             if not (self.path / DIVERGED).exists():
-                self._replace(GIVEN, config_toml(given))
+                self.write(GIVEN, config_toml(given))
                 self.write_divergence(message)
 
     def read_divergence(self) -> str | None:
@@ -97,31 +128,17 @@ class RunFolder:
         summary = stored_summary(self.path)
         return (self.path / DIVERGED).exists() or summary.get("stopped", "interrupted") != "interrupted"
 
-    def write_model(self, weights: Weights, keyboard: bytes) -> None:
-        self._replace(WEIGHTS, weights_file(weights))
-        self._replace(KEYBOARD, keyboard)
-
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        self._replace(SUMMARY, msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-
     def write_phones(self, rows: Iterator[dict[str, Any]]) -> None:
         """Write `phones.csv` row by row, as a large fleet's would fill the memory."""
         first = next(rows)
-        with self._writing(PHONES), replacing(self.path / PHONES) as unfinished, unfinished.open("wb") as file:
+        with (
+            self._writing(PHONES),
+            replacing(self.path / PHONES, self._mode) as unfinished,
+            unfinished.open("wb") as file,
+        ):
             file.write(csv_lines([first, first.values()]))
             while some := list(islice(rows, 1_000)):
                 file.write(csv_lines(row.values() for row in some))
-
-    def noise_key(self, *, new: bool) -> bytes:
-        """Read the key to a private run's noise, after making it if `new`."""
-        if new:
-            self._replace(_NOISE_KEY, new_key(), mode=0o600)
-        with suppress(FileNotFoundError):
-            return (self.path / _NOISE_KEY).read_bytes()
-        raise InputError(f"The key to the noise of {self.path} was deleted when the run ended, so it can't go on.")
-
-    def delete_noise_key(self) -> None:
-        (self.path / _NOISE_KEY).unlink(missing_ok=True)
 
     def append_record(self, record: RoundRecord) -> None:
         self._append(METRICS, msgspec.json.encode(record) + b"\n")
@@ -129,49 +146,50 @@ class RunFolder:
     def append_assignments(self, rows: list[list[object]]) -> None:
         self._append(ASSIGNMENTS, csv_lines(rows), HEADER)
 
-    def write_checkpoint(
-        self, checkpoint: Checkpoint, offline: Table | None = None, *, owner_only: bool = False, kept: int = 2
-    ) -> None:
+    def write_checkpoint(self, checkpoint: Checkpoint, offline: Table | None = None) -> None:
         """Write a checkpoint. Of the roster and a simulation's `offline` phones, only what has changed is written."""
         # These reach the disk first, so a checkpoint never knows of a round that they lack.
         for name in (METRICS, ASSIGNMENTS):
             with self._writing(name), (self.path / name).open("ab") as file:
                 os.fsync(file.fileno())
                 (self.path / CHECKPOINTS).mkdir(exist_ok=True)
-        state, journals, mode = checkpoint.coordinator, self._journals, 0o600 if owner_only else 0o666
+        state, journals = checkpoint.coordinator, self._journals
         of_the_one_before = journals.files()
         with self._writing(CHECKPOINTS):
-            journals.write(ROSTER, state.roster, mode)
+            journals.write(ROSTER, state.roster)
             if offline:
-                journals.write(OFFLINE, offline, mode)
+                journals.write(OFFLINE, offline)
         rest = replace(state, roster=Roster(reports=state.roster.reports))
         data = encode_checkpoint(replace(checkpoint, coordinator=rest, journals=journals.ends))
-        self._replace(f"{CHECKPOINTS}/round-{state.rounds:010}", data, mode)
-        for old in self._checkpoints()[kept:]:
+        self.write(f"{CHECKPOINTS}/round-{state.rounds:010}", data, OWNER_ONLY)
+        for old in self.checkpoints()[2:]:
             old.unlink()
-        journals.delete_outdated(of_the_one_before if kept > 1 else ())
+        journals.delete_outdated(of_the_one_before)
 
-    def newest_checkpoint(self, note: Callable[[str], None], *, fall_back: bool = True) -> Checkpoint | None:
-        """Read the newest checkpoint that is whole, or None if the run was stopped before its first."""
-        damaged = []
-        for path in self._checkpoints():
+    def newest_checkpoint(
+        self, note: Callable[[str], None], check: Callable[[Checkpoint], None] = lambda _: None
+    ) -> Checkpoint | None:
+        """Read the newest checkpoint that is whole, or None if the run was stopped before its first.
+
+        `check` raises DamagedCheckpoint for any other file that a checkpoint needs, and that isn't whole.
+        """
+        damaged: dict[Path, object] = {}
+        for path in self.checkpoints():
             try:
                 checkpoint = decode_checkpoint(path.read_bytes())
                 self._journals.go_back_to(checkpoint.journals)
-            except (DamagedCheckpoint, OSError):
-                damaged.append(path)
+                check(checkpoint)
+            except (DamagedCheckpoint, OSError) as error:
+                damaged[path] = error.args[0] if isinstance(error, DamagedCheckpoint) and error.args else path
                 continue
-            if damaged and not fall_back:
-                raise InputError(
-                    f"{damaged[0]} is damaged. A private run can't repeat a round, which would reuse its noise."
-                )
-            for each in damaged:
-                note(f"The checkpoint {each} is damaged. Falling back to the one before, {path.name}.")
+            for each, cause in damaged.items():
+                note(f"{cause} is damaged. Falling back to the checkpoint before, {path.name}.")
                 each.unlink()
             checkpoint.coordinator.roster.restore(self._journals.read(ROSTER))
             return checkpoint
         if damaged or len(self._metrics_lines()) > 1:  # the first checkpoint follows the first round
-            raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so the run can't be resumed.")
+            causes = "".join(f" {cause} isn't whole." for cause in dict.fromkeys(damaged.values()))
+            raise InputError(f"Every checkpoint in {self.path} is damaged or missing, so it can't be resumed.{causes}")
         return None
 
     def offline_rows(self) -> Iterator[Sequence[Any]]:
@@ -202,7 +220,8 @@ class RunFolder:
 
     def _append(self, name: str, lines: bytes, header: bytes = b"") -> None:
         """Add all the lines to a file, or none."""
-        with self._writing(name), (self.path / name).open("ab", buffering=0) as file:
+        opener = partial(os.open, mode=self._mode)
+        with self._writing(name), open(self.path / name, "ab", buffering=0, opener=opener) as file:
             size = file.tell()
             lines = lines if size else header + lines
             try:
@@ -216,12 +235,16 @@ class RunFolder:
         path = self.path / METRICS
         return path.read_bytes().splitlines(keepends=True) if path.exists() else []
 
-    def _checkpoints(self) -> list[Path]:
-        return sorted(self.path.glob(f"{CHECKPOINTS}/round-*"), reverse=True)
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob(f"{CHECKPOINTS}/round-{'[0-9]' * 10}"), reverse=True)
 
-    def _replace(self, name: str, data: bytes, mode: int = 0o666) -> None:
-        with self._writing(name), replacing(self.path / name, mode) as unfinished:
-            unfinished.write_bytes(data)
+    def _refuse_taken_names(self) -> None:
+        other = f"Choose another {named('out')}"
+        if _holds_a_run(self.path):
+            raise InputError(f"{self.path} already holds a run. {other}, or continue it with {named('resume', True)}.")
+        for name in _OF_A_RUN:
+            if os.path.lexists(self.path / name):
+                raise InputError(f"{self.path / name} is in the way, since a run writes its own {name}. {other}.")
 
     def _writing(self, name: str) -> AbstractContextManager[None]:
         advice = f"What was saved is intact: put this right, and continue with {named('resume', True)}."
@@ -229,10 +252,17 @@ class RunFolder:
 
     def _clear_away(self, keep_folder: bool) -> None:
         with suppress(OSError):
-            for name in (CONFIG, GIVEN, _NOISE_KEY, LOCK):  # Windows won't delete a lock that is held
+            for name in (CONFIG, GIVEN, NOISE_KEY, LOCK):  # Windows won't delete a lock that is held
                 (self.path / name).unlink(missing_ok=True)
             if not keep_folder:
                 self.path.rmdir()
+
+
+def _holds_a_run(path: Path) -> bool:
+    """Tell a run's folder from one in which a person keeps a `config.toml` of their own."""
+    if not (path / CONFIG).is_file():
+        return False
+    return (path / METRICS).exists() or (path / CONFIG).read_bytes().startswith(HEADING.encode())
 
 
 def _is_whole(line: bytes) -> bool:

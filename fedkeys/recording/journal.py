@@ -57,7 +57,7 @@ class Journals:
                 yield from msgspec.msgpack.decode(rest[_LENGTH_BYTES:stop])
                 rest = rest[stop:]
 
-    def write(self, name: str, table: Table, mode: int) -> None:
+    def write(self, name: str, table: Table) -> None:
         """Add a table's changed rows. If more than half the rows would then be outdated, begin a new file with all."""
         end = self.ends.get(name, JournalEnd())
         count = end.rows + len(table.changed)
@@ -65,7 +65,7 @@ class Journals:
             end, count = JournalEnd(end.generation + 1), table.size
         tail = b"".join([end.tail, *_blocks(table.rows(changed_only=not compact))])
         if len(tail) > TAIL_BYTES:
-            self._append(self._path(name, end), end.length, tail, mode)
+            self._append(self._path(name, end), end.length, tail)
             end, tail = replace(end, length=end.length + len(tail), crc32=crc32(tail, end.crc32)), b""
         self.ends[name] = replace(end, rows=count, tail=tail)
         table.changed.clear()
@@ -78,8 +78,8 @@ class Journals:
         for path in set(self._folder.glob("*.journal")).difference(self.files(), kept):
             path.unlink()
 
-    def _append(self, path: Path, length: int, data: bytes, mode: int) -> None:
-        path.touch(mode)
+    def _append(self, path: Path, length: int, data: bytes) -> None:
+        path.touch(0o600)
         os.truncate(path, length)  # a killed run may have written more
         with path.open("ab") as file:
             file.write(data)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.models.scores import Score
 from fedkeys.recording.measures import Measure, Snapshot, checked_measures
 
 
@@ -30,9 +29,6 @@ class Observer:
 
     def round_closed(self, record: RoundRecord) -> None: ...
 
-    def scored(self, round: int, scores: list[Score]) -> None:
-        """Hear how the round's model scored on each text of the fleet, in the phones' order."""
-
     def progress(self, progress: Progress) -> None: ...
 
     def fleet(self, standings: str, activities: dict[str, int]) -> None:
@@ -45,7 +41,6 @@ class Callbacks(Observer):
 
     on_note: Callable[[str], object] | None = None
     on_round: Callable[[RoundRecord], object] | None = None
-    on_scores: Callable[[int, list[Score]], object] | None = None
     on_progress: Callable[[float], object] | None = None
     """Hears what share of the rounds is done."""
     measure: Measure | None = None
@@ -72,7 +67,3 @@ class Callbacks(Observer):
             self.on_round(record)
         if self.on_progress:
             self.on_progress(record.round / self._rounds)
-
-    def scored(self, round: int, scores: list[Score]) -> None:
-        if self.on_scores:
-            self.on_scores(round, scores)

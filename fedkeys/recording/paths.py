@@ -17,6 +17,8 @@ ASSIGNMENTS = "assignments.csv"
 DIVERGED = "diverged.txt"
 CHECKPOINTS = "checkpoints"
 STATES = "states"
+RESULT = "result.safetensors"
+NOISE_KEY = "noise.key"
 
 
 def runs_in(folder: Path) -> list[Path]:

@@ -1,40 +1,44 @@
 """Record a coordinator's rounds as they close, under either clock: metrics, checkpoints and the model's files."""
 
-import shutil
 import time
-from collections import Counter
 from statistics import fmean
+from typing import Any
 
 from msgspec.structs import replace
 
-from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.progress import RoundRecord
-from fedkeys.config.file import config_toml
+from fedkeys.config.file import config_toml, parse_config, read_config
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.coordinator.state import Best, Checkpoint
-from fedkeys.device_sim.training.model_spec import LstmSpec
-from fedkeys.errors import RunError, named
-from fedkeys.models.weights import Weights
+from fedkeys.models.files import KEYBOARD, WEIGHTS
+from fedkeys.models.lineage import Source
+from fedkeys.models.weights import Weights, weights_file
 from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
 from fedkeys.recording.folder import RunFolder
-from fedkeys.recording.health import divergence_warning, health_warnings
+from fedkeys.recording.health import health_warnings
 from fedkeys.recording.journal import Table
-from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.observer import Observer
-from fedkeys.recording.paths import DIVERGED, STATES, SUMMARY
+from fedkeys.recording.paths import CONFIG, DIVERGED, RESULT, SUMMARY
 
 
 class Recorder:
     """Keeps a run's folder up to date with its coordinator."""
 
     def __init__(
-        self, folder: RunFolder, settings: Settings, coordinator: Coordinator, observer: Observer, best: Best | None
+        self,
+        folder: RunFolder,
+        settings: Settings,
+        coordinator: Coordinator,
+        observer: Observer,
+        saved: Checkpoint | None,
     ) -> None:
         self.folder, self.settings, self.coordinator, self.observer = folder, settings, coordinator, observer
-        self.best, self.outcomes = best, OutcomeCounts()
+        self.world, self.best = (saved.world, saved.best) if saved else (None, None)
+        self.outcomes, self._noise = OutcomeCounts(), settings.plan.aggregator.noise
         self.records = [replace(record, fleet="") for record in folder.read_records(coordinator.state.rounds)]
+        self._config = config_toml(settings.stored, {} if saved else settings.origins)
         self._steps, self._warnings = coordinator.state.steps, set[str]()
         self._started = time.monotonic() - (self.records[-1].wall_seconds if self.records else 0)
 
@@ -43,7 +47,9 @@ class Recorder:
         self.outcomes = self.folder.rewind(len(self.records))
         if not self.records:
             self.folder.keep_given()
-        self.folder.write_config(self.settings.stored)
+        path = self.folder.path / CONFIG
+        if read_config(path) != parse_config(path, self._config.decode()):  # or else its comments would be lost
+            self.folder.write(CONFIG, self._config)
 
     @property
     def wall_seconds(self) -> float:
@@ -54,87 +60,54 @@ class Recorder:
         """The model that the folder holds: the last one, or the best."""
         return self.best.weights if self.best else self.coordinator.state.model
 
-    def keyboard(self) -> bytes:
-        return self.settings.network.export(self.model)
-
     def recent_cohort_accuracy(self, *newer: float | None) -> float | None:
         """Average the cohorts' accuracy over five rounds, since one cohort's is noisy."""
         recent = [*(record.cohort_accuracy for record in self.records[-5:]), *newer][-5:]
         scores = [score for score in recent if score is not None]
         return fmean(scores) if scores else None
 
-    def measures(self, round: int) -> dict[str, float | None]:
-        """Ask the observer for its own measures of the newest model."""
-        return self.observer.measures(Snapshot(round, self.coordinator.state.model, self.settings.network))
+    def record_of(self, closed: ClosedRound, **measured: Any) -> RoundRecord:
+        """Make a round's record. Noise that is scaled down for a study spends no ε that could be told."""
+        noise = self._noise
+        spent = noise.spent_in_all(closed.number) if noise and noise.asked.scale == 1 else None
+        return closed.record(wall_seconds=self.wall_seconds, epsilon=spent.epsilon if spent else None, **measured)
 
     def add(self, closed: ClosedRound, record: RoundRecord) -> None:
         """Append a round to the metrics and the assignments, and tell the observer."""
+        (self.folder.path / SUMMARY).unlink(missing_ok=True)  # a resumed run has outgrown it
+        (self.folder.path / DIVERGED).unlink(missing_ok=True)
         self.folder.append_record(record)
-        seconds = record.simulated_seconds if self.settings.run.simulated else record.wall_seconds
-        rows = list(assignment_rows(closed, seconds, noised=bool(self.settings.plan.noise)))
+        seconds = record.simulated_seconds if self.settings.fleet else record.wall_seconds
+        rows = list(assignment_rows(closed, seconds, noised=bool(self._noise)))
         self.folder.append_assignments(rows)
         for row in rows:
             self.outcomes.add(*row[1:4])
         self.records.append(replace(record, fleet=""))  # only the file needs that
-        bits, best = record.bits_per_char, self.best
-        if self.settings.run.keep == "best" and bits is not None and (best is None or bits < best.bits_per_char):
-            self.best = Best(record.round, bits, self.coordinator.state.model)
-        (self.folder.path / SUMMARY).unlink(missing_ok=True)  # a resumed run has outgrown it
-        (self.folder.path / DIVERGED).unlink(missing_ok=True)
+        state, model, bits = self.coordinator.state, self.settings.model, record.bits_per_char
+        if model and model.keep == "best" and bits is not None and (not self.best or bits < self.best.bits_per_char):
+            self.best = Best(record.round, bits, state.model)
         self.observer.round_closed(record)
-        self._check_health(record)
-        plan = self.coordinator.plan
-        shared = Refusal.DIVERGED in record.refusals and self.coordinator.state.roster.divergence_is_shared
-        warning = divergence_warning(self.records, plan.rounds, noised=bool(plan.noise), shared=shared)
-        if warning and warning not in self._warnings:
-            self._warnings.add(warning)
-            self.observer.note(warning)
-
-    def _check_health(self, record: RoundRecord) -> None:
-        state = self.coordinator.state
-        lstm = state.weights if isinstance(self.settings.network, LstmSpec) else None
-        for warning in health_warnings(record, lstm, stepped=state.steps > self._steps):
+        stepped, self._steps = state.steps > self._steps, state.steps
+        for warning in [
+            *self.coordinator.warnings,
+            *health_warnings(self.records, state, self.settings, stepped=stepped),
+        ]:
             if warning not in self._warnings:
                 self._warnings.add(warning)
                 self.observer.warn(warning)
-        self._steps = state.steps
 
     def save(self, world: bytes | None = None, offline: Table | None = None) -> None:
         """Write a checkpoint and the model."""
-        plan, checkpoint = self.settings.plan, self._checkpoint(world, self.best)
-        self.folder.write_checkpoint(checkpoint, offline, owner_only=bool(plan.secure or plan.noise))
+        state, replaced = self.coordinator.state, list(self.settings.replaced)
+        self.folder.write_checkpoint(Checkpoint(state, world, replaced, self.best, self._config.decode()), offline)
         self.save_model()
 
-    def _checkpoint(self, world: bytes | None, best: Best | None) -> Checkpoint:
-        config = config_toml(self.settings.stored).decode()
-        return Checkpoint(self.coordinator.state, world, list(self.settings.run.replaced), best, config)
-
     def save_model(self) -> None:
-        if self.coordinator.state.rounds:
-            self.folder.write_model(self.model, self.keyboard())
-
-    def destroy_secrets(self) -> None:
-        """Delete the key to the noise, and the simulated phones, whose last reports and states have none."""
-        run, noise = self.settings.run, self.settings.plan.noise
-        if noise and not noise.repeatable:
-            bare = self._checkpoint(b"" if run.simulated else None, None)
-            self.folder.write_checkpoint(bare, owner_only=True, kept=1)
-            self.folder.delete_noise_key()
-            shutil.rmtree(self.folder.path / STATES, ignore_errors=True)
-
-    def check_something_averaged(self) -> None:
-        """Raise RunError if the rounds are over and the model is still the one that they began with."""
-        if any(record.reported for record in self.records):
+        """Write the model, with the runs that it has learned in, or else a counting task's arrays."""
+        state, model, noise = self.coordinator.state, self.settings.model, self._noise
+        if not state.rounds:
             return
-        fates = Counter[str]()
-        for record in self.records:
-            fates.update({"dropped out": record.dropped, "were late": record.late, "were refused": record.rejected})
-        refusals = sorted({why.replace("_", " ") for record in self.records for why in record.refusals})
-        details = ", ".join(f"{count} {fate}" for fate, count in (+fates).items()) or "there were none"
-        advice = f"Refusals: {', '.join(refusals)}." if fates["were refused"] else f"Try a longer {named('deadline')}."
-        if fates["dropped out"] > fates["were late"] + fates["were refused"]:
-            advice = f"Try a lower {named('dropout_rate')}, or look at the phones' connections."
-        rounds = f"{len(self.records)} round{'s' * (len(self.records) != 1)}"
-        raise RunError(
-            f"No report was averaged in {rounds}, so nothing was learned. Of the phones invited, {details}. {advice}"
-        )
+        own = Source(self.settings.people, noise.spent(state.rounds) if noise and noise.asked.protects else None)
+        self.folder.write(WEIGHTS if model else RESULT, weights_file(self.model, [*(state.sources or []), own]))
+        if model:
+            self.folder.write(KEYBOARD, model.network.export(self.model))

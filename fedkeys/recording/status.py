@@ -64,7 +64,7 @@ class StatusPublisher:
             self._published_at, self._rounds_published = now, rounds
             self._retained_at = now if retain else self._retained_at
             public = replace(progress, status=None if retain else self._status(RunState.RUNNING))
-            if self._coordinator.plan.noise:
+            if self._coordinator.plan.aggregator.noise:
                 public = _without_unnoised_figures(public)
             link.publish(self._coordinator.topics.progress, seal(self._coordinator.stamp, public), retain=retain)
 
@@ -87,13 +87,15 @@ class StatusPublisher:
 
     def _status(self, state: RunState) -> Status:
         plan = self._coordinator.plan
-        cohort = plan.cohort if plan.fraction is None else None
-        return Status(state, bool(plan.noise), self._epsilon, plan.secure, cohort, self._language)
+        masked, noised = bool(plan.aggregator.masks), bool(plan.aggregator.noise)
+        return Status(state, noised, self._epsilon, masked, plan.cohort.size, self._language)
 
     @cached_property
     def _epsilon(self) -> float | None:
-        noise, guarantee = self._coordinator.plan.noise, self._coordinator.state.guarantee
-        return guarantee.spent(guarantee.limits.rounds) if noise and guarantee and noise.protects else None
+        plan = self._coordinator.plan
+        noise = plan.aggregator.noise
+        spent = noise.spent_in_all(plan.rounds) if noise and noise.asked.protects else None
+        return spent.epsilon if spent else None
 
     def _progress(self, final: bool) -> Progress:
         coordinator, records = self._coordinator, self._recorder.records
@@ -103,7 +105,7 @@ class StatusPublisher:
         accuracies = [record.cohort_accuracy for record in records if record.cohort_accuracy is not None]
         reported = [record.reported / record.invited for record in records if record.invited]
         return Progress(
-            algorithm=self._recorder.settings.run.algorithm,
+            algorithm=self._recorder.settings.name,
             rounds=coordinator.plan.rounds,
             model=coordinator.offer.ref,
             clock=self._now() if self._fleet else None,
@@ -142,8 +144,9 @@ class StatusPublisher:
 
     def _sample_completions(self, final: bool) -> dict[str, list[str]]:
         state, (steps, when) = self._coordinator.state, self._completed
-        if state.steps != steps and (final or time.monotonic() - when > _COMPLETE_EVERY_SECONDS):
-            keyboard = Keyboard(OnnxModel(self._recorder.keyboard()))
+        model = self._recorder.settings.model
+        if model and state.steps != steps and (final or time.monotonic() - when > _COMPLETE_EVERY_SECONDS):
+            keyboard = Keyboard(OnnxModel(model.network.export(self._recorder.model)))
             self._completions = {prompt: keyboard.suggest(prompt) for prompt in PROMPTS}
             self._completed = (state.steps, time.monotonic())
         return self._completions

@@ -2,21 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
+import safetensors.numpy
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.device_sim.fleet.hardware import Hardware
-from fedkeys.errors import Diverged, RunError
+from fedkeys.errors import Diverged, NothingAveraged, RunError
 from fedkeys.models.public_start import Start, is_trained
 from fedkeys.models.scores import Score
-from fedkeys.models.weights import weights_sha256
+from fedkeys.models.weights import Weights, weights_sha256
 from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
+from fedkeys.recording.folder import RunFolder, stored_summary
+from fedkeys.recording.paths import RESULT, SUMMARY
 from fedkeys.recording.recorder import Recorder
+from fedkeys.recording.secrets import destroy_secrets
 
+_PENDING = ".fedkeys.summary"
 _SUMMED = ("invited", "reported", "dropped", "late", "rejected")
 _NESTED = ("accuracy_spread", "privacy", "start")
 _RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
@@ -26,6 +34,11 @@ class Summary(dict[str, Any]):
     """The contents of `summary.json`, as keys and as attributes."""
 
     folder: Path
+
+    @property
+    def result(self) -> Weights:
+        """The arrays that a counting task ended with."""
+        return safetensors.numpy.load_file(self.folder / RESULT)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -44,23 +57,27 @@ class Summary(dict[str, Any]):
         return row
 
 
-def summarise(
-    recorder: Recorder,
-    stopped: str,
-    names: Sequence[str] = (),
-    scores: Sequence[Score] = (),
-    fp32: Score | None = None,
-    hardware: Callable[[int], Hardware] | None = None,
-    personal: Sequence[Score] = (),
-    start: Score | None = None,
-) -> Summary:
-    """Write the summary of a run, with why it `stopped`. Only a simulation has the other arguments."""
+@dataclass(frozen=True)
+class Measured:
+    """What only a simulation knows at the end: its phones, and the scores on their text."""
+
+    names: Sequence[str] = ()
+    hardware: Callable[[int], Hardware] | None = None
+    scores: Sequence[Score] = ()
+    fp32: Score | None = None
+    personal: Sequence[Score] = ()
+    start: Score | None = None
+
+
+def summarise(recorder: Recorder, stopped: str, measured: Measured = Measured()) -> Summary:
+    """Write the summary of a run, with why it `stopped`. Unless it was interrupted, that ends it."""
     settings, state, records = recorder.settings, recorder.coordinator.state, recorder.records
-    last, total, names = records[-1], sum(scores, Score()), names or sorted(state.roster.members)
+    scores, personal = measured.scores, measured.personal
+    last, total, names = records[-1], sum(scores, Score()), measured.names or sorted(state.roster.members)
     summary = Summary(
         format=FOLDER_FORMAT,
-        algorithm=settings.run.algorithm,
-        replaced=list(settings.run.replaced),
+        algorithm=settings.name,
+        replaced=list(settings.replaced),
         stopped=stopped,
         rounds=state.rounds,
         short_rounds=sum(0 < record.reported < record.wanted for record in records),
@@ -73,13 +90,13 @@ def summarise(
         cohort_accuracy=recorder.recent_cohort_accuracy(),
         accuracy=total.accuracy,
         bits_per_char=total.bits_per_char,
-        accuracy_fp32=fp32.accuracy if fp32 else None,
-        start=_start(recorder, start),
+        accuracy_fp32=measured.fp32.accuracy if measured.fp32 else None,
+        start=_start(recorder, measured.start),
         personal_accuracy=sum(personal, Score()).accuracy,
         personal_bits_per_char=sum(personal, Score()).bits_per_char,
         accuracy_spread=accuracy_spread(scores, len(names)),
         participation=participation(state.roster, len(names)),
-        secure=settings.plan.secure,
+        secure=bool(settings.plan.aggregator.masks),
         privacy=_privacy(settings, state),
         measures={name: value for record in records for name, value in record.measures.items()},
         kept_round=recorder.best.round if recorder.best else state.rounds,
@@ -87,21 +104,42 @@ def summarise(
         weights_sha256=weights_sha256(recorder.model),
     )
     summary.folder = recorder.folder.path
-    recorder.folder.write_phones(_in_full(phone_rows(state.roster, names, scores, personal), recorder, hardware))
-    recorder.folder.write_summary(summary)
-    if stopped != "interrupted":
-        recorder.destroy_secrets()
+    rows = phone_rows(state.roster, names, scores, personal)
+    recorder.folder.write_phones(_in_full(rows, recorder, measured.hardware))
+    data = msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
+    recorder.folder.write(SUMMARY if stopped == "interrupted" else _PENDING, data)
+    finish_ending(recorder.folder)
     return summary
 
 
-def give_up(
-    recorder: Recorder, error: RunError, names: Sequence[str] = (), hardware: Callable[[int], Hardware] | None = None
-) -> None:
-    """Keep the model of a run that has failed. One that diverged has ended, so it gets a summary, without scores."""
+def finish_ending(folder: RunFolder) -> None:
+    """Destroy an ended run's secrets, and only then show its summary. After a kill in between, a resume does that."""
+    pending = folder.path / _PENDING
+    if pending.exists() or folder.has_ended():
+        destroy_secrets(folder)
+    if pending.exists():
+        pending.replace(folder.path / SUMMARY)
+
+
+def summary_if_finished(recorder: Recorder) -> Summary | None:
+    """Give the stored summary of a resumed run that has nothing left to do. It then stays as it is."""
+    summary, model = Summary(stored_summary(recorder.folder.path)), recorder.settings.model
+    summary.folder = recorder.folder.path
+    reached = (summary.get("accuracy") or summary.get("cohort_accuracy") or 0) >= (
+        (model and model.target_accuracy) or 2
+    )
+    ended = summary.get("stopped") in ("rounds", "target") and summary.rounds == recorder.coordinator.state.rounds
+    return summary if ended and (recorder.coordinator.finished or reached) else None
+
+
+def give_up(recorder: Recorder, error: RunError, measured: Measured = Measured()) -> None:
+    """Keep the model of a run that has failed. If it diverged or averaged nothing, it has ended, without scores."""
     recorder.save_model()
     if isinstance(error, Diverged) and recorder.records:
+        summarise(recorder, "diverged", measured)
         recorder.folder.write_divergence(str(error))
-        summarise(recorder, "diverged", names, hardware=hardware)
+    elif isinstance(error, NothingAveraged):
+        summarise(recorder, "empty", measured)
 
 
 def _in_full(
@@ -118,11 +156,11 @@ def _in_full(
 
 def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:
     """Say what the model knew before the first round, so that none of that passes for what the run taught it."""
-    if not is_trained(recorder.settings.run.init):
+    if not is_trained(recorder.settings.stored.init):
         return None
     first = next((record for record in recorder.records if record.reported), recorder.records[0])
     return {
-        "public": recorder.settings.run.init is Start.PUBLIC,
+        "public": recorder.settings.stored.init is Start.PUBLIC,
         "accuracy": score.accuracy if score else None,
         "bits_per_char": score.bits_per_char if score else None,
         "cohort_accuracy": first.cohort_accuracy,
@@ -130,17 +168,18 @@ def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:
 
 
 def _privacy(settings: Settings, state: CoordinatorState) -> dict[str, Any] | None:
-    guarantee, noise = state.guarantee, settings.plan.noise
-    if not (guarantee and noise):
+    if not (noise := settings.plan.aggregator.noise):
         return None
+    guarantee, spent = noise.guarantee, noise.spent_in_all(state.rounds)
     return {
-        "epsilon": guarantee.epsilon(state.rounds),
-        "delta": guarantee.delta,
+        "epsilon": spent.epsilon if spent else None,
+        "delta": spent.delta if spent else None,
+        "epsilon_of_this_run": noise.spent(state.rounds).epsilon,
         "noise_multiplier": guarantee.noise_multiplier,
-        "clip_norm": noise.clip_norm,
+        "clip_norm": noise.asked.clip_norm,
         "times": guarantee.limits.times,
         "gap": guarantee.limits.separation,
-        "from_earlier_model": is_trained(settings.run.init),
-        "repeatable": noise.repeatable,
+        "from_earlier_model": is_trained(settings.stored.init),
+        "repeatable": noise.asked.repeatable,
         "scaled_to_fleet": settings.stored.dp_fleet,
     }

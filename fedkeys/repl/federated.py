@@ -13,7 +13,8 @@ from platformdirs import user_data_path
 
 from fedkeys.broker.protocol.topics import NAME_RULE, is_name
 from fedkeys.config import Config
-from fedkeys.config.resolve import DEFAULT_RUN_ID, resolve_broker
+from fedkeys.config.defaults import DEFAULT_RUN_ID
+from fedkeys.config.resolve import resolve_broker
 from fedkeys.deployment.contributor import OwnPhone
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.errors import InputError, trying_to

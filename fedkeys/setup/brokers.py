@@ -23,6 +23,12 @@ from fedkeys.files import read_text
 PASSWORD_VARIABLE = "FEDKEYS_PASSWORD"
 
 
+def check_broker(broker: str | None) -> None:
+    """Refuse a URL that can't be dialled, or that holds a password."""
+    if broker not in (None, "memory", *LAUNCHERS):
+        parse_addresses(str(broker))
+
+
 def running_broker(settings: BrokerSettings) -> Cluster:
     """Describe the running broker that separate programs share."""
     if settings.broker in ("memory", *LAUNCHERS):

@@ -1,11 +1,12 @@
 """From the settings to a fleet."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 from fedkeys.algorithms import ALGORITHMS, runs_on_any_phone
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.config.parts import Parts
 from fedkeys.config.settings import SCRIPT, FleetSettings
-from fedkeys.config.suited import Note
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Always, Availability, Diurnal
 from fedkeys.device_sim.fleet.fleet import Fleet
@@ -14,24 +15,31 @@ from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.importing import is_import_name
+from fedkeys.tasks.interface import Task
 
 
 def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine, parts: Parts) -> Fleet:
     """Build the simulated phones."""
     availability = parts.availability or _availability(settings.availability, settings.seed)
     hardware = lru_cache(maxsize=16_384)(parts.hardware or partial(hardware_of, settings.seed))
-    faults = (settings.faulty_rate, settings.fault)
-    code = OwnCode.named(settings.algorithm, settings.network)
-    known = {name: each for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
+    code = OwnCode.named(settings.task or settings.algorithm, settings.network, is_task=bool(settings.task))
+    known = {name: each.gradients_per_batch for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
     if code.algorithm and is_import_name(code.algorithm):
-        known[code.algorithm] = code.algorithm_for(code.algorithm)
-    if parts.algorithm:
-        known[SCRIPT] = parts.algorithm
+        known[code.algorithm] = _effort(code.algorithm_for(code.algorithm))
+    if own := parts.algorithm or parts.task:
+        known[SCRIPT] = _effort(own)
+    faults = (settings.faulty_rate, settings.fault)
     return Fleet(texts, availability, hardware, settings.seed, settings.dropout_rate, engine, *faults, code, known)
 
 
-def _availability(name: str, seed: int) -> Availability:
-    return Always() if name == "always" else Diurnal(seed) if name == "diurnal" else load_traces(name, seed)
+def _effort(work: Algorithm | Task) -> float:
+    return work.gradients_per_batch if isinstance(work, Algorithm) else 1
+
+
+def _availability(name: str | None, seed: int) -> Availability:
+    if name is None or name == "always":
+        return Always()
+    return Diurnal(seed) if name == "diurnal" else load_traces(name, seed)
 
 
 def usually_online(fleet: Fleet, devices: int) -> int:
@@ -46,7 +54,7 @@ def connections_needed(fleet: Fleet, devices: int) -> int:
     return min(devices, 2 * usually_online(fleet, devices) + 100)
 
 
-def check_fleet(fleet: Fleet, devices: int, wanted: int, note: Note) -> None:
+def check_fleet(fleet: Fleet, devices: int, wanted: int, note: Callable[[str], None]) -> None:
     """Warn of a fleet that holds copies, or is too small for its cohort."""
     people, online = len(fleet.texts), usually_online(fleet, devices)
     if isinstance(fleet.availability, Traces) and fleet.availability.note:

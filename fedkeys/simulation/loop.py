@@ -2,17 +2,15 @@
 
 import asyncio
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from itertools import count
-from typing import Protocol
 
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
-from fedkeys.broker.protocol.messages import Invite, Stamp
-from fedkeys.broker.protocol.topics import Topics
+from fedkeys.broker.masking.graph import FEWEST_REPORTS
+from fedkeys.broker.protocol.messages import Invite
 from fedkeys.coordinator import outbox
-from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.coordinator.outbox import ClosedRound, SimulatedTotals
-from fedkeys.coordinator.rounds.round import Stage
+from fedkeys.coordinator.machine import Coordinator
+from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
@@ -22,6 +20,7 @@ from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.device_sim.workers.pools import Pool
 from fedkeys.errors import RunError, named
 from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World
+from fedkeys.simulation.hindsight import carried_over, waited_for, with_what_only_phones_know
 from fedkeys.simulation.network import SimulatedNetwork, recipient
 from fedkeys.simulation.prefetch import Prefetcher
 from fedkeys.simulation.transport import Transport
@@ -31,31 +30,11 @@ _PATIENCE_DAYS = 60
 _PHONES_IN_A_TURN = 500
 
 
-class SimulatedCoordinator(Protocol):
-    """All that a simulation asks of its coordinator. `Coordinator` says what each means."""
-
-    stamp: Stamp
-    topics: Topics
-
-    @property
-    def wake_at(self) -> float: ...
-    @property
-    def offer(self) -> EncodedModel: ...
-    @property
-    def carried_over(self) -> Collection[str]: ...
-    @property
-    def phones_for_masking(self) -> int: ...
-    def receive(self, topic: str, payload: bytes, now: float) -> list[outbox.Effect]: ...
-    def tick(self, now: float) -> list[outbox.Effect]: ...
-    def count_as_dropped(self, closed: ClosedRound, phones: Collection[str]) -> ClosedRound: ...
-    def would_wait_for(self, forecasts: Mapping[str, tuple[float, float]]) -> list[str]: ...
-
-
 class Simulation:
     """Drives a coordinator and its phones, moving the clock from one event to the next."""
 
     def __init__(
-        self, coordinator: SimulatedCoordinator, fleet: Fleet, transport: Transport, pool: Pool, states: PhoneStates
+        self, coordinator: Coordinator, fleet: Fleet, transport: Transport, pool: Pool, states: PhoneStates
     ) -> None:
         self.world = World(fleet.text_crc32())
         self._coordinator, self._fleet, self._transport = coordinator, fleet, transport
@@ -83,10 +62,10 @@ class Simulation:
         world, coordinator = self.world, self._coordinator
         give_up_at = world.now + pause + _PATIENCE_DAYS * DAY
         while True:
-            if world.now > give_up_at and len(world.online) < (needed := coordinator.phones_for_masking):
-                raise RunError(
-                    f"{named('secure', True)} needs {needed} phones online at once, and waited {_PATIENCE_DAYS} days."
-                )
+            waits_to_mask = coordinator.plan.aggregator.masks and not coordinator.round
+            if world.now > give_up_at and waits_to_mask and len(world.online) < FEWEST_REPORTS:
+                needs = f"{named('secure', True)} needs {FEWEST_REPORTS} phones online at once"
+                raise RunError(f"{needs}, and waited {_PATIENCE_DAYS} days.")
             if coordinator.wake_at <= world.next_event_at and coordinator.wake_at < math.inf:
                 world.now = max(world.now, coordinator.wake_at)
                 effects = coordinator.tick(world.now)
@@ -107,24 +86,18 @@ class Simulation:
                 self._network.send_down(send)
             for effect in effects:
                 if isinstance(effect, ClosedRound):
-                    self._prefetcher.keep_only(coordinator.carried_over)
-                    return self._with_what_only_phones_know(effect)
+                    self._prefetcher.keep_only(carried_over(coordinator))
+                    return with_what_only_phones_know(effect, world, coordinator.state.roster)
 
-    def _with_what_only_phones_know(self, closed: ClosedRound) -> ClosedRound:
-        """Add when each phone had the model, and which had gone. A will may come after a short round has closed."""
-        gone = []
-        for name, ended in closed.assignments.items():
-            number, time = self.world.had_model.pop(name, (None, None))
-            ended.history.had_model_at = time if number == ended.invite.assignment else None
-            if self.world.abandoned.pop(name, None) == ended.invite.assignment and ended.stage is Stage.LATE:
-                gone.append(name)
-        return self._coordinator.count_as_dropped(closed, gone) if gone else closed
-
-    def totals(self) -> SimulatedTotals:
-        """Give the simulated time so far, and the work done in it."""
+    def totals(self) -> dict[str, float]:
+        """Give the simulated time so far, and the work done in it, as a round's record names them."""
         world = self.world
         going_on = sum(world.now - phone.training_since for phone in world.online.values() if phone.model_data)
-        return SimulatedTotals(round(world.now, 3), round(world.training_seconds + going_on, 3), world.chars_computed)
+        return {
+            "simulated_seconds": round(world.now, 3),
+            "training_seconds": round(world.training_seconds + going_on, 3),
+            "chars_computed": world.chars_computed,
+        }
 
     async def _next_event(self) -> list[outbox.Effect]:
         world = self.world
@@ -223,7 +196,7 @@ class Simulation:
                 ends += chars[name] / self._fleet.speed(number, invite)
                 if ends < phone.leaves_at:
                     forecasts[name] = (ends, ends + len(model_data) / hardware.bytes_up_per_second)
-        needed = self._coordinator.would_wait_for(forecasts)
+        needed = waited_for(self._coordinator, forecasts)
         self._prefetcher.expect({name: StartWork(invites[name], model_data) for name in needed}, chars)
 
     def _start_training(self, phone: OnlinePhone, work: StartWork) -> None:

@@ -11,10 +11,11 @@ from math import prod
 from typing import Any
 
 from fedkeys.config import Config
-from fedkeys.config.defaults import overridden, with_defaults
+from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import config_toml
 from fedkeys.config.kinds import whole
 from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked
+from fedkeys.config.overriding import overridden
 from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.errors import InputError, flag, named
 

@@ -57,7 +57,7 @@ class LocalLane:
     async def do(self, run: PlannedRun) -> None:
         """Begin a run or resume it, and take it to its end. If it diverges, its folder says so."""
         config = replace(run.config, workers=run.config.workers or self._workers)
-        needs_its_own = run.config.workers or run.parts.network or run.parts.phone_algorithm
+        needs_its_own = run.config.workers or run.parts.network or run.parts.on_phones
         if not (needs_its_own or self._pool):
             self._pool = await self._stack.enter_async_context(open_pool(self._workers))
         pool = None if needs_its_own else self._pool

@@ -1,13 +1,15 @@
 """A whole sweep: its runs, and `sweep.csv`, which has a row for each."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedkeys.config import Config
-from fedkeys.config.checks import check_broker, refuse_unused
+from fedkeys.config.facts import Facts
 from fedkeys.config.options import IMPORTED, SETTINGS
+from fedkeys.config.resolve import unread_in
 from fedkeys.cpu import usable_cores
 from fedkeys.errors import InputError, RunError, flag
 from fedkeys.importing import refuse_recorded
@@ -15,6 +17,7 @@ from fedkeys.recording.folder import RunFolder, stored_summary
 from fedkeys.recording.paths import SWEEP, SWEEPS, runs_in
 from fedkeys.recording.summary import Summary
 from fedkeys.recording.tables import csv_table
+from fedkeys.setup.brokers import check_broker
 from fedkeys.sweeps.folder import sweeping_in, write_whole
 from fedkeys.sweeps.grid import INCIDENTAL, Variation, deciding_settings, folder_name, label, varied_config
 from fedkeys.sweeps.lanes import LocalLane, PlannedRun, ProcessLane
@@ -49,7 +52,7 @@ async def run_sweep(
     `script` holds a script's parts as it gave them, by which the runs of another script are told from its own.
     """
     folder = sweep_folder(common.config, variations)
-    runs = [_planned(common, variation, folder) for variation in variations]
+    runs = _each_with_what_it_reads([_planned(common, variation, folder) for variation in variations])
     with sweeping_in(folder, runs, script or {}):
         table, errors = _Table(folder, runs, variations), []
         to_do = [run for run in runs if not RunFolder(run.folder).has_ended()]
@@ -78,11 +81,21 @@ async def run_sweep(
 def _planned(common: PlannedRun, variation: Variation, folder: Path) -> PlannedRun:
     cores_only = isinstance(common.config.workers, int)  # they are the whole sweep's
     config = varied_config(replace(common.config, workers=None) if cores_only else common.config, variation)
-    check_broker(config)
+    check_broker(config.broker)
     for name in IMPORTED:  # here, since a lane's process can't tell where its settings came from
         refuse_recorded(name, getattr(config, name))
-    refuse_unused(config, common.parts.names)
     return replace(common, config=replace(config, out=folder / folder_name(variation), resume=None))
+
+
+def _each_with_what_it_reads(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """Take from each run the settings that only others read. One that no run reads stays, and is refused."""
+    unread: dict[Path, set[str]] = {}
+    for run in runs:
+        with suppress(InputError):  # it fails alone, when its turn comes
+            unread[run.folder] = set(unread_in(run.config, Facts(run.parts)))
+    read = {name for run in runs if run.folder in unread for name in run.config.given().keys() - unread[run.folder]}
+    for_others: list[dict[str, Any]] = [dict.fromkeys(unread.get(run.folder, set()) & read) for run in runs]
+    return [replace(run, config=replace(run.config, **names)) for run, names in zip(runs, for_others, strict=True)]
 
 
 def _runner(

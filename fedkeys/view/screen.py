@@ -13,17 +13,20 @@ from rich.text import Text
 from fedkeys.broker.protocol.messages import Progress
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
-from fedkeys.config.defaults import FOR_COORDINATOR
 from fedkeys.config.options import IMPORTED
+from fedkeys.config.training import FLEXIBLE_DEADLINE
 from fedkeys.errors import InputError, flag
 from fedkeys.importing import is_import_name
 from fedkeys.models.public_start import Start, is_trained
 from fedkeys.recording.observer import Observer
+from fedkeys.recording.paths import RESULT
 from fedkeys.recording.summary import Summary
+from fedkeys.tasks import TRAINING
 from fedkeys.view.dashboard import dashboard, fleet_panel
 from fedkeys.view.formats import amount, command, duration, percent, printable
 
 _FLEET_LINE_SECONDS = 5
+_OF_TRAINING = ("accuracy", "trained", "text")
 
 
 class Screen(Observer):
@@ -96,16 +99,18 @@ class Screen(Observer):
         verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
         self.say()
         self.say(f"{verb}: {summary.rounds} rounds of {summary.algorithm} in {duration(summary.wall_seconds)}.")
-        for label, value in _findings(summary, _where_text_went(simulated, self._ray_cluster)):
+        trained = not (summary.folder / RESULT).exists()
+        findings = _findings(summary, _where_text_went(simulated, self._ray_cluster))
+        for label, value in findings if trained else [each for each in findings if each[0] not in _OF_TRAINING]:
             self.say(f"  {label:<11}{value}")
         for index, (prompt, words) in enumerate(self._completions.items()):
             self.say(f"  {'' if index else 'completes':<11}{prompt + '…':<18}{', '.join(words)}")
-        if simulated and self._live and summary.stopped != "interrupted":
+        if trained and simulated and self._live and summary.stopped != "interrupted":
             self._compare_keyboards(Path(summary.folder))
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
             self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
-        if summary.phones_averaged:
+        if trained and summary.phones_averaged:
             self.say(f"Try it: {command('type', summary.folder)}")
 
     def _compare_keyboards(self, run: Path) -> None:
@@ -130,37 +135,44 @@ class Screen(Observer):
 
 
 def _settings(config: Config) -> list[str]:
+    """Describe a run. Its config holds only the settings that it reads."""
+    trains = config.task == TRAINING
     cohort = f"cohort {config.cohort}" if config.cohort else f"fraction {config.fraction}"
-    deadline = f"{config.deadline:g} s" if config.deadline else f"{FOR_COORDINATOR['deadline']:g} s after transfers"
+    deadline = f"{config.deadline:g} s" if config.deadline else f"{FLEXIBLE_DEADLINE:g} s after transfers"
     close = "waits for all" if config.close == "all" else f"deadline {deadline}"
     close = f"{config.close}, {close}" if config.close in ("timed", "buffered") else close
-    network = f"LSTM of {config.layers} x {config.hidden} ({config.preset})" if config.hidden else config.network
-    server = ", ".join(part for part in (config.aggregator, config.server_optimizer) if part and part != "mean")
-    if is_trained(config.init):
-        network = f"{network}, from {'the public start' if config.init is Start.PUBLIC else config.init}"
-    elif config.is_private:
-        network = f"{network}, from nothing"
-    lines = [
-        f"Run       {config.algorithm}, {config.rounds} rounds, seed {config.seed}, {network}",
-        f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause:g} s",
-        f"Learning  E={config.epochs}, B={config.batch_size}, examples {config.max_examples}, "
-        f"rate {config.client_lr:g}; server {server or 'of its own'}, rate {config.server_lr:g}",
-    ]
+    run = f"{config.algorithm if trains else config.task}, {config.rounds} rounds, seed {config.seed}"
+    lines = [f"Run       {run}, {_network(config)}" if trains else f"Run       {run}"]
+    if config.devices:
+        phones = f"{config.devices}, {config.corpus} by {config.split}, {config.availability}"
+        lines.append(f"Phones    {phones}, dropout rate {config.dropout_rate:g}")
+    lines.append(
+        f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause or 0:g} s"
+    )
+    if trains:
+        work = f"E={config.epochs}, B={config.batch_size}, examples {config.max_examples}, rate {config.client_lr:g}"
+        steps = (config.aggregator, config.defence, config.server_optimizer)
+        server = ", ".join(part for part in steps if part not in (None, "mean", "none") and part) or "of its own"
+        lines.append(
+            f"Learning  {work}; server {server}" + (f", rate {config.server_lr:g}" if config.server_lr else "")
+        )
     if config.secure or config.is_private:
         noise = f"noised, a phone counts {config.dp_times} times at most and {config.dp_gap} rounds apart"
         lines.append("Privacy   " + "; ".join(["masked"] * bool(config.secure) + [noise] * config.is_private))
-    if config.dp_fleet:
-        lines.append(f"Study     the noise is only what {config.dp_fleet:,} phones would need, and protects nobody")
+    if config.dp_fleet or config.dp_repeatable:
+        noise = f"only what {config.dp_fleet:,} phones would need" if config.dp_fleet else "repeatable"
+        lines.append(f"Study     the noise is {noise}, and protects nobody")
     if config.devices:
-        lines[1:1] = [
-            f"Phones    {config.devices}, {config.corpus} by {config.split}, {config.availability}, "
-            f"dropout rate {config.dropout_rate:g}"
-        ]
-        lines.append(
-            f"Engine    broker {config.broker}, workers {config.workers}, {config.kernel} "
-            f"in {config.train_precision}, {config.wire_precision} wire"
-        )
+        engine = f", {config.kernel} in {config.train_precision}, {config.wire_precision} wire" if trains else ""
+        lines.append(f"Engine    broker {config.broker}, workers {config.workers}{engine}")
     return lines
+
+
+def _network(config: Config) -> str:
+    network = f"LSTM of {config.layers} x {config.hidden} ({config.preset})" if config.hidden else str(config.network)
+    if is_trained(config.init):
+        return f"{network}, from {'the public start' if config.init is Start.PUBLIC else config.init}"
+    return f"{network}, from nothing" if config.is_private else network
 
 
 def _where_text_went(simulated: bool, ray_cluster: str | None) -> str:
@@ -226,10 +238,13 @@ def _started_at(summary: Summary) -> str | None:
 
 def _promise(summary: Summary) -> str:
     privacy = summary.privacy
+    if privacy["epsilon"] is None:
+        return "none can be claimed, since the model of --init may have learned from the same people without noise"
     spent = f"ε = {privacy['epsilon']:.3g} spent at δ = {privacy['delta']:g}"
     if fleet := privacy["scaled_to_fleet"]:
         return f"none: this run is a study, and protects nobody. Among {fleet:,} phones it would be {spent}"
     if privacy["repeatable"]:
         return f"{spent}, but the noise is repeatable, and protects nobody"
-    knew_people = summary.start and not summary.start["public"]
-    return f"{spent} for each phone's owner" + (", beyond what --init knew" if knew_people else "")
+    own = privacy.get("epsilon_of_this_run", privacy["epsilon"])
+    earlier = f": {own:.3g} in this run, and the rest before it" if own != privacy["epsilon"] else ""
+    return f"{spent} for each phone's owner{earlier}"

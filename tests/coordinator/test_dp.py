@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedkeys import Config
-from fedkeys.coordinator.privacy.accounting import Guarantee
-from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
-from fedkeys.coordinator.privacy.noise import PrivateAverage, gaussians, new_key
-from fedkeys.coordinator.privacy.participation import Limits, Participation
+from fedkeys.aggregators.noised import PrivateAverage, gaussians, new_key
+from fedkeys.aggregators.privacy.accounting import Guarantee
+from fedkeys.aggregators.privacy.correlation import Correlation, best_correlation
+from fedkeys.aggregators.privacy.participation import Limits, Participation
 from fedkeys.errors import InputError, RunError
 
 KEY = bytes(range(32))

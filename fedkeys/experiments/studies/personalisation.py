@@ -34,7 +34,7 @@ def _phones(trial: Trial, fine_tuning_rate: float | None = None) -> Parts:
 
     algorithm = Algorithm(personal_model=fine_tuned) if fine_tuning_rate else None
     # Four times the usual text, or there would be too little to learn a person from.
-    return Parts(two_kinds(16, trial, chars=8_000), local_work=slowing, algorithm=algorithm)
+    return Parts(two_kinds(16, trial, chars=8_000), algorithm=algorithm, laid_over=Algorithm(local_work=slowing))
 
 
 def _gains(run: Run) -> NDArray[np.float64]:

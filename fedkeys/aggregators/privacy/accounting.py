@@ -1,14 +1,16 @@
 """What a private run promises. The whole run is one Gaussian mechanism, whose ε comes from `dp-accounting`."""
 
+from dataclasses import dataclass
+
 import msgspec
 from msgspec.structs import replace
 
-from fedkeys.coordinator.privacy.correlation import Correlation, best_correlation
-from fedkeys.coordinator.privacy.participation import Limits
+from fedkeys.aggregators.privacy.correlation import Correlation, best_correlation
+from fedkeys.aggregators.privacy.participation import Limits
 from fedkeys.errors import InputError
 from fedkeys.extras import require_extra
 
-# The accountant rounds against us, and must still come in under the ε asked for.
+# So that rounding never takes the ε that is spent above the one asked for.
 _SPARE_NOISE = 1.0001
 
 
@@ -20,19 +22,6 @@ class Guarantee(msgspec.Struct, frozen=True):
     noise_multiplier: float
     """The deviation of Z, in units of the largest norm that one phone adds to a round's sum."""
     delta: float
-    """At least 1e-12, as `Config` demands, since the accountant cuts off tails of 1e-15."""
-
-    @classmethod
-    def for_epsilon(cls, epsilon: float, delta: float, limits: Limits) -> "Guarantee":
-        """Find the least noise that keeps the whole run within `epsilon`."""
-        unit = cls.for_noise(1.0, delta, limits)
-        deviation = _SPARE_NOISE * gaussian_deviation(epsilon, delta)
-        return replace(unit, noise_multiplier=deviation * unit.correlation.sensitivity(limits))
-
-    @classmethod
-    def for_noise(cls, noise_multiplier: float, delta: float, limits: Limits) -> "Guarantee":
-        _require_accountant()
-        return cls(limits, best_correlation(limits), noise_multiplier, delta)
 
     def extended(self, rounds: int, epsilon: float | None) -> "Guarantee":
         """Change the number of rounds for a resume, unless that would spend more than the promised `epsilon`."""
@@ -43,22 +32,8 @@ class Guarantee(msgspec.Struct, frozen=True):
             )
         return longer
 
-    def epsilon(self, rounds: int) -> float:
-        """Compute ε for the first `rounds`, by the accountant of privacy loss distributions."""
-        if not (estimate := self.spent(rounds)):
-            return 0.0
-        from dp_accounting import GaussianDpEvent, NeighboringRelation
-        from dp_accounting.pld import PLDAccountant
-
-        if estimate > 100:  # where the accountant's exponentials start to overflow
-            return estimate
-        deviation = self._deviation(rounds)
-        grid = max(estimate, 1 / deviation) / 2_000
-        accountant = PLDAccountant(NeighboringRelation.REPLACE_SPECIAL, value_discretization_interval=grid)
-        return float(accountant.compose(GaussianDpEvent(deviation)).get_epsilon(self.delta))
-
     def spent(self, rounds: int) -> float:
-        """Compute ε by the library's exact formula for one Gaussian, which is quick enough for every round."""
+        """Compute ε for the first `rounds`, by the library's exact formula for one Gaussian."""
         _require_accountant()
         from dp_accounting import get_epsilon_gaussian
 
@@ -66,6 +41,42 @@ class Guarantee(msgspec.Struct, frozen=True):
 
     def _deviation(self, rounds: int) -> float:
         return self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The differential privacy that a run is asked for, by either an ε or a noise multiplier."""
+
+    epsilon: float | None
+    multiplier: float | None
+    delta: float
+    clip_norm: float
+    limits: Limits
+    cohort: int
+    people: str | None = None
+    """Whose text it protects, as a `Source` names them."""
+    correlated: bool = True
+    """Later rounds take back the noise of earlier ones, which pays where their sums add up, as a model's steps do."""
+    repeatable: bool = False
+    scale: float = 1.0
+    """Below 1 in a study: the noise is that of a fleet and a cohort 1 / `scale` times as large, and protects nobody."""
+
+    @property
+    def protects(self) -> bool:
+        """Tell whether the guarantee is real, and not a study's."""
+        return not self.repeatable and self.scale == 1
+
+    def guarantee(self, earlier: Guarantee | None = None) -> Guarantee:
+        """Find the least noise that keeps the whole run within ε, or extend the guarantee that it began with."""
+        if earlier:
+            return earlier.extended(self.limits.rounds, self.epsilon)
+        _require_accountant()
+        correlation = best_correlation(self.limits) if self.correlated else Correlation()
+        multiplier = self.multiplier or 0
+        if self.epsilon:
+            deviation = _SPARE_NOISE * gaussian_deviation(self.epsilon, self.delta)
+            multiplier = deviation * correlation.sensitivity(self.limits)
+        return Guarantee(self.limits, correlation, multiplier, self.delta)
 
 
 def gaussian_deviation(epsilon: float, delta: float) -> float:

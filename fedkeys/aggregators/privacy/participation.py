@@ -27,6 +27,11 @@ class Participation(msgspec.Struct):
     released: int = 0
     """The last round whose noised average was given out."""
 
+    def count(self, phones: list[str], round: int) -> None:
+        self.released = round
+        for phone in phones:
+            self.rounds.setdefault(phone, []).append(round)
+
     def allows(self, phone: str, round: int, limits: Limits) -> bool:
         past = self.rounds.get(phone)
         return not past or (len(past) < limits.times and round - past[-1] >= limits.separation)

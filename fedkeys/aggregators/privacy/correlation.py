@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fedkeys.coordinator.privacy.participation import Limits
+from fedkeys.aggregators.privacy.participation import Limits
 
 Reals = NDArray[np.float64]
 

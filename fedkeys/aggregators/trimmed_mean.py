@@ -1,0 +1,28 @@
+"""The coordinate-wise trimmed mean: for each weight, the largest and the smallest changes are left out of the mean.
+
+Yin et al., "Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates", ICML 2018.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedkeys.aggregators.held import Held, faulty_among
+from fedkeys.algorithms.interface import Update
+from fedkeys.models.weights import Weights
+
+
+@dataclass
+class TrimmedMean(Held):
+    """Leaves out a share of the changes at each end. The rest count the same."""
+
+    trim: float
+    name = "The trimmed mean"
+
+    def combine(self, updates: Sequence[Update]) -> Weights:
+        cut, change = faulty_among(len(updates), self.trim), {}
+        for name in updates[0].change:
+            in_order = np.sort([update.change[name] for update in updates], axis=0)
+            change[name] = in_order[cut : len(updates) - cut].mean(axis=0)
+        return change
