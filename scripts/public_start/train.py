@@ -13,7 +13,7 @@ from cleaning import Line, cleaned, varied
 from threadpoolctl import threadpool_limits
 
 from fedkeys.algorithms.tuned import Muon
-from fedkeys.coordinator.global_model import rate_schedule
+from fedkeys.coordinator.tasks.training import rate_schedule
 from fedkeys.device_sim.training.compiler import compiled_kernel
 from fedkeys.device_sim.training.native import Kernel, NativeGradient
 from fedkeys.models.symbols import BOUNDARY, Tokens, stream

@@ -102,7 +102,7 @@ def test_the_keyboard_fine_tunes_ones_own_network_once_it_is_named():
 
 
 def test_only_phones_that_can_run_the_algorithm_are_invited():
-    federation = Federation("ab", client_update="ditto")
+    federation = Federation("ab", name="ditto")
     old, new = federation.phones.values()
     new.can_run = ("ditto",)
     federation.phone_does("b", new.check_in(0))
@@ -111,7 +111,7 @@ def test_only_phones_that_can_run_the_algorithm_are_invited():
 
 
 def test_a_phone_that_missed_its_outcome_is_told_which_state_counts():
-    federation = Federation("a", client_update="ditto")
+    federation = Federation("a", name="ditto")
     phone = federation.phones["a"]
     phone.can_run = ("ditto",)
     federation.phone_does("a", phone.check_in(0))

@@ -19,7 +19,6 @@ from support.processes import metrics, summary
 import fedkeys
 from fedkeys.broker.protocol.messages import seal, unseal
 from fedkeys.config.file import read_config
-from fedkeys.coordinator.plan import Strategy
 from fedkeys.coordinator.state import decode_checkpoint, encode_checkpoint
 from fedkeys.models.weights import load_weights, weights_sha256
 from fedkeys.recording.folder import RunFolder
@@ -107,8 +106,11 @@ def test_every_recorded_message_is_read_whole():
 def test_a_coordinator_answers_the_recorded_phones_as_it_did_then():
     messages = list(recorded("round.jsonl"))
     invited = [each["to"] for each in messages if each["header"]["message"]["type"] == "invite"]
-    as_then = Strategy(selection=lambda phones, *_: sorted(phones, key=lambda each: invited.index(each.phone)))
-    federation = Federation("abcde", strategy=as_then)
+
+    def as_then(phones, *_):
+        return sorted(phones, key=lambda each: invited.index(each.phone))
+
+    federation = Federation("abcde", selection=as_then)
     federation.in_flight.clear()
     for each in (each for each in messages if each["to"] is None):
         if each["time"] > federation.now:

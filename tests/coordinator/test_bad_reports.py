@@ -9,7 +9,6 @@ from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import CheckIn, Chunk, Encoding, Fetch, Stamp, Tensor, Transfer, Welcome, seal
 from fedkeys.broker.protocol.transfers import announce, norm
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.plan import Strategy
 from fedkeys.device_sim.fleet.hardware import corrupted
 from fedkeys.device_sim.workers.jobs import Trained
 
@@ -109,7 +108,7 @@ def test_a_phone_declines_a_model_that_cannot_be_right(reason, fields):
 
 
 def test_the_defence_clips_to_the_last_rounds_medians():
-    federation = Federation(strategy=Strategy(defended=True)).open_round()
+    federation = Federation(defended=True).open_round()
     for name in "abc":
         federation.report(name, 0.01, 100)
     federation.open_round()
@@ -122,7 +121,7 @@ def test_the_defence_clips_to_the_last_rounds_medians():
 
 def test_the_defence_believes_no_more_weight_than_the_work_asked_for():
     work = LocalWork(window=10, max_examples=5)
-    federation = Federation("ab", strategy=Strategy(local_work=lambda _: work, defended=True)).open_round()
+    federation = Federation("ab", work=work, defended=True).open_round()
     federation.report("a", 0.01, 50)
     federation.report("b", -0.01, 5_000)
     assert federation.model == pytest.approx(0, abs=1e-7)

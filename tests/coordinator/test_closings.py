@@ -11,8 +11,7 @@ from support.processes import NETWORK, TINY, metrics
 import fedkeys
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.transfers import decode_vector
-from fedkeys.coordinator.global_model import EncodedModel
-from fedkeys.coordinator.plan import Strategy
+from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText, dealt_by_word
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import TrainJob
@@ -68,7 +67,7 @@ def test_a_resume_with_work_in_flight_changes_no_bit(settings):
 
 
 def test_a_seldom_heard_phone_is_boosted_in_its_invitation():
-    federation = Federation("ab", strategy=Strategy(correct_rates=True)).open_round()
+    federation = Federation("ab", correct_rates=True).open_round()
     for _ in range(3):
         federation.report("a", 0.0)
         federation.wait(DEADLINE)
@@ -79,7 +78,7 @@ def test_a_seldom_heard_phone_is_boosted_in_its_invitation():
 
 def test_the_phone_applies_both_corrections():
     architecture = Architecture(2, 3)
-    offer = EncodedModel.of(initial_weights(architecture, 0), 0, Encoding.FP32)
+    offer = Offer.of(initial_weights(architecture, 0), 0, Encoding.FP32, {}, None)
 
     def report(**corrections):
         work = fedkeys.LocalWork(window=10, batch_size=1, seconds=4)
@@ -94,7 +93,7 @@ def test_the_phone_applies_both_corrections():
 
 
 def test_a_phone_scores_its_held_out_text_and_trains_on_the_rest():
-    offer = EncodedModel.of(initial_weights(Architecture(2, 3), 0), 0, Encoding.FP32)
+    offer = Offer.of(initial_weights(Architecture(2, 3), 0), 0, Encoding.FP32, {}, None)
     invite = Invite(1, 1, offer.ref, fedkeys.LocalWork(), 0, Encoding.FP32, 1e3, 10**6, 9)
     first, second = (
         train(TrainJob("a", invite, PhoneText([b"abc" * 10], [held_out])), ReceivedModel(offer.ref, offer.data))
@@ -117,7 +116,7 @@ def test_in_timed_rounds_fast_phones_train_more_and_the_summary_says_who_took_pa
 
 
 def test_the_kept_model_is_an_average_of_the_late_ones():
-    federation = Federation("a", strategy=Strategy(averaging=1.0))
+    federation = Federation("a", averaging=1.0)
     for _ in range(3):
         federation.open_round().report("a", 1.0)
     assert federation.model == pytest.approx(3)

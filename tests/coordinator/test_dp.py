@@ -9,12 +9,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from fedkeys import Config
-from fedkeys.aggregators.noised import PrivateAverage, gaussians, new_key
-from fedkeys.aggregators.privacy.accounting import Guarantee
+from fedkeys import Config, LocalWork
+from fedkeys.aggregators.interface import Terms, Total
+from fedkeys.aggregators.memory import Memory
+from fedkeys.aggregators.noised import Noised, gaussians
+from fedkeys.aggregators.privacy.accounting import Guarantee, Noise
 from fedkeys.aggregators.privacy.correlation import Correlation, best_correlation
+from fedkeys.aggregators.privacy.ledger import Ledger
 from fedkeys.aggregators.privacy.participation import Limits, Participation
+from fedkeys.aggregators.sum import Mean, Sum
 from fedkeys.errors import InputError, RunError
 
 KEY = bytes(range(32))
@@ -40,13 +45,39 @@ def matrix(correlation, rounds):
     return np.array([[entry(row - column) for column in range(rounds)] for row in range(rounds)])
 
 
-def averager(guarantee, participation=None, key=KEY, length=5):
-    return PrivateAverage(guarantee, participation or Participation(), key, length=length, max_norm=0.5, cohort=10)
+def calibrated_to(epsilon, delta, limits):
+    return Noise(epsilon, None, delta, 1.0, limits, cohort=1).guarantee()
+
+
+def by_privacy_loss(guarantee, rounds):
+    """ε by another method than the product's: the distribution of the privacy loss."""
+    from dp_accounting import GaussianDpEvent
+    from dp_accounting.pld import PLDAccountant
+
+    deviation = guarantee.noise_multiplier / guarantee.correlation.sensitivity(replace(guarantee.limits, rounds=rounds))
+    accountant = PLDAccountant(value_discretization_interval=min(1, 1 / deviation) * max(1, deviation**-2) / 1_000)
+    return accountant.compose(GaussianDpEvent(deviation)).get_epsilon(guarantee.delta)
+
+
+class Averager:
+    """Noises given sums, and divides them by a cohort of ten."""
+
+    def __init__(self, guarantee, participation=None, length=5):
+        self.memory, self.length = Memory(guarantee=guarantee, participation=participation), length
+        self.noised = Noised(Sum(), Noise(None, 1.0, guarantee.delta, 0.5, guarantee.limits, cohort=10))
+        self.noised.ledger = Ledger.new(KEY)
+        self.noised.start(self.memory)
+        self.may_invite = self.noised.admits
+
+    def release(self, round, total, phones):
+        self.noised.open(Terms({"change": (self.length,)}, LocalWork()))
+        self.noised.inner.close = lambda _: Total(total, 1, phones)
+        return Mean(self.noised).close(round).change
 
 
 @pytest.fixture(scope="module")
 def guarantee():
-    return Guarantee.for_epsilon(4.0, 1e-6, Limits(rounds=12, times=2, separation=4))
+    return calibrated_to(4.0, 1e-6, Limits(rounds=12, times=2, separation=4))
 
 
 @settings(max_examples=60)
@@ -82,7 +113,9 @@ def test_epsilon_agrees_with_the_published_analytic_gaussian():
     """diPLSlib's documentation of Balle and Wang 2018: ε = 1 and δ = 1e-5 take a deviation of 3.7306316."""
     # Four rounds of independent noise have a sensitivity of 2.
     published = Guarantee(Limits(4, 4, 1), Correlation(), 2 * 3.730631634944469, 1e-5)
-    assert published.spent(4) == pytest.approx(1, abs=1e-8) and published.epsilon(4) == pytest.approx(1, abs=1e-4)
+    assert published.spent(4) == pytest.approx(1, abs=1e-8) and by_privacy_loss(published, 4) == pytest.approx(
+        1, abs=1e-4
+    )
 
 
 def test_epsilon_agrees_with_gboards_first_private_model():
@@ -96,32 +129,33 @@ def test_epsilon_agrees_with_gboards_first_private_model():
     gboard = Guarantee(Limits(79, 79, 1), Correlation(), 7.0, 1e-10)
     assert round(rho(gboard), 2) == 0.81
     assert RdpAccountant().compose(ZCDpEvent(rho(gboard))).get_epsilon(1e-10) == pytest.approx(8.90, abs=0.005)
-    assert 8.4 < gboard.epsilon(gboard.limits.rounds) < 8.90  # Rényi DP gives away a little
+    assert 8.4 < by_privacy_loss(gboard, gboard.limits.rounds) < 8.90  # Rényi DP gives away a little
 
 
 @pytest.mark.parametrize(
     ("epsilon", "delta"), [(0.01, 1e-12), (0.01, 0.1), (1, 1e-5), (8, 1e-10), (99, 1e-6), (1e4, 1e-6)]
 )
 def test_calibrated_noise_spends_just_under_the_epsilon_asked_for(epsilon, delta):
-    calibrated = Guarantee.for_epsilon(epsilon, delta, Limits(20, 3, 5))
-    assert 0.99 * epsilon < calibrated.spent(20) <= calibrated.epsilon(20) * (1 + 1e-9) <= epsilon
+    calibrated = calibrated_to(epsilon, delta, Limits(20, 3, 5))
+    assert 0.99 * epsilon < calibrated.spent(20) <= epsilon
+    assert by_privacy_loss(calibrated, 20) == pytest.approx(calibrated.spent(20), rel=0.01)
 
 
 def test_epsilon_grows_by_the_round_as_the_accountant_says(guarantee):
     spent = [guarantee.spent(rounds) for rounds in range(13)]
     assert spent[0] == 0 and all(before < after for before, after in pairwise(spent))
-    assert guarantee.epsilon(5) == pytest.approx(spent[5], rel=1e-4)
+    assert by_privacy_loss(guarantee, 5) == pytest.approx(spent[5], rel=1e-4)
 
 
 def test_a_resume_may_not_pass_the_epsilon_asked_for(guarantee):
     assert guarantee.extended(12, 4.0) == guarantee
-    assert guarantee.extended(30, None).epsilon(30) > 4
+    assert guarantee.extended(30, None).spent(30) > 4
     with pytest.raises(InputError, match="promised ε = 4"):
         guarantee.extended(30, 4.0)
 
 
 def test_the_noise_has_the_scale_and_correlation_that_were_accounted_for(guarantee):
-    average, total = averager(guarantee, length=40_001), np.linspace(-1, 1, 40_001)
+    average, total = Averager(guarantee, length=40_001), np.linspace(-1, 1, 40_001)
     noise = np.array([average.release(round, total, set()) - total / 10 for round in range(1, 13)])
     # The accountant was told that C times the sums gets independent noise of this deviation.
     independent = matrix(guarantee.correlation, 12) @ (10 * noise) / (0.5 * guarantee.noise_multiplier)
@@ -137,31 +171,32 @@ def test_the_draws_are_gaussian_and_independent():
 
     draws = gaussians(KEY, 1, 200_000)
     assert kstest(draws, "norm").pvalue > 0.01 and np.mean(draws**4) == pytest.approx(3, rel=0.03)
-    for other in (np.roll(draws, 1), np.roll(draws, 100_000), gaussians(new_key(), 1, 200_000)):
+    for other in (np.roll(draws, 1), np.roll(draws, 100_000), gaussians(bytes(32), 1, 200_000)):
         assert abs(np.corrcoef(draws, other)[0, 1]) < 0.02
 
 
 def test_a_resume_goes_on_with_the_same_noise(guarantee):
-    first = averager(guarantee)
+    first = Averager(guarantee)
     for round in (1, 2, 4):
         first.release(round, np.ones(5), {f"phone-{round}"})
-    checkpoint = msgspec.msgpack.encode((first.guarantee, first.participation))
-    resumed = averager(*msgspec.msgpack.decode(checkpoint, type=tuple[Guarantee, Participation]))
+    checkpoint = msgspec.msgpack.encode((first.memory.guarantee, first.memory.participation))
+    resumed = Averager(*msgspec.msgpack.decode(checkpoint, type=tuple[Guarantee, Participation]))
     assert not resumed.may_invite("phone-2", 5)
     assert np.array_equal(resumed.release(5, np.ones(5), set()), first.release(5, np.ones(5), set()))
 
 
 def test_a_dropped_rounds_noise_comes_with_the_next(guarantee):
-    every, zeros = averager(guarantee), np.zeros(5)
+    every, zeros = Averager(guarantee), np.zeros(5)
     both = every.release(1, zeros, set()) + every.release(2, zeros, set())
-    assert averager(guarantee).release(2, zeros, set()) == pytest.approx(both, abs=1e-6)
+    assert Averager(guarantee).release(2, zeros, set()) == pytest.approx(both, abs=1e-6)
 
 
 def test_nothing_is_released_outside_the_limits(guarantee):
-    average, zeros = averager(guarantee), np.zeros(5)
-    average.release(1, zeros, {"a"})
+    average, zeros = Averager(guarantee), np.zeros(5)
+    first = average.release(1, zeros, {"a"})
+    assert np.array_equal(average.release(1, np.ones(5), {"b"}), first)  # no second sum under that noise
     assert [average.may_invite("a", round) for round in (2, 4, 5)] == [False, False, True]
-    for round, phones in [(1, set()), (13, set()), (4, {"a", "b"})]:
+    for round, phones in [(13, set()), (4, {"a", "b"})]:
         with pytest.raises(RunError):
             average.release(round, zeros, phones)
     average.release(5, zeros, {"a", "b"})
@@ -186,4 +221,4 @@ def test_impossible_targets_are_named(name, value):
 def test_a_missing_accountant_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dp_accounting", None)
     with pytest.raises(InputError, match=r'install .*"dp-accounting>='):
-        Guarantee.for_noise(1.0, 1e-6, Limits(10, 1, 1))
+        calibrated_to(1.0, 1e-6, Limits(10, 1, 1))

@@ -9,21 +9,19 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.federation import DEADLINE, Federation, trained
 
+from fedkeys import Algorithm
 from fedkeys.algorithms.tuned import freshest_first
 from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import CheckIn, Outcome, Report, seal, unseal
+from fedkeys.broker.protocol.messages import CheckIn, Encoding, Outcome, Report, seal, unseal
 from fedkeys.broker.protocol.transfers import announce, norm
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.config import Config
-from fedkeys.config.resolve import resolve_coordinator
-from fedkeys.coordinator.plan import Strategy, Timing
+from fedkeys.coordinator.plan import Timing
+from fedkeys.coordinator.trust import Trust
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.phone.update import ReceivedModel, train
 from fedkeys.device_sim.workers.jobs import Declined, Trained, TrainJob
-from fedkeys.errors import InputError
 from fedkeys.models.weights import Architecture, initial_weights
-from fedkeys.recording.health import divergence_warning
 
 SMALL = Architecture(2, 3, 1)
 TEXT = PhoneText([b"see you at the station"] * 2, [b"see you"])
@@ -64,10 +62,8 @@ def honest_result(federation, name):
 @example([{"steps": 10**6}], WORKS[0], "abcde", False, 0.1, False)
 @example([{"steps": 10**6}], WORKS[2], "ab", False, None, True)
 def test_honest_phones_finish_whatever_one_phone_reports(claims, work, names, rates, change, alone_at_first):
-    strategy = Strategy(
-        freshest_first, lambda _: work, correct_steps=True, correct_rates=rates, defended=change is not None
-    )
-    federation = Federation(names, SMALL, strategy, rounds=6)
+    corrected = {"correct_steps": True, "correct_rates": rates, "defended": change is not None}
+    federation = Federation(names, SMALL, selection=freshest_first, work=work, rounds=6, **corrected)
     federation.coordinator.state.weights = initial_weights(SMALL, 0)
     for number in range(6):
         federation.open_round()
@@ -100,7 +96,7 @@ def masked_result(federation, name, value=0.001, **tallies):
 @example(10**6, 100, WORKS[0])
 @example(10**6, 10**6, WORKS[2])
 def test_a_masked_count_of_steps_has_a_bound_too(steps, chars, work):
-    federation = Federation(strategy=Strategy(local_work=lambda _: work, correct_steps=True), secure=True)
+    federation = Federation(work=work, correct_steps=True, secure=True)
     for _ in range(3):
         for name in list(federation.open_round().work):
             claim = {"steps": steps, "chars": chars} if name == "a" else {"steps": 2, "chars": 40}
@@ -110,13 +106,13 @@ def test_a_masked_count_of_steps_has_a_bound_too(steps, chars, work):
 
 
 def test_steps_that_an_earlier_release_believed_are_not_passed_on():
-    federation = Federation(strategy=Strategy(correct_steps=True))
+    federation = Federation(correct_steps=True)
     federation.coordinator.state.usual_steps = 1e5
     assert federation.open_round().work["a"].invite.usual_steps == 1
 
 
 def test_simulated_phones_are_believed_however_unequal():
-    federation = Federation(strategy=Strategy(correct_steps=True), timing=Timing(DEADLINE)).open_round()
+    federation = Federation(correct_steps=True, trust=Trust()).open_round()
     for name, count in zip("abc", (1, 1, 9_997), strict=True):
         good = federation.result(name, 0.0)
         report = replace(good.report, steps=count, scored=count, correct=count * (name == "c"))
@@ -125,13 +121,22 @@ def test_simulated_phones_are_believed_however_unequal():
     assert (federation.coordinator.state.usual_steps, federation.records[0].cohort_accuracy) == (3_333, 9_997 / 9_999)
 
 
-def test_the_defence_is_refused_where_it_cannot_bound_all_that_phones_send():
-    with pytest.raises(InputError, match="--defence clip bounds only the change"):
-        resolve_coordinator(Config(algorithm="scaffold", defence="clip"), print)
+def test_the_defence_bounds_extras_too():
+    seen = []
+    algorithm = Algorithm(broadcast=lambda result: seen.append(norm(result.extras["more"])) or {})
+    federation = Federation(defended=True, algorithm=algorithm, extras={"more": (4,)})
+    for sizes in [(1, 1, 1), (1, 1, 400)]:
+        federation.open_round()
+        for name, size in zip("abc", sizes, strict=True):
+            good = federation.result(name, 0.0)
+            data = good.change + np.full(4, size / 2, "<f4").tobytes()
+            federation.finish(name, Trained(replace(good.report, transfer=announce(data, Encoding.FP32)), data))
+        federation.settle()
+    assert seen == pytest.approx([3, 1 + 1 + 10])
 
 
 def test_a_masked_sum_is_believed_no_further_than_the_work_that_was_asked_for():
-    federation = Federation(strategy=Strategy(local_work=lambda _: WORKS[1], correct_steps=True), secure=True)
+    federation = Federation(work=WORKS[1], correct_steps=True, secure=True)
     for name in list(federation.open_round().work):
         federation.finish(name, masked_result(federation, name, chars=2**53, steps=30, nats=1e15))
     federation.settle()
@@ -140,7 +145,7 @@ def test_a_masked_sum_is_believed_no_further_than_the_work_that_was_asked_for():
 
 @pytest.mark.parametrize("work", WORKS[:2])
 def test_one_phones_scores_cannot_pass_for_the_rounds(work):
-    federation = Federation("abcdefghij", strategy=Strategy(local_work=lambda _: work)).open_round()
+    federation = Federation("abcdefghij", work=work).open_round()
     for name in list(federation.work):
         good, claim = federation.result(name, 0.0), {"scored": 200, "correct": 0, "chars": 200}
         if name == "a":
@@ -152,7 +157,7 @@ def test_one_phones_scores_cannot_pass_for_the_rounds(work):
 
 
 def test_one_phone_cannot_raise_the_defences_bounds_round_after_round():
-    federation = Federation("ab", strategy=Strategy(defended=True))
+    federation = Federation("ab", defended=True)
     for _ in range(5):
         federation.open_round().report("a", 0.01, 100)
         federation.report("b", 1.0, 10**6)
@@ -169,7 +174,6 @@ def test_one_phones_word_that_training_diverges_does_not_end_the_run(diverging, 
         federation.wait(DEADLINE) if not ends else federation.settle()
     shared = federation.coordinator.state.roster.divergence_is_shared
     assert shared == ends
-    assert "left out" in divergence_warning(federation.records, 100, noised=False, shared=False)
 
 
 def all_report(federation, result):
@@ -184,7 +188,7 @@ def all_report(federation, result):
 @pytest.mark.parametrize("plan", [{}, {"secure": True}, {"buffered": True}, {"cohort": 1}], ids=str)
 def test_phones_that_have_reported_keep_a_share_of_every_round(plan):
     plan = {"cohort": 10, "over_select": 1.3} | plan
-    federation = Federation("abcdefghijklmno", strategy=Strategy(freshest_first), **plan)
+    federation = Federation("abcdefghijklmno", selection=freshest_first, **plan)
 
     def result(name):
         return masked_result(federation, name) if "secure" in plan else federation.result(name, 0.0)

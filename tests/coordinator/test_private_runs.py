@@ -13,7 +13,8 @@ from support.processes import NETWORK, PHONES, TINY, metrics, summary
 import fedkeys
 from fedkeys.broker.masking.encoding import Words
 from fedkeys.broker.protocol.messages import Chunk, Report, unseal
-from fedkeys.config.defaults import overridden, with_defaults
+from fedkeys.config.defaults import with_defaults
+from fedkeys.config.overriding import overridden
 from fedkeys.coordinator.state import decode_checkpoint
 from fedkeys.models.weights import flatten, load_weights
 
@@ -139,12 +140,12 @@ def test_limits_on_taking_part_hold_across_a_resume_which_cannot_pass_epsilon():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"secure": True, "defence": "clip"}, "--defence clip needs to see single reports"),
-        ({"secure": True, "close": "buffered"}, "--close buffered needs to see"),
+        ({"secure": True, "defence": "clip"}, 'defence="clip" needs to see single reports'),
+        ({"secure": True, "close": "buffered"}, 'close="buffered" needs to see'),
         ({"secure": True, "cohort": 2}, "fewer than 3 reports"),
-        ({"dp_epsilon": 8, "split": "iid"}, "--split iid spreads one person"),
+        ({"dp_epsilon": 8, "split": "iid"}, 'split="iid" spreads one person'),
         ({"dp_epsilon": 8, "devices": 2_000}, "copies the text"),
-        ({"dp_delta": 1e-5}, "--dp-delta needs --dp-epsilon"),
+        ({"dp_delta": 1e-5}, "dp_delta would have no effect. It applies only with noise"),
     ],
 )
 def test_what_would_undo_privacy_is_refused_by_name(settings, cause):

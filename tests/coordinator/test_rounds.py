@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 from support.federation import DEADLINE, Federation
 
-from fedkeys.algorithms.fedavg import WeightedMean
-from fedkeys.algorithms.interface import Candidate
+from fedkeys.aggregators.sum import FixedPoint
+from fedkeys.algorithms.interface import Algorithm, Candidate
 from fedkeys.algorithms.tuned import freshest_first
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import CheckIn, Gone, Grant, Outcome, Stamp, seal, unseal
-from fedkeys.coordinator.plan import Strategy, Timing
+from fedkeys.coordinator.plan import Timing
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity
 from fedkeys.errors import RunError
+from fedkeys.simulation.hindsight import waited_for
 
 
 def counts(record):
@@ -32,7 +33,7 @@ def test_all_report_and_the_average_is_the_one_worked_out_on_paper():
 
 
 def test_uniform_weighting_ignores_the_amount_of_text():
-    federation = Federation("ab", strategy=Strategy(max_weight=1)).open_round()
+    federation = Federation("ab", uniform=True).open_round()
     federation.report("a", 1.0, 1)
     federation.report("b", 2.0, 99)
     assert federation.model == pytest.approx(1.5)
@@ -56,9 +57,9 @@ def test_without_a_report_the_model_stays():
     assert not federation.model.any()
 
 
-@pytest.mark.parametrize("strategy", [Strategy(), Strategy(max_weight=1)])
-def test_reports_of_zero_examples_leave_the_model_as_it_was(strategy):
-    federation = Federation("ab", strategy=strategy).open_round()
+@pytest.mark.parametrize("uniform", [False, True])
+def test_reports_of_zero_examples_leave_the_model_as_it_was(uniform):
+    federation = Federation("ab", uniform=uniform).open_round()
     federation.report("a", 3.0, 0)
     federation.report("b", 3.0, 0)
     assert federation.records[0].reported == 2
@@ -181,8 +182,8 @@ def test_a_phone_ignores_an_earlier_life_of_its_coordinator():
 
 
 def test_a_step_that_is_not_finite_never_reaches_the_model():
-    federation = Federation("a", strategy=Strategy(server_lr=lambda _: float("nan"))).open_round()
-    with pytest.raises(RunError, match="--server-lr"):
+    federation = Federation("a", algorithm=Algorithm(server_lr=lambda _: float("nan"))).open_round()
+    with pytest.raises(RunError, match="NaN or huge, so it was not applied"):
         federation.report("a", 1.0)
     assert not federation.model.any()
 
@@ -192,10 +193,10 @@ def test_the_order_of_reports_changes_no_bit():
     reports = [(rng.standard_normal(100, np.float32) * 10.0**-power, 1 + 7 * power) for power in range(8)]
     means = set()
     for _ in range(5):
-        average = WeightedMean(100)
+        average = FixedPoint(100)
         for index in rng.permutation(8):
             average.add(*reports[index])
-        means.add(average.result().tobytes())
+        means.add(average.total.tobytes())
     assert len(means) == 1
 
 
@@ -205,7 +206,7 @@ def test_the_freshest_text_is_chosen_first():
 
 
 def test_phones_that_never_make_the_deadline_do_not_crowd_out_the_others():
-    federation = Federation("abcd", strategy=Strategy(selection=freshest_first), cohort=2)
+    federation = Federation("abcd", selection=freshest_first, cohort=2)
     for _ in range(8):
         for name in {"c", "d"} & set(federation.open_round().work):
             federation.report(name, 1.0)
@@ -238,4 +239,4 @@ def test_a_round_refuses_a_transition_that_is_not_in_its_table():
 @pytest.mark.parametrize(("buffered", "expected"), [(False, ["b", "a"]), (True, ["b", "a", "c"])])
 def test_the_coordinator_predicts_whose_work_it_would_wait_for(buffered, expected):
     coordinator = Federation("abcd", cohort=2, over_select=2, buffered=buffered).open_round().coordinator
-    assert coordinator.would_wait_for({"a": (20, 21), "b": (10, 11), "c": (30, 31), "d": (500, 501)}) == expected
+    assert waited_for(coordinator, {"a": (20, 21), "b": (10, 11), "c": (30, 31), "d": (500, 501)}) == expected

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.federation import DEADLINE, Federation
 
+from fedkeys import Algorithm
 from fedkeys.broker.protocol.messages import Outcome, unseal
-from fedkeys.coordinator.plan import Strategy
 from fedkeys.models.weights import Architecture, flatten
 
 TWO_CHUNKS = Architecture(8, 60, 1)
@@ -19,7 +19,7 @@ class Observed(Federation):
 
     def __init__(self):
         self.steps, self.accepted, self.weights, self.expected = [], set(), {}, []
-        super().__init__("abcd", TWO_CHUNKS, Strategy(server_step=self.step), cohort=3, over_select=1.3)
+        super().__init__("abcd", TWO_CHUNKS, algorithm=Algorithm(server_step=self.step), cohort=3, over_select=1.3)
 
     def step(self, change, memory, _number):
         self.steps.append(flatten(change))

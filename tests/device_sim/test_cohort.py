@@ -19,7 +19,7 @@ from fedkeys.algorithms.interface import Algorithm, LocalResult
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.coordinator.global_model import EncodedModel
+from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.training.cohort import DeviceModel
 from fedkeys.device_sim.training.cohort_gradient import CohortGradient
@@ -41,7 +41,7 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", GPU])
 SHARING = TINY | {"kernel": "torch", "train_precision": "fp32", "broker": "memory", "max_examples": 6}
 SHARING |= {"devices": 60, "cohort": 8, "rounds": 5, "availability": "always"}
 ONE_STEP = LocalWork(window=8, batch_size=4, max_examples=4)
-OFFER = EncodedModel.of(initial_weights(Architecture(4, 8, 2), 0), 0, Encoding.FP32)
+OFFER = Offer.of(initial_weights(Architecture(4, 8, 2), 0), 0, Encoding.FP32, {}, None)
 
 
 def random_weights(architecture):

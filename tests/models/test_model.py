@@ -12,7 +12,7 @@ from support.small_model import SENTENCES
 
 from fedkeys.algorithms import SERVER_STEPS
 from fedkeys.algorithms.tuned import orthogonalised
-from fedkeys.coordinator.global_model import rate_schedule
+from fedkeys.coordinator.tasks.training import rate_schedule
 from fedkeys.models.export import export_onnx
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.network import Network, from_zero_state

@@ -15,7 +15,7 @@ import fedkeys
 from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.config.file import read_config
-from fedkeys.coordinator.global_model import EncodedModel
+from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.training.own_model_spec import OwnModelSpec
 from fedkeys.models.inference import OnnxModel
@@ -112,7 +112,7 @@ def test_hooks_that_a_network_registers_when_it_is_made_take_effect():
 
 def test_a_phone_declines_a_network_that_it_does_not_know():
     spec = OwnModelSpec(Leaky)
-    offer = EncodedModel.of(spec.first_weights(0), 0, Encoding.FP32)
+    offer = Offer.of(spec.first_weights(0), 0, Encoding.FP32, {}, None)
     assert decode_model(offer.ref, offer.data, spec.shapes)["leak"] == 0.5
     with pytest.raises(ProtocolError, match="wrong_shape"):
         decode_model(offer.ref, offer.data)

@@ -1,22 +1,27 @@
 """Both state machines joined in memory, with the network and the training in the test's hands."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from fedkeys.aggregators.clipped import Defended
+from fedkeys.aggregators.masked import Masked
+from fedkeys.aggregators.sum import Mean, Sum
+from fedkeys.algorithms.fedavg import at_random
 from fedkeys.broker.client.link import Send, Subscribe, Unsubscribe
 from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.protocol.messages import Report, Stamp, seal
 from fedkeys.broker.protocol.transfers import announce, encode_vector
 from fedkeys.coordinator.machine import Coordinator
-from fedkeys.coordinator.plan import Plan, Strategy, Timing
+from fedkeys.coordinator.plan import Cohort, Plan, Timing
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.coordinator.tasks.training import Training
+from fedkeys.coordinator.trust import Wary
 from fedkeys.device_sim.phone.machine import Patience, Phone, StartWork
 from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.models.weights import Architecture, flatten
 
 SMALLEST = Architecture(1, 1, 1)
 DEADLINE = 100
+LOSSY = Timing(DEADLINE, retry=5)
 
 
 def trained(invite, change, weight):
@@ -33,10 +38,39 @@ def finish_masked(federation, name, entry):
     federation.finish(name, Trained(report, data))
 
 
+def plan_of(
+    cohort,
+    *,
+    fraction=None,
+    fleet_size=None,
+    over_select=1,
+    secure=False,
+    defended=False,
+    buffered=False,
+    selection=at_random,
+    timing=LOSSY,
+    trust=None,
+    rounds=100,
+    **training,
+):
+    inner = Masked(Sum()) if secure else Defended(Sum()) if defended else Sum()
+    return Plan(
+        task=Training(first_arrays=None, **training),
+        aggregator=Mean(inner),
+        selection=selection,
+        trust=trust or Wary(),
+        cohort=Cohort(cohort, fraction, fleet_size, over_select),
+        timing=timing,
+        rounds=rounds,
+        seed=0,
+        buffered=buffered,
+    )
+
+
 class Federation:
-    def __init__(self, names="abc", architecture=SMALLEST, strategy=None, **plan):
+    def __init__(self, names="abc", architecture=SMALLEST, **plan):
         self.size, self.now = architecture.size, 0.0
-        plan = replace(Plan(100, Timing(DEADLINE, retry=5), strategy or Strategy(), len(names), over_select=1), **plan)
+        plan = plan_of(**{"cohort": len(names)} | plan)
         weights = architecture.unflatten(np.zeros(self.size, np.float32))
         self.coordinator = Coordinator("test", plan, CoordinatorState(instance="abc", weights=weights))
         self.topics = self.coordinator.topics

@@ -27,5 +27,5 @@ if __name__ == "__main__":
     if round := int(sys.argv.pop(1)):
         stop_once_after("append_record", lambda record: record.round >= round)
     else:
-        stop_once_after("write_config", lambda _: True)
+        stop_once_after("write", lambda name: name == "config.toml")
     main()
