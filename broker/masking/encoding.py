@@ -102,8 +102,17 @@ class Total:
         return (self.change / self.shares).astype(np.float32) if self.shares else None
 
 
-def encode_report(change: NDArray[np.float32], tallies: Tallies, scale: Scale, rng: np.random.Generator) -> bytes:
-    """Clip, weight and round a change into `Words`, which are still to be masked."""
+def encode_report(
+    change: NDArray[np.float32],
+    tallies: Tallies,
+    scale: Scale,
+    rng: np.random.Generator,
+    extras: NDArray[np.float64] | None = None,
+) -> bytes:
+    """Clip, weight and round a change into `Words`, which are still to be masked.
+
+    Any `extras` follow it without a weight, as shares of their bound, for which a word's whole range stands.
+    """
     exact = change.astype(np.float64) if scale.strict or scale.bits > 16 else change
     length = math.sqrt(np.square(exact).sum()) if scale.strict else norm(change)
     if not math.isfinite(length + tallies.nats + tallies.bits):
@@ -111,16 +120,24 @@ def encode_report(change: NDArray[np.float32], tallies: Tallies, scale: Scale, r
     weight = min(tallies.weight, scale.max_weight)
     factor = weight / scale.max_weight * scale.max_norm / max(length, scale.max_norm)
     peak = factor * float(max(change.max(), -change.min()))
-    if scale.strict:
-        values = np.trunc(exact * (_STRICT_MARGIN * factor / scale.step))
-    else:
-        values = exact * (factor / scale.step)
-        values += rng.random(len(values), np.float32)
-        np.floor(values, out=values)
+    values = _rounded(exact, factor, scale.step, scale.strict, rng)
+    if extras is not None and len(extras):
+        shortening = 1 / max(1.0, math.sqrt(extras @ extras))
+        values = np.append(values, _rounded(extras, shortening, 1 / scale.levels, scale.strict, rng))
     counts = [weight, tallies.chars, tallies.steps, tallies.scored, tallies.correct]
     reals = [tallies.nats * _LOSS_UNITS, tallies.bits * _LOSS_UNITS, peak / scale.max_norm * _PEAK_UNITS]
     whole = [min(max(round(tally), 0), 2**63 // scale.invited) for tally in (*counts, *reals)]
     return bytes(Words.of(whole, values.clip(-scale.levels, scale.levels, out=values), scale.bits).data)
+
+
+def _rounded(
+    vector: NDArray[np.floating], factor: float, step: float, strict: bool, rng: np.random.Generator
+) -> NDArray[np.floating]:
+    if strict:
+        return np.trunc(vector * (_STRICT_MARGIN * factor / step))
+    values = vector * (factor / step)
+    values += rng.random(len(values), np.float32)
+    return np.floor(values, out=values)
 
 
 def total_of(words: Words, scale: Scale, reports: int) -> Total | None:

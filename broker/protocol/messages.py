@@ -114,7 +114,9 @@ class Invite(_Tagged, frozen=True, tag="invite"):
     algorithm: ShortText | None = None
     """Whose client update to run, unless `work` says it all."""
     extras: Tensors = ()
-    """Further arrays to send. They follow the change in its transfer, in fp32."""
+    """Further arrays to send. They follow the change in its transfer: in fp32, or as further masked words."""
+    max_extras: Annotated[float, Meta(gt=0, le=limits.REPORT_NORM)] | None = None
+    """Extras with a larger norm are scaled down to this."""
     last_accepted: Count | None = None
     """With an `algorithm`: the assignment whose state to go on from. A phone may have missed that outcome."""
     min_cohort: Count = 0

@@ -49,6 +49,7 @@ def invite(
             max_weight=terms.max_weight,
             seconds_left=min(plan.timing.deadline, 1e12),
             extras=tensors_of(terms.extras),
+            max_extras=terms.max_extras,
             min_cohort=state.roster.members[phone].min_cohort,
         )
         invites[phone] = plan.task.personalise(common, phone, state, plan.trust)

@@ -26,6 +26,7 @@ from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.seeds import generator
+from fedkeys.models.weights import size_of
 
 T = TypeVar("T")
 _LONGEST_STAGE = 60.0
@@ -161,7 +162,7 @@ class MaskedRounds(SynchronousRounds):
         super().advance(now)
 
     def largest_report(self, terms: Terms) -> int:
-        return 4 * terms.length
+        return 4 * (terms.length + size_of(terms.extras))
 
     def _willing(self, candidates: list[Candidate]) -> list[Candidate]:
         roster = self._state.roster

@@ -1,5 +1,6 @@
 """The server's half of training: how the model is offered, and how a round's mean change moves it."""
 
+import dataclasses
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
@@ -68,7 +69,8 @@ class Training:
         same_weights = bool(work.max_examples) and not work.seconds and not self.correct_rates
         alike = same_weights and self.encoding is Encoding.COMPACT
         shapes = shapes_of(state.weights)
-        return Terms(shapes, work, self.encoding, self.extras, max_weight=max_weight, strict=False, alike=alike)
+        terms = Terms(shapes, work, self.encoding, self.extras, max_weight=max_weight, strict=False, alike=alike)
+        return dataclasses.replace(terms, max_extras=self.algorithm.extras_bound)
 
     def personalise(self, invite: Invite, phone: str, state: CoordinatorState, trust: Trust) -> Invite:
         roster, member = state.roster, state.roster.members[phone]

@@ -16,7 +16,7 @@ from fedkeys.algorithms.interface import Algorithm, LocalResult, LocalTask
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
-from fedkeys.broker.protocol.transfers import announce, encode_vector, norm
+from fedkeys.broker.protocol.transfers import announce, clipped, encode_vector, norm
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.fleet.hardware import corrupted
 from fedkeys.device_sim.fleet.states import decode_state, encode_state
@@ -118,7 +118,9 @@ def train(
     finite = _is_finite(result.state) and np.isfinite(extras).all() and math.isfinite(score.bits)
     if not (finite and norm(change) < limits.REPORT_NORM and 0 <= loss < limits.REPORT_LOSS):
         raise ProtocolError(Refusal.DIVERGED)
-    if norm(extras) >= limits.REPORT_NORM:
+    if invite.max_extras:
+        extras = clipped(extras, invite.max_extras)
+    elif norm(extras) >= limits.REPORT_NORM:
         raise ProtocolError(Refusal.ABSURD_NORM)
     change, length = _at_usual_speed(change, batches, invite)
     rng = generator(invite.seed, "rounding", job.phone, invite.assignment)
@@ -143,8 +145,10 @@ def count(job: TrainJob, offer: ReceivedModel, task: Task) -> Trained:
 
 def _reported(change: Array, extras: Array, counts: Counts, invite: Invite, rng: np.random.Generator) -> Trained:
     """Encode a report by the phone's half of the aggregator that the invitation asks for."""
-    data = Masked.on_phone(change, counts, invite, rng) if invite.scale else Sum.on_phone(change, invite, rng)
-    data += encode_vector(extras, Encoding.FP32)
+    if invite.scale:
+        data = Masked.on_phone(change, extras, counts, invite, rng)
+    else:
+        data = Sum.on_phone(change, invite, rng) + encode_vector(extras, Encoding.FP32)
     return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding), *counts), data)
 
 

@@ -16,7 +16,7 @@ from fedkeys.algorithms.interface import Contribution, Weighting
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, Report
-from fedkeys.broker.protocol.transfers import decode_vector, encoded_size, norm
+from fedkeys.broker.protocol.transfers import clipped, decode_vector, encoded_size, norm
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.models.weights import Array, Shapes, Weights, size_of
 
@@ -38,6 +38,7 @@ class Terms:
     extras: Shapes = field(default_factory=dict)
     max_norm: float = limits.REPORT_NORM
     max_weight: int = limits.REPORT_WEIGHT
+    max_extras: float | None = None
     strict: bool = True
     """Rounding under masks may neither lengthen a report nor cut off its largest entries."""
     alike: bool = False
@@ -46,6 +47,10 @@ class Terms:
     @property
     def length(self) -> int:
         return size_of(self.shapes)
+
+    @property
+    def extras_bound(self) -> float:
+        return self.max_extras or limits.REPORT_NORM
 
     def within(self, norm: float, weight: int) -> Self:
         """Tighten the bounds. No report then weighs more than the text that was asked for."""
@@ -102,8 +107,7 @@ class Upload:
         length, extras_length = norm(change), norm(extras)
         if max(length, extras_length) > limits.REPORT_NORM:
             raise ProtocolError(Refusal.ABSURD_NORM, f"a change's or extras' norm is {limits.REPORT_NORM:g} at most")
-        if extras_length > self.max_extras:
-            extras *= np.float32(self.max_extras / extras_length)
+        extras = clipped(extras, min(self.max_extras, terms.extras_bound))
         scale = invite.max_norm / max(length, invite.max_norm) / (1 + self.staleness) ** 0.5
         weight = self.weight
         if weight and self.weighting:
@@ -124,8 +128,13 @@ class Total:
     """Their plain sum."""
     heaviest: float = 1
     """The most weight that one report could have."""
-    noised: bool = False
-    """Nothing else that the reports said may then steer the run."""
+    noise: float = 0.0
+    """The deviation of the noise in each entry of `change`, before any division."""
+
+    @property
+    def noised(self) -> bool:
+        """Nothing else that the reports said may then steer the run."""
+        return self.noise > 0
 
 
 class Aggregator:

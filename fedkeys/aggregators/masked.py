@@ -14,10 +14,11 @@ from fedkeys.aggregators.memory import Memory
 from fedkeys.aggregators.sum import Sum
 from fedkeys.broker.masking.encoding import Tallies, encode_report
 from fedkeys.broker.masking.masked_sum import MaskedSum
+from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.scale import Scale
 from fedkeys.errors import InputError, named
-from fedkeys.models.weights import Array
+from fedkeys.models.weights import Array, size_of, unflatten
 
 _WEIGHT_STEPS = 2**20
 
@@ -41,13 +42,14 @@ class Masked(Aggregator):
         return self
 
     @staticmethod
-    def on_phone(change: Array, counts: Counts, invite: Invite, rng: np.random.Generator) -> bytes:
-        """Round a change and the report's counts to whole numbers. They get their masks once those are agreed."""
+    def on_phone(change: Array, extras: Array, counts: Counts, invite: Invite, rng: np.random.Generator) -> bytes:
+        """Round a change, its extras and the counts to whole numbers. They get their masks once those are agreed."""
         assert invite.scale
         share = round(counts.weight / invite.max_weight * invite.scale.max_weight)
         nats = counts.loss * counts.chars
         tallies = Tallies(share, counts.chars, counts.steps, counts.scored, counts.correct, nats, counts.bits)
-        return encode_report(change, tallies, invite.scale, rng)
+        shares = extras.astype(np.float64) / (invite.max_extras or limits.REPORT_NORM)
+        return encode_report(change, tallies, invite.scale, rng, shares)
 
     def start(self, memory: Memory) -> None:
         self._memory = memory
@@ -57,7 +59,7 @@ class Masked(Aggregator):
         self.phones: set[str] = set()
         """Those in the sum, once it is unmasked."""
         self.tallies = Tallies(0)
-        self._total: Total | None = None
+        self._numbers, self._shares = np.zeros(1), 0.0
         return self._terms
 
     def seat(self, invites: Mapping[str, Invite]) -> dict[str, Invite]:
@@ -66,10 +68,10 @@ class Masked(Aggregator):
         if terms.strict:
             scale = Scale.for_privacy(len(invites), terms.max_norm, _WEIGHT_STEPS)
         else:
-            peak = self._memory.peak if terms.alike else None
+            peak = self._memory.peak if terms.alike and not terms.extras else None
             scale = Scale.fitted(len(invites), terms.max_norm, _WEIGHT_STEPS, peak)
         promised = {phone: invite.min_cohort for phone, invite in invites.items()}
-        self.sum = MaskedSum(invites, scale, terms.length, promised)
+        self.sum = MaskedSum(invites, scale, terms.length + size_of(terms.extras), promised)
         return {phone: replace(invite, encoding=Encoding.MASKED, scale=scale) for phone, invite in invites.items()}
 
     def add(self, upload: Upload) -> None:
@@ -78,10 +80,15 @@ class Masked(Aggregator):
     def unmask(self) -> None:
         """Take the masks off the sum, or raise RoundDropped."""
         unmasked = self.sum.unmask()
-        self.phones, self.tallies = self.sum.survivors, unmasked.tallies
-        self._total = Total(unmasked.change, unmasked.shares, self.phones)
+        self.phones, self.tallies = self.phones | self.sum.survivors, unmasked.tallies
+        self._numbers = self._numbers + unmasked.change
+        self._shares += unmasked.shares
         if unmasked.shares and not self._terms.strict:
             self._memory.peak = unmasked.peak
 
     def close(self, number: int) -> Total | None:
-        return self._total
+        if not self.phones:
+            return None
+        change, extras = np.split(self._numbers, [self._terms.length])
+        extras = extras / self.sum.scale.max_value * self._terms.extras_bound
+        return Total(change, self._shares, self.phones, unflatten(extras.astype(np.float32), self._terms.extras))

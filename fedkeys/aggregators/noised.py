@@ -19,6 +19,7 @@ from fedkeys.aggregators.privacy.participation import Participation
 from fedkeys.aggregators.sum import Sum
 from fedkeys.errors import InputError, RunError
 from fedkeys.models.lineage import Spent, spent_on
+from fedkeys.models.weights import flatten, size_of, unflatten
 
 # Covers float32's error in a report's norm.
 _CLIPPING_MARGIN = 1.0001
@@ -64,22 +65,30 @@ class Noised(Aggregator):
         return self._taken_part.allows(phone, round, self.guarantee.limits)
 
     def open(self, terms: Terms) -> Terms:
-        self._length = terms.length
+        self._terms, self._length = terms, terms.length + size_of(terms.extras)
         return self.inner.open(replace(terms.within(self.asked.clip_norm, HEAVIEST_SHARE), strict=True))
 
     def close(self, number: int) -> Total | None:
         """Give the noised sum, which the ledger holds by then. A round that is run again gives what it gave before."""
-        total = self.inner.close(number)
+        total, terms = self.inner.close(number), self._terms
+        # With the change and the extras each in units of its bound, a report that has both has a norm of √2.
+        longest = _CLIPPING_MARGIN * math.sqrt(2 if terms.extras else 1)
+        multiplier = self.asked.scale * self.guarantee.noise_multiplier
+        deviation = multiplier * (longest * self.asked.clip_norm)
         if total and number > self.ledger.last_round:
             self._check(number, total)
-            deviation = self.asked.scale * self.guarantee.noise_multiplier * (_CLIPPING_MARGIN * self.asked.clip_norm)
-            noised = total.change / total.heaviest + deviation * self._noise_until(number)
+            noised = self._noise_until(number)
+            noised[: terms.length] *= deviation
+            noised[terms.length :] *= multiplier * longest * terms.extras_bound
+            noised += np.append(total.change / total.heaviest, flatten(total.extras))
             self.ledger.record(Release(number, sorted(total.phones), noised.tobytes()))
         if not (release := self.ledger.release_of(number)):
             return None
         self._taken_part.count(release.phones, number)
+        change, rest = np.split(np.frombuffer(release.total), [terms.length])
+        extras = unflatten(rest.astype(np.float32), terms.extras)
         # A mean divides by the cohort that was wanted, however many reported.
-        return Total(np.frombuffer(release.total), self.asked.cohort, set(release.phones), noised=True)
+        return Total(change, self.asked.cohort, set(release.phones), extras, noise=deviation)
 
     def _check(self, number: int, total: Total) -> None:
         if not self._taken_part.released < number <= self.guarantee.limits.rounds:

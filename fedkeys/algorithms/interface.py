@@ -128,7 +128,7 @@ class RoundResult:
     change: Weights
     """The round's aggregate."""
     extras: Weights
-    """The plain sum of the accepted reports' extras."""
+    """The plain sum of the accepted reports' extras, with noise in a private run."""
     broadcast: Weights
     """The one so far, which starts empty."""
     reports: int
@@ -146,6 +146,8 @@ class Algorithm:
     """Gives the weights that a phone's owner would type on. A simulation scores them beside the global model."""
     extra_shapes: Callable[[Shapes], Shapes] | None = None
     """Gives the shapes of a phone's extras, from those of the model."""
+    extras_bound: float | None = None
+    """The largest norm of all a phone's extras. Longer ones are scaled down, and noise is sized for this."""
     broadcast: Callable[[RoundResult], Weights] | None = None
     """Gives the arrays that go to phones with the next model. Checkpoints store them."""
     selection: Selection | None = None
@@ -167,10 +169,13 @@ class Algorithm:
                 raise InputError(f"An Algorithm's {name} takes a function, not {part!r}.")
         if not (isinstance(self.gradients_per_batch, int | float) and 0 < self.gradients_per_batch <= 1_000):
             raise InputError("An Algorithm's gradients_per_batch must be a number above 0 and at most 1,000.")
+        bound = self.extras_bound
+        if not (bound is None or (isinstance(bound, int | float) and 0.01 <= bound <= 1_000)):
+            raise InputError("An Algorithm's extras_bound must be a number from 0.01 to 1,000.")
         if not isinstance(self.defaults, Mapping):
             raise InputError("An Algorithm's defaults must be a dictionary of settings.")
 
     def parts(self) -> dict[str, Any]:
         """Give the functions that it has, by name."""
-        others = ("gradients_per_batch", "defaults")
+        others = ("extras_bound", "gradients_per_batch", "defaults")
         return {name: part for name, part in vars(self).items() if part is not None and name not in others}

@@ -114,8 +114,6 @@ def _check_masked(plan: Plan) -> None:
     secure, phones = named("secure", True), plan.cohort.fleet or limits.PHONES
     if plan.buffered:
         raise InputError(f"{named('close', 'buffered')} needs to see single reports, which {secure} hides.")
-    if isinstance(plan.task, Training) and plan.task.extras:
-        raise InputError(f"This algorithm has phones send extras, and the masks of {secure} cover only the change.")
     if min(plan.cohort.wanted(phones), phones) < FEWEST_REPORTS:
         advice = f"Raise {named('cohort')} or {named('devices')}."
         raise InputError(f"{secure} unmasks no sum of fewer than {FEWEST_REPORTS} reports. {advice}")
@@ -139,11 +137,11 @@ def _check_noised(plan: Plan, values: Folded, facts: Facts) -> None:
     require(values.peek("keep") == "last", spelled("keep"), "chooses the model by unnoised scores")
     require(not values.peek("target_accuracy"), named("target_accuracy"), "stops by unnoised scores")
     require(values.peek("split") == "person", spelled("split"), "spreads one person's text over several phones")
-    require(facts.simulated or values.cohort, named("fraction"), "leaves the cohort to whoever checks in")
     if people := len(facts.text_sizes):
         require(values.devices <= people, spelled("devices"), f"copies the text of {people} people onto more phones")
         if values.dp_fleet and values.dp_fleet <= values.devices:
             raise InputError(f"{named('dp_fleet')} is for a larger fleet than the {values.devices} phones of this run.")
     if isinstance(plan.task, Training):
-        require(not plan.task.extras, "This algorithm", "has phones send extras without noise")
-        require(not plan.task.algorithm.broadcast, "This algorithm", "makes its broadcast from unnoised counts")
+        require(facts.simulated or values.cohort, named("fraction"), "leaves the cohort to whoever checks in")
+        bounded = plan.task.algorithm.extras_bound or not plan.task.extras
+        require(bounded, "This algorithm", "has phones send extras and states no extras_bound")
