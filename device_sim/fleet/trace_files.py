@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fedkeys.corpora.exports.decoding import decode, peek, unix_lines
-from fedkeys.corpora.exports.delimited import likeliest_separator, rows_of, separator_of
+from fedkeys.corpora.exports.decoding import decode, encoding_of, unix_lines
+from fedkeys.corpora.exports.delimited import rows_of, separator_of
 from fedkeys.corpora.exports.files import file_at
 from fedkeys.corpora.exports.json_text import documents_in, string
-from fedkeys.corpora.exports.table import Row, named, plain_name
+from fedkeys.corpora.exports.table import Row, columns_named, plain_name
 from fedkeys.corpora.exports.times import DAY, readings
 from fedkeys.errors import InputError
 
@@ -24,19 +23,18 @@ _COLUMNS = (
     ("end endtime ends endat endedat enddate endseconds stop finish until to off",),
 )
 _EXCELS_1970, _EXCELS_2000, _EXCELS_2100 = 25_569, 36_526, 73_051
-_JSON_OPENING = re.compile(r'\{\s*["\']')
+_JSON_OPENING = re.compile(r"""\A\s*[{\[]|\{\s*["']""")
 _MISSING = ("", "nan", "na", "n/a", "null", "none", "inf", "-inf")
 
 
 def read_intervals(path: Path) -> list[Intervals]:
     """Read each phone's intervals, in seconds, as they were recorded. A missing time is NaN."""
-    file = file_at(path)
+    data = file_at(path).read()
+    text = unix_lines(decode(data, encoding_of(data)))
     try:
-        if not (beginning := peek(file.head())):
-            raise InputError("It is empty, or isn't text. Traces are JSON or CSV.")
-        text = unix_lines(decode(file.read())[0])
-        # JSON with a comment above it is damaged JSON, and not a table that lacks its header.
-        is_json = beginning.startswith(("{", "[")) or (_JSON_OPENING.search(beginning) and not _separator(text))
+        if not text.strip():
+            raise InputError("It is empty. Traces are JSON or CSV.")
+        is_json = _JSON_OPENING.search(text[:4096]) and not separator_of(text, _columns)
         return _intervals(_from_json(text) if is_json else _from_csv(text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -60,33 +58,27 @@ def _is_an_interval(value: Any) -> bool:
     return isinstance(value, list) and len(value) in (0, 2) and all(isinstance(each, str | None) for each in value)
 
 
-def _separator(text: str) -> str | None:
-    return separator_of(text, lambda row: bool(_columns(row)))
-
-
 def _from_csv(text: str) -> list[_Record]:
-    separator = _separator(text) or likeliest_separator(text)
-    rows = [(line, row) for line, row in rows_of(text, separator) if any(map(str.strip, row))]
+    rows = list(rows_of(text, _columns))
     start = next((at for at, (_, row) in enumerate(rows[:50]) if _columns(row)), None)
     if start is not None:
         header, rows = rows[start][1], rows[start + 1 :]
-        phone, begin, end = _columns(header)
-    elif rows and len(rows[0][1]) == 3 and any(times[0] is not None for times in readings(rows[0][1][1:]).values()):
-        header, (phone, begin, end) = ["phone", "start", "end"], range(3)
+    elif all(len(row) == 3 for _, row in rows) and re.search(r"\d", text):
+        header = ["phone", "start", "end"]
     else:
         raise InputError("Traces in CSV need the columns phone, start and end.")
+    records, columns = [], _columns(header)
     for line, row in rows:
-        if any(map(str.strip, row[len(header) :])):
-            raise InputError(f"Line {line} has {len(row)} cells under {len(header)} column names.")
-    padded = ((line, row + [""] * len(header)) for line, row in rows if row != header and len(row) > 1)
-    padded = ((line, row) for line, row in padded if plain_name(row[phone]) not in ("total", "sum"))
-    return [(f"On line {line}", row[phone].strip(), row[begin].strip(), row[end].strip()) for line, row in padded]
+        phone, begin, end = (row[at].strip() for at in columns)
+        is_a_remark = " " in row[0].strip() and not any(row[1:])
+        if row != header and not is_a_remark and plain_name(phone) not in ("total", "sum"):
+            records.append((f"On line {line}", phone, begin, end))
+    return records
 
 
-def _columns(header: Row) -> Sequence[int]:
-    found = [next((at for names in ranks for at in named(header, names)), None) for ranks in _COLUMNS]
-    columns = [at for at in found if at is not None]
-    return columns if len(columns) == len(_COLUMNS) else []
+def _columns(header: Row) -> list[int]:
+    found = [next((at for names in ranks for at in columns_named(header, names)), None) for ranks in _COLUMNS]
+    return [] if None in found else [at for at in found if at is not None]
 
 
 def _intervals(records: list[_Record]) -> list[Intervals]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from fedkeys.corpora.chat import read_chat
 from fedkeys.corpora.corpus import Corpus
 from fedkeys.corpora.shakespeare import read_shakespeare
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 __all__ = ["BUILT_IN", "Corpus", "load_corpus"]
 
@@ -27,7 +27,7 @@ def load_corpus(
     try:
         b"text".decode(encoding or "utf-8", "replace")
     except (LookupError, ValueError):
-        raise InputError(f"--encoding {encoding!r} isn't the name of an encoding, such as utf-8 or cp1252.") from None
+        raise InputError(f"{named('encoding', encoding)} isn't the name of one, such as utf-8 or cp1252.") from None
     if isinstance(name, str) and name in BUILT_IN:
         return replace(BUILT_IN[name](), formats={"built-in": 1})
     path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user, and takes "" for ".")

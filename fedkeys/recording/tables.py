@@ -36,46 +36,31 @@ def csv_table(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> byte
 
 
 def read_table(path: Path, kind: type[Record], *, growing: bool = False) -> list[Record]:
-    """Read a record from each row. The last line of a `growing` file is left out if it is only half written."""
-    from fedkeys.corpora.exports.decoding import unix_lines  # only a report needs these readers
+    """Read a record from each row. The last line of a `growing` file is left out until it is ended."""
+    from fedkeys.corpora.exports.delimited import rows_of  # only a report needs the readers
 
-    text = unix_lines(read_text(path))
-    try:
-        try:
-            return _records(text, kind)
-        except InputError:
-            if not growing or text.endswith("\n"):
-                raise
-            return _records(text.rpartition("\n")[0], kind)
-    except InputError as error:
-        raise InputError(f"{path}: {error} Delete the file, to report without it.") from error
-
-
-def _records(text: str, kind: type[Record]) -> list[Record]:
-    from fedkeys.corpora.exports.delimited import rows_of, separator_of
-
-    fields = {each.name: each.type for each in msgspec.inspect.type_info(kind).fields}  # type: ignore[attr-defined]
-
-    def names(row: Iterable[Any]) -> list[str]:
+    def names(row: Iterable[str]) -> list[str]:
         return [cell.strip().lower().replace(" ", "_") for cell in row]
 
-    separator = separator_of(text, lambda row: fields.keys() <= set(names(row))) or ","
-    rows = ((line, row) for line, row in rows_of(text, separator) if any(map(str.strip, row)))
-    header = next((names(row) for _, row in rows if fields.keys() <= set(names(row))), None)
-    if header is None:
-        raise InputError(f"It lacks one of the columns {', '.join(fields)}.")
-    records = []
-    for line, row in rows:
-        if any(map(str.strip, row[len(header) :])):
-            raise InputError(f"Line {line} has {len(row)} cells under {len(header)} column names.")
-        cells = dict(zip(header, map(str.strip, row), strict=False))
-        if row[0].strip().lower() in ("total", "sum"):
-            continue
-        try:
-            values = {name: _value(cells.get(name, ""), each) for name, each in fields.items()}
-            records.append(msgspec.convert(values, kind, strict=False))
-        except (msgspec.ValidationError, ValueError) as error:
-            raise InputError(f"Line {line} is damaged: {error}.") from error
+    def is_header(row: Iterable[str]) -> bool:
+        return fields.keys() <= set(names(row))
+
+    fields = {each.name: msgspec.inspect.type_info(each.type) for each in msgspec.structs.fields(kind)}
+    lines = read_text(path).splitlines(keepends=True)
+    rows = rows_of("\n".join(line.rstrip() for line in lines if not growing or line[-1] in "\r\n"), is_header)
+    records, line = [], 0
+    try:
+        header = next((names(row) for _, row in rows if is_header(row)), None)
+        if header is None:
+            raise InputError(f"It lacks one of the columns {', '.join(fields)}.")
+        for line, row in rows:  # noqa: B007
+            cells = dict(zip(header, map(str.strip, row), strict=False))
+            if row[0].strip().lower() not in ("total", "sum"):
+                values = {name: _value(cells[name], each) for name, each in fields.items()}
+                records.append(msgspec.convert(values, kind, strict=False))
+    except ValueError as error:
+        cause = error if isinstance(error, InputError) else f"Line {line} is damaged: {error}."
+        raise InputError(f"{path}: {cause} Delete the file, to report without it.") from error
     return records
 
 

@@ -76,7 +76,7 @@ def test_a_config_may_be_edited_for_moved_files_and_more_rounds():
 
 def begin_unfiltered(monkeypatch, chat, **settings):
     with monkeypatch.context() as earlier:
-        earlier.setattr("fedkeys.corpora.exports.secrets._filtered", lambda text, _: text)
+        earlier.setattr("fedkeys.corpora.exports.merging._filtered", lambda text, _: text)
         begin("chat.csv", delimited(chat), **settings)
 
 

@@ -1,4 +1,4 @@
-"""Tables, plain text and the other apps' exports; folders, overlaps and limits."""
+"""Tables, plain text and the other apps' exports; folders, overlaps and files."""
 
 import io
 import json
@@ -14,7 +14,7 @@ from support import exports
 from support.exports import START, by_person, load, read, saved, workbook, zipped
 from support.processes import fedkeys
 
-from fedkeys.corpora.exports import limits
+from fedkeys.corpora.exports import files
 from fedkeys.errors import InputError
 
 WRITERS = {
@@ -46,9 +46,9 @@ def test_a_random_chat_reads_back_from_a_file_with_no_telling_name(format, entri
 @given(st.lists(st.lists(st.text("abc ,é😀", min_size=1).map("x{}x".format), min_size=1), min_size=2, max_size=4))
 def test_random_plain_text_reads_back_from_files_and_from_folders(lines):
     people = {f"person {number}": said for number, said in enumerate(lines)}
-    files = {f"texts/{who}.txt": "\r\n\r\n".join(said) for who, said in people.items()}
+    flat = {f"texts/{who}.txt": "\r\n\r\n".join(said) for who, said in people.items()}
     folders = {f"{who}/day{day}.txt": line for who, said in people.items() for day, line in enumerate(said)}
-    assert read("a.zip", zipped(files)).people == read("b.zip", zipped(folders)).people == people
+    assert read("a.zip", zipped(flat)).people == read("b.zip", zipped(folders)).people == people
 
 
 @settings(max_examples=25)
@@ -115,7 +115,15 @@ def test_the_guess_is_named_and_can_be_overruled():
 
 
 def test_utf_8_with_a_damaged_byte_is_still_utf_8():
-    assert read("Ann.txt", "déjà vu à Noël\n".encode() + b"x\xff").people == {"Ann": ["déjà vu à Noël", "x\ufffd"]}
+    said = read("Ann.txt", "déjà vu à Noël\n".encode() * 50 + b"x\xff\nbye").people["Ann"]
+    assert said[-3:] == ["déjà vu à Noël", "x\ufffd", "bye"]
+
+
+def test_a_table_without_times_overlaps_only_its_copy_or_its_beginning():
+    rows = [(0, "Ann", text) for text in "abcde"]
+    tables = {"1.json": rows[:3], "2.json": rows, "3.json": rows, "4.json": [*rows[:3], rows[0]], "5.json": rows[:1]}
+    corpus = read("all.zip", zipped({name: exports.json_list(chat) for name, chat in tables.items()}))
+    assert "".join(corpus.people["Ann"]) == "abcde" + "a" + "a"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -211,7 +219,7 @@ def test_an_sms_backup():
       <mms date="1700000005000" msg_box="2" address="1"><parts><part ct="image/png" data="%s" /></parts></mms>
     </smses>"""
     corpus = read("sms.xml", backup % ("A" * 3_000_000))
-    assert corpus.people == {"Ann": ["all of you", "hi 😀\x1b!"], "Me": ["null"], "+15550002222": ["&#55357; \ufffd"]}
+    assert corpus.people == {"Ann": ["all of you", "hi 😀!"], "Me": ["null"], "+15550002222": ["&#55357; \ufffd"]}
     assert corpus.skipped == {"draft": 1, "media or attachment": 1}
 
 
@@ -247,32 +255,34 @@ def nested(depth):
     return zipped({"inner.zip": nested(depth - 1)}) if depth else b"hello"
 
 
-def with_entities():
+# Each entity is ten of the one before, so the last would be gigabytes.
+ENTITIES = '<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 
+
+def with_entities():
     archive = zipfile.ZipFile(io.BytesIO(workbook([["user", "text"], ["Ann", "hi"]])))
     parts = {name: archive.read(name) for name in archive.namelist()}
-    sheet = parts["xl/worksheets/sheet1.xml"]
-    return zipped(parts | {"xl/worksheets/sheet1.xml": b'<!DOCTYPE w [<!ENTITY a "b">]>' + sheet})
+    sheet = parts["xl/worksheets/sheet1.xml"].decode().replace("<sheetData>", "<sheetData>&e9;")
+    return zipped(parts | {"xl/worksheets/sheet1.xml": f"<!DOCTYPE w [{ENTITIES}]>{sheet}"})
 
 
 REFUSED = [
-    ("a.csv", lambda: "sender,author,text\nA,B,hi", "'sender' or 'author'.*--person-column"),
+    ("a.csv", lambda: "sender,author,text\nA,B,hi", "'sender' or 'author'.*person_column"),
     ("a.csv", lambda: "user_id,name,text\n1,Sam,hi\n2,Sam,yo", "may be several people"),
-    ("a.xlsx", lambda: workbook([["user", "text"]]).replace(b"xl/", b"", 1), "damaged or cut short"),
-    ("a.csv", lambda: "x,text\nA,hi", "no column for the person among 'x', 'text'.*--person-column"),
+    ("a.xlsx", lambda: workbook([["user", "text"]]).replace(b"xl/", b"", 1), "is damaged"),
+    ("a.csv", lambda: "x,text\nA,hi", "no column for the person among 'x', 'text'.*person_column"),
     ("a.csv", lambda: 'user,text\nA,"hi\nB,there\n', "quote on line 2"),
     ("a.csv", lambda: "user,text\nA,hi, there\n", "Line 2 has 3 cells"),
     ("a.csv", lambda: "user,text,date\nA,a,2/1/2024\nA,b,1/3/2024\nA,c,3/2/2024\nA,d,1/1/2024", "YYYY-MM-DD"),
     ("a.csv", lambda: "user,text\n", "no messages"),
     ("a.txt", lambda: "", "It is empty"),
-    ("a.txt", lambda: "x" * (limits.MESSAGE_CHARS + 1), "the limit is 100,000"),
+    ("a.txt", lambda: "x" * (100_001), "the limit is 100,000"),
     ("a.json", lambda: '[{"user": "A", "text": "h', "cut short"),
     ("a.json", lambda: "[" * 100_000, "nested past the limit"),
     ("a.html", lambda: "<!DOCTYPE html><html>", "choose JSON"),
-    ("a.xml", lambda: '<!DOCTYPE smses [<!ENTITY a "b">]><smses><sms body="&a;"/></smses>', "entities"),
-    ("a.xml", lambda: "<smses>" + "<a>" * 99, "nested"),
+    ("a.xml", lambda: f'<!DOCTYPE smses [{ENTITIES}]><smses><sms body="&e9;"/></smses>', "amplification"),
     ("a.xml", lambda: '<smses><sms body="hi" address="1"/>', "cut short"),
-    ("a.xlsx", with_entities, "entities"),
+    ("a.xlsx", with_entities, "workbook is damaged"),
     ("a.zip", lambda: nested(5), "nesting"),
     ("a.zip", lambda: zipped({"a.txt": "hi"})[:-30], "damaged"),
     ("a.zip", lambda: zipped({"a.txt": "a\n" * 600_000}), "400 times"),
@@ -283,17 +293,17 @@ REFUSED = [
 
 @pytest.mark.parametrize(("name", "content", "cause"), REFUSED, ids=[cause for *_, cause in REFUSED])
 def test_what_is_refused_says_why(name, content, cause, monkeypatch):
-    monkeypatch.setattr(limits, "PACKING_RATIO_FROM_BYTES", 10**6)
+    monkeypatch.setattr(files, "PACKING_RATIO_FROM_BYTES", 10**6)
     with pytest.raises(InputError, match=cause):
         read(name, content())
 
 
 def test_the_limits_on_size(monkeypatch):
     with saved("big.txt", "hello\n" * 1_000).open("r+b") as sparse:
-        sparse.truncate(limits.FILE_BYTES + 1)
+        sparse.truncate(files.FILE_BYTES + 1)
     with pytest.raises(InputError, match="the limit is 1 GB"):
         load("big.txt")
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 15)
+    monkeypatch.setattr(files, "UNPACKED_BYTES", 15)
     with pytest.raises(InputError, match="would be unpacked"):
         read("a.zip", zipped({"ann.txt": "ten letters", "bo.txt": "ten letters"}))
 

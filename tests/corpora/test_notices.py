@@ -213,8 +213,16 @@ def test_another_apps_chat_is_not_one_persons_lines(entry):
     assert read("chat.txt", entry * 3, resuming=True).formats == {"plain text": 1}
 
 
-def test_a_transcript_without_times_may_be_one_persons_so_it_gets_a_note():
-    assert "If they are a chat" in read("chat.txt", "Kim: hello\nLee Oak: hi\n" * 2).notes[0]
+def test_a_transcript_without_times_is_not_one_persons_either():
+    with pytest.raises(InputError, match="looks like a chat"):
+        read("chat.txt", "Kim: hello\nLee Oak: hi\n" * 2)
+    assert len(read("Kim.txt", "Note: milk\n" * 4).people["Kim"]) == 4
+
+
+def test_discords_csv_loses_its_notices_too():
+    rows = ['"1","kim","2025-05-01T10:00:00+02:00","Pinned a message.","",""', '"1","kim","2025-05-01","hi <#7>","",""']
+    corpus = read("c.csv", "\n".join(["AuthorID,Author,Date,Content,Attachments,Reactions", *rows]))
+    assert (corpus.people, corpus.formats) == ({"kim": ["hi"]}, {"Discord": 1})
 
 
 def test_a_persons_lines_may_hold_times():

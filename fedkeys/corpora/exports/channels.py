@@ -1,16 +1,15 @@
-"""Discord's and Slack's channels. Each is a table, once the records that nobody typed are left out."""
+"""Discord's and Slack's channels."""
 
 import html
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
 from fedkeys.corpora.exports.json_text import objects, string
 from fedkeys.corpora.exports.log import BOT, CALL, MEDIA, SYSTEM, Log
-from fedkeys.corpora.exports.records import read_records
-from fedkeys.corpora.exports.table import Columns, plain_name
+from fedkeys.corpora.exports.table import Columns, Row, plain_name, set_times
+from fedkeys.corpora.exports.times import instant
 
 DISCORD, SLACK, SLACK_USERS = "Discord", "Slack", "Slack's list of users"
 Record = dict[str, Any]
@@ -20,6 +19,7 @@ _DISCORD_TYPED = ("", "default", "reply", "0", "19")
 _SLACK_TYPED = ("", "thread_broadcast", "reply_broadcast", "me_message", "file_share")
 # An emoji or a command holds its name. A mention or a time holds only a number.
 _DISCORD_MARKUP = re.compile(r"<a?(:\w+:)\d+>|<(/[\w -]+):\d+>| ?<(?:@!?(\d+)|[@#]&?\d+|t:-?\d+(?::\w)?|id:\w+)>")
+DISCORD_HEADER = "AuthorID,Author,Date,Content,Attachments"
 DISCORD_BANNER = re.compile(r"\s*={20,}\s*Guild: ")
 _DISCORD_HEADING = re.compile(r"(?<=\n)\[([^\[\]\n]{0,30}\d[:.]\d\d[^\[\]\n]{0,12})\] (.{1,80}?)(?: \(pinned\))? *\n")
 _DISCORD_EXTRAS = re.compile(
@@ -41,12 +41,9 @@ def read_channel(value: Any, columns: Columns) -> Log | None:
     records = objects(value.get("messages") if isinstance(value, dict) else value)
     top, is_exported = records[:20], isinstance(value, dict) and {"guild", "channel"} <= value.keys()
     if is_exported or any(map(_is_discords, top)):
-        return _read_discord(records, columns)
+        return _read_discord(records)
     if any(map(_is_slacks, top)):
-        log = _read_typed(SLACK, records, _slack_notice, Columns(columns.person or "user", columns.text or "text"))
-        profiles = ((string(each.get("user")), each.get("user_profile")) for each in records)
-        log.accounts = {user: _name(profile) for user, profile in profiles if _name(profile)}
-        return log
+        return _read_slack(records)
     if top and all(_SLACK_USER_ID.fullmatch(string(each.get("id"))) and not columns.fit(list(each)) for each in top):
         return Log(SLACK_USERS, accounts={string(each.get("id")): _name(each) for each in records if _name(each)})
     return None
@@ -54,12 +51,18 @@ def read_channel(value: Any, columns: Columns) -> Log | None:
 
 def read_discord_text(text: str) -> Log:
     """Read the text that DiscordChatExporter writes: a banner, and then each message below its time and its author."""
-    parts, records = _DISCORD_HEADING.split(text), []
-    for stamp, author, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        content = _DISCORD_EXTRAS.split("\n" + body)[0].strip()
+    parts = _DISCORD_HEADING.split(text)
+    contents = (_DISCORD_EXTRAS.split("\n" + body)[0].strip() for body in parts[3::3])
+    return read_discord_rows(zip(parts[2::3], parts[2::3], parts[1::3], contents, strict=True))
+
+
+def read_discord_rows(rows: Iterable[Row]) -> Log:
+    """Read rows that begin as those of DiscordChatExporter's CSV do."""
+    records = []
+    for account, name, stamp, content, *_ in rows:
         kind = "Notice" if _DISCORD_NOTICE.fullmatch(content) else "Default"
-        records.append({"type": kind, "timestamp": stamp, "author": {"name": author}, "content": content})
-    return _read_discord(records, Columns())
+        records.append({"type": kind, "timestamp": stamp, "author": {"id": account, "name": name}, "content": content})
+    return _read_discord(records)
 
 
 def resolve_slack_ids(logs: list[Log]) -> None:
@@ -74,8 +77,9 @@ def resolve_slack_ids(logs: list[Log]) -> None:
 
     for log in logs:
         if log.format == SLACK:
-            log.accounts = {user: names[user] for user in log.people if user in names}
-            log.texts = [_SLACK_MARKUP.sub(typed, text) for text in log.texts]
+            log.accounts = {user: names[user] for user in log.people() if user in names}
+            for message in log.messages:
+                message.text = _SLACK_MARKUP.sub(typed, message.text)
 
 
 def _is_discords(record: Record) -> bool:
@@ -88,27 +92,28 @@ def _is_slacks(record: Record) -> bool:
     return record.get("type") == "message" and {"ts", "text"} <= record.keys() and has_a_sender
 
 
-def _read_discord(records: list[Record], columns: Columns) -> Log:
-    accounts, rows = {}, []
+def _read_discord(records: list[Record]) -> Log:
+    log, stamps = Log(DISCORD), []
     for record in records:
         [author] = objects([record.get("author")]) or [{}]
         account = string(author.get("id")) or _name(author)
-        accounts[account] = _name(author)
-        is_a_bot = author.get("isBot") or author.get("bot")
-        rows.append(record | {"author": account, "isBot": is_a_bot, "content": _discord_text(record)})
-    log = _read_typed(DISCORD, rows, _discord_notice, Columns(columns.person or "author", columns.text or "content"))
-    log.accounts = {account: name for account, name in accounts.items() if account != name}
-    files = (file for record in records for file in objects(record.get("attachments")))
-    log.attachments = {PurePosixPath(string(file.get("url")).replace("\\", "/")).name for file in files}
+        log.accounts[account] = _name(author)
+        for file in objects(record.get("attachments")):
+            log.attachments.add(PurePosixPath(string(file.get("url")).replace("\\", "/")).name)
+        why_not = BOT if author.get("isBot") or author.get("bot") else _discord_notice(record)
+        if log.add(account, _discord_text(record), why_not=why_not):
+            stamps.append(string(record.get("timestamp")))
+    set_times(log, stamps)
     return log
 
 
-def _read_typed(format: str, records: list[Record], why_not: Callable[[Record], str | None], columns: Columns) -> Log:
-    reasons = [why_not(record) for record in records]
-    typed = [record for record, reason in zip(records, reasons, strict=True) if not reason]
-    log = read_records([typed], columns) if typed else Log(format)
-    log.format, log.notes = format, []
-    log.skipped += Counter(filter(None, reasons))
+def _read_slack(records: list[Record]) -> Log:
+    log = Log(SLACK)
+    for record in records:
+        user, name = string(record.get("user")), _name(record.get("user_profile"))
+        log.add(user, string(record.get("text")), instant(record.get("ts")), _slack_notice(record))
+        if name:
+            log.accounts[user] = name
     return log
 
 
@@ -125,11 +130,9 @@ def _discord_text(record: Record) -> str:
 
 
 def _discord_notice(record: Record) -> str | None:
-    if record["isBot"]:
-        return BOT
     if (kind := plain_name(string(record.get("type")))) not in _DISCORD_TYPED:
         return CALL if kind in ("call", "3") else SYSTEM
-    return MEDIA if not record["content"] and (record.get("attachments") or record.get("stickers")) else None
+    return MEDIA if not record.get("content") and (record.get("attachments") or record.get("stickers")) else None
 
 
 def _slack_notice(record: Record) -> str | None:

@@ -12,16 +12,20 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from fedkeys.corpora.exports import limits
-from fedkeys.corpora.exports.limits import GB, TooMuch
 from fedkeys.errors import InputError, trying_to
 
+GB = 10**9
+FILE_BYTES, UNPACKED_BYTES = 1 * GB, 4 * GB
+PACKING_RATIO, PACKING_RATIO_FROM_BYTES = 400, 50 * 10**6
+ZIP_DEPTH = 3
 ZIP_MARK = b"PK\x03\x04"
-_EMPTY_ZIP_MARK = b"PK\x05\x06"
-_HEAD_BYTES = 4096
 _LITTER = re.compile(r"\..*|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 _DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype", "AndroidManifest.xml"}
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+
+
+class TooMuch(InputError):
+    """A limit on size was passed, so no more files are read."""
 
 
 @dataclass(frozen=True)
@@ -39,32 +43,29 @@ class File:
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
-    def head(self) -> bytes:
-        """Read the first few thousand bytes."""
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
         with explained(self.path), self.opener() as stream:
-            return stream.read(_HEAD_BYTES)
+            yield stream
+
+    def head(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(4096)
+
+    def read(self) -> bytes:
+        if self.size > FILE_BYTES:
+            raise TooMuch(f"{self.path} is {self.size / GB:.1f} GB, and the limit is 1 GB. Split it up.")
+        self.charge()
+        with self.open() as stream:
+            return stream.read(self.size)
 
     def crc32(self) -> int:
         """Take the checksum of its content, and of its name in a folder, which may be a person's."""
         checksum = zlib.crc32(b"" if self.alone else str(self.path).encode(errors="replace"))
-        with explained(self.path), self.opener() as stream:
+        with self.open() as stream:
             while piece := stream.read(2**20):
                 checksum = zlib.crc32(piece, checksum)
         return checksum
-
-    @contextmanager
-    def open(self, limit: int) -> Iterator[IO[bytes]]:
-        """Open the file, unless it is larger than `limit` bytes."""
-        if self.size > limit:
-            raise TooMuch(f"{self.path} is {self.size / GB:.1f} GB, and the limit is {limit // GB} GB. Split it up.")
-        self.charge()
-        with explained(self.path), self.opener() as stream:
-            yield stream
-
-    def read(self) -> bytes:
-        """Read the whole file, within the limit on size."""
-        with self.open(limits.FILE_BYTES) as stream:
-            return stream.read(self.size)
 
 
 def file_at(path: Path, shown_as: PurePosixPath | None = None) -> File:
@@ -80,68 +81,52 @@ class Walk:
     """Files in order of name. Each can be read only until the next is asked for."""
 
     def __init__(self) -> None:
-        self._files, self._unpacked = 0, 0
+        self._unpacked = 0
         self._folders_seen: set[Path] = set()
 
-    def files(self, root: Path) -> Iterator[File]:
+    def files(self, root: Path, shown_as: PurePosixPath | None = None) -> Iterator[File]:
         """Yield every file at or under `root`, those inside zips included."""
-        if root.is_dir():
-            return self._folder(root, PurePosixPath())
-        return self._opened(file_at(root), PurePosixPath(), 0)
-
-    def charge(self, member: ZipInfo, path: PurePosixPath) -> None:
-        """Count a zip's member against the limits. zipfile stops at the declared size, so that can be trusted."""
-        self._unpacked += member.file_size
-        if self._unpacked > limits.UNPACKED_BYTES:
-            raise TooMuch(f"With {path}, more than {limits.UNPACKED_BYTES // GB} GB would be unpacked: the limit.")
-        if member.file_size > max(limits.PACKING_RATIO_FROM_BYTES, limits.PACKING_RATIO * member.compress_size):
-            raise TooMuch(f"{path} unpacks to over {limits.PACKING_RATIO} times its size, the limit. No chat does.")
-
-    def _folder(self, folder: Path, path: PurePosixPath) -> Iterator[File]:
-        if len(path.parts) > limits.FOLDER_DEPTH:
-            raise TooMuch(f"{path} is more than {limits.FOLDER_DEPTH} folders deep, which is the limit.")
-        if folder.resolve() in self._folders_seen:  # through a link
-            return
-        self._folders_seen.add(folder.resolve())
-        with explained(folder):
-            entries = sorted(folder.iterdir(), key=lambda entry: _natural(entry.name))
-        for entry in entries:
-            if _LITTER.fullmatch(entry.name):
-                continue
-            if entry.is_dir():
-                yield from self._folder(entry, path / _name(entry))
-            elif entry.is_file():
-                yield from self._opened(file_at(entry, path / _name(entry)), path / _name(entry), 0)
+        folder = shown_as or PurePosixPath()
+        if not root.is_dir():
+            yield from self._opened(file_at(root, shown_as), folder, 0)
+        elif root.resolve() not in self._folders_seen:  # through a link
+            self._folders_seen.add(root.resolve())
+            with explained(root):
+                entries = sorted(root.iterdir(), key=lambda entry: _natural(entry.name))
+            for entry in entries:
+                if (entry.is_dir() or entry.is_file()) and not _LITTER.fullmatch(entry.name):
+                    yield from self.files(entry, folder / _name(entry))
 
     def _opened(self, file: File, folder: PurePosixPath, depth: int) -> Iterator[File]:
-        self._files += 1
-        if self._files > limits.FILES:
-            raise TooMuch(f"There are more than {limits.FILES:,} files, which is the limit.")
-        if not file.head().startswith((ZIP_MARK, _EMPTY_ZIP_MARK)):
+        if not file.head().startswith(ZIP_MARK):
             yield file
             return
         # Seeking back in a packed stream unpacks it again from its start, so an inner zip is held in memory.
         with explained(file.path), io.BytesIO(file.read()) if depth else file.opener() as stream:
             archive = ZipFile(stream)
-            if not _DOCUMENT_PARTS.isdisjoint(archive.namelist()):
-                yield file
+            for member in archive.infolist():
+                # Other methods can't be unpacked a bounded piece at a time.
+                if member.flag_bits & _ENCRYPTED or member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+                    raise InputError(f"{file.path} has a password, or is packed by an unusual method. Unzip it first.")
+            if _DOCUMENT_PARTS.intersection(archive.namelist()):
+                charge = partial(self._charge, file.path, *archive.infolist())
+                yield File(file.path, file.size, file.opener, charge, file.alone)
                 return
-            if depth == limits.ZIP_DEPTH:
+            if depth == ZIP_DEPTH:
                 raise TooMuch(f"{file.path} is a zip within {depth} others, past the limit on nesting. Unzip it.")
             for name, member in _members(archive):
                 path = folder.joinpath(*name)
-                opener = partial(open_member, archive, member)
-                inner = File(path, member.file_size, opener, partial(self.charge, member, path))
+                inner = File(path, member.file_size, partial(archive.open, member), partial(self._charge, path, member))
                 yield from self._opened(inner, path, depth + 1)
 
-
-def open_member(archive: ZipFile, member: ZipInfo) -> IO[bytes]:
-    """Open a zip's member, unless it has a password or an unusual compression."""
-    if member.flag_bits & _ENCRYPTED:
-        raise InputError(f"{member.filename} is in a zip with a password. Unzip it first.")
-    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # the others can't be unpacked a bounded piece at a time
-        raise InputError(f"{member.filename} is packed by an unusual method. Unzip it first.")
-    return archive.open(member)
+    def _charge(self, path: PurePosixPath, *members: ZipInfo) -> None:
+        """Count a zip's members against the limits. zipfile stops at the declared size, so that can be trusted."""
+        for member in members:
+            self._unpacked += member.file_size
+            if self._unpacked > UNPACKED_BYTES:
+                raise TooMuch(f"With {path}, more than {UNPACKED_BYTES // GB} GB would be unpacked: the limit.")
+            if member.file_size > max(PACKING_RATIO_FROM_BYTES, PACKING_RATIO * member.compress_size):
+                raise TooMuch(f"{path} unpacks to over {PACKING_RATIO} times its size, the limit. No chat does.")
 
 
 def _members(archive: ZipFile) -> list[tuple[list[str], ZipInfo]]:
@@ -161,10 +146,7 @@ def _members(archive: ZipFile) -> list[tuple[list[str], ZipInfo]]:
 
 def _name(path: Path) -> str:
     """Whatever the locale, since it may be a person's."""
-    try:
-        return os.fsencode(path.name).decode()
-    except UnicodeError:
-        return os.fsencode(path.name).decode("cp1252", "replace")
+    return os.fsencode(path.name).decode(errors="backslashreplace")
 
 
 def _natural(name: str) -> list[str]:

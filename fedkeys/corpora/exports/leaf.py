@@ -3,16 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain, groupby
 from statistics import mode
 from typing import Any
 
-from fedkeys.corpora.exports.log import Log
+from fedkeys.corpora.exports.log import Log, whole_characters
 from fedkeys.corpora.exports.times import instant
 from fedkeys.errors import InputError
 
 LEAF = "LEAF"
-_LONGEST_STRIDE = 200
 # A role's text is one long run, and a phone needs messages. Sentences keep their spaces, so no character is lost.
 _SENTENCE = re.compile(r"[^\n]{1,400}?[.!?] +|[^\n]{1,400}(?:$| +)|[^\n]{1,400}", re.MULTILINE)
 
@@ -32,12 +31,24 @@ def read_leaf(document: dict[str, Any]) -> list[Log]:
         if _are_windows(samples, targets):
             for run in _joined(samples, targets or []):
                 for sentence in _SENTENCE.findall(run):
-                    if log.add(user, sentence) and len(log.texts[-1]) < len(sentence):
-                        log.texts[-1] = sentence.replace(sentence.strip(), log.texts[-1])
+                    if log.add(user, sentence):
+                        log.messages[-1].text = whole_characters(sentence)
         else:
             for text in _whole_messages(samples):
                 log.add(user, text)
     return [log]
+
+
+def drop_splits(logs: list[Log]) -> None:
+    """Drop the users that a larger file holds too. LEAF's scripts leave all the data beside its train and test."""
+    sets = [log for log in logs if log.format == LEAF]
+    earlier: dict[str, str] = {}
+    for log in sorted(sets, key=lambda log: -sum(len(message.text) for message in log.messages)):
+        by_user = groupby(log.messages, lambda message: message.person)
+        whole = {user: "".join(message.text for message in said) for user, said in by_user}
+        held = {user for user, text in whole.items() if text in earlier.get(user, "")}
+        log.drop_repeats([message for message in log.messages if message.person in held])
+        earlier = whole | earlier
 
 
 def _are_windows(samples: list[Any], targets: Any) -> bool:
@@ -54,23 +65,15 @@ def _are_windows(samples: list[Any], targets: Any) -> bool:
 
 
 def _joined(windows: list[str], targets: list[str]) -> Iterator[str]:
-    runs, previous, step = list[list[str]](), "", _stride(windows[:20])
+    runs, previous = list[list[str]](), ""
     for window, target in zip(windows, targets, strict=True):
         whole = window + target[-1]
-        if previous and whole.startswith(previous[step:]):
-            runs[-1].append(whole[-step:])
+        if previous and whole.startswith(previous[1:]):
+            runs[-1].append(whole[-1])
         else:
             runs.append([whole])
         previous = whole
     return _stitched(["".join(run) for run in runs], mode(map(len, windows)))
-
-
-def _stride(windows: list[str]) -> int:
-    """How far each window moves on. It is one, unless nearly all agree on another."""
-    for step in range(1, min(len(windows[0]) - 3, _LONGEST_STRIDE)):
-        if sum(new.startswith(old[step:]) for old, new in pairwise(windows)) >= 0.8 * (len(windows) - 1):
-            return step
-    return 1
 
 
 def _stitched(runs: list[str], width: int) -> Iterator[str]:

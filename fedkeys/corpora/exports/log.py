@@ -2,8 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
-from fedkeys.corpora.exports import limits
+import msgspec
+
 from fedkeys.corpora.exports.decoding import unix_lines
 from fedkeys.errors import InputError
 
@@ -19,32 +21,33 @@ REACTION = "reaction"
 BOT = "written by a bot"
 NO_TEXT = "no text"
 NO_SENDER = "no sender"
+REPEATED = "already in another file"
+
+LONGEST_MESSAGE = 100_000
 
 
 class Unrecognised(InputError):
     """The file holds no messages. In a folder it is passed over, and counted."""
 
 
-class Unusable(Unrecognised):
-    """It may well hold messages, so it is an error even in a folder, unless it came with an app's export."""
+class Message(msgspec.Struct, gc=False):
+    person: str
+    text: str
+    time: float
+    """In seconds, or 0 if the file has none."""
+    safe: str = ""
+    """The text without its secrets."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Log:
-    """One conversation or table, as parallel lists."""
+    """One conversation or table."""
 
     format: str
-    people: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    safe: list[str] = field(default_factory=list)
-    """The texts without their secrets, once they are in order."""
-    times: list[float] = field(default_factory=list)
-    """In seconds. Empty if the file has none."""
-    other_times: dict[str, list[float]] = field(default_factory=dict)
-    """The times under each order of day, month and year that fits the file. Other files may settle which is meant."""
+    messages: list[Message] = field(default_factory=list)
     thread: str | None = None
     """The app's id of the conversation."""
-    path: str = ""
+    path: PurePosixPath = field(default_factory=PurePosixPath)
     is_guessed: bool = False
     """Whether its file's encoding is a guess."""
     doubt: str = ""
@@ -59,31 +62,30 @@ class Log:
     notes: list[str] = field(default_factory=list)
     """What had to be worked out, for the user to check."""
 
-    def add(self, person: str, text: str, time: float | None = None) -> bool:
-        """Add a message, or count it as skipped if it lacks text or a sender. Return whether it was added."""
+    def add(self, person: str, text: str, time: float | None = None, why_not: str | None = None) -> bool:
+        """Add a message, or count why it is skipped. One that lacks its time stays beside the one before it."""
         person, text = person.strip(), unix_lines(text).rstrip("\0").strip()
-        if not (text and person):
-            self.skipped[NO_SENDER if text else NO_TEXT] += 1
+        if why_not or not (text and person):
+            self.skipped[why_not or (NO_SENDER if text else NO_TEXT)] += 1
             return False
-        if len(text) > limits.MESSAGE_CHARS:
-            raise InputError(f"A message has {len(text):,} characters, and the limit is {limits.MESSAGE_CHARS:,}.")
-        if len(person) > limits.NAME_CHARS:
-            raise InputError(f"A name has {len(person):,} characters, and the limit is {limits.NAME_CHARS:,}.")
-        self.people.append(person)
-        self.texts.append(whole_characters(text))
-        if time is not None:
-            self.times.append(time)
+        if len(text) > LONGEST_MESSAGE:
+            raise InputError(f"A message has {len(text):,} characters, and the limit is {LONGEST_MESSAGE:,}.")
+        if time is None:
+            time = self.messages[-1].time if self.messages else 0.0
+        self.messages.append(Message(person, whole_characters(text), time))
         return True
 
-    def add_in_turn(self, person: str, text: str, time: float | None) -> None:
-        """Add a message. One that lacks its time stays beside the one before it."""
-        self.add(person, text, time if time is not None else self.times[-1] if self.times else 0.0)
+    def people(self) -> set[str]:
+        return {message.person for message in self.messages}
 
-    def keep(self, indices: list[int]) -> None:
-        """Keep only these messages, in this order."""
-        self.people, self.texts = [self.people[at] for at in indices], [self.texts[at] for at in indices]
-        self.safe = [self.safe[at] for at in indices] if self.safe else []
-        self.times = [self.times[at] for at in indices] if self.times else []
+    def rename(self, names: dict[str, str]) -> None:
+        for message in self.messages:
+            message.person = names.get(message.person, message.person)
+
+    def drop_repeats(self, repeats: list[Message]) -> None:
+        ids = set(map(id, repeats))
+        self.messages = [message for message in self.messages if id(message) not in ids]
+        self.skipped += Counter({REPEATED: len(ids)})
 
 
 def whole_characters(text: str) -> str:

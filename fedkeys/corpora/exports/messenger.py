@@ -84,7 +84,7 @@ def read_messenger(document: dict[str, Any]) -> list[Log]:
         if edited := _EDITED.search(text := text.strip()):
             text = text[: edited.start()]
             _drop_draft(log, name, text, time or 0.0)
-        log.add_in_turn(name, text, time)
+        log.add(name, text, time)
     return [log]
 
 
@@ -100,12 +100,13 @@ def repaired(text: str) -> str:
 def _drop_draft(log: Log, name: str, text: str, time: float) -> None:
     """Instagram lists an edited message again, and names no original. That is the sender's likest recent message."""
     likeness = {
-        at: SequenceMatcher(None, log.texts[at][:200], text[:200], autojunk=False).ratio()
-        for at in reversed(range(len(log.texts))[-30:])
-        if log.people[at] == name and time - log.times[at] <= _EDIT_SECONDS
+        at: SequenceMatcher(None, each.text[:200], text[:200], autojunk=False).ratio()
+        for at, each in enumerate(reversed(log.messages[-30:]), 1)
+        if each.person == name and time - each.time <= _EDIT_SECONDS
     }
-    if likeness and likeness[draft := max(likeness, key=likeness.__getitem__)] >= _EDIT_SIMILARITY:
-        del log.people[draft], log.texts[draft], log.times[draft]
+    draft = max(likeness, key=likeness.__getitem__, default=0)
+    if likeness.get(draft, 0) >= _EDIT_SIMILARITY:
+        del log.messages[-draft]
         log.skipped["replaced by an edit"] += 1
 
 

@@ -29,27 +29,27 @@ def read_plain(text: str) -> Log:
     for line in text.split("\n"):
         if line.strip():
             log.add(_NOBODY, line)
-    top = log.texts[:50]
+    top = [message.text for message in log.messages[:50]]
     headings = [line for line in top if _HEADING.match(line)]
-    stamped = [line for line in top if _STAMPED_WITH_A_SENDER.match(line)]
-    if len(headings) >= max(2, len(top) / 5) or len(stamped) > max(1, len(top) / 2):
+    signed = [line for line in top if _STAMPED_WITH_A_SENDER.match(line)]
+    senders = [found[0] for found in map(_SENDER_ALONE.match, top) if found]
+    has_speakers = len(senders) > max(3, len(top) / 2) and 1 < len(set(senders)) < len(senders)
+    if len(headings) >= max(2, len(top) / 5) or len(signed) > max(1, len(top) / 2) or has_speakers:
         log.doubt = (
-            f"It looks like a chat, but lines that begin {(headings + stamped)[0][:24]!r} aren't in a known format. "
-            "Save it as CSV, with the columns person and text."
+            f"It looks like a chat, but lines that begin {(headings + signed + senders)[0][:24]!r} are in no known "
+            "format. Save it as CSV, with the columns person and text."
         )
-    if sum(bool(_SENDER_ALONE.match(line)) for line in top) > max(3, len(top) / 2):
-        log.notes.append("Lines that open with a name were read as one person's. If they are a chat, save it as CSV.")
     return log
 
 
-def name_people(logs: list[tuple[PurePosixPath, Log]]) -> None:
+def name_people(logs: list[Log]) -> None:
     """Name each file's person, after the file or folder that lies just below the folders that all the files share."""
-    levels = zip(*(path.parent.parts for path, _ in logs), strict=False)
+    levels = zip(*(log.path.parent.parts for log in logs), strict=False)
     shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
-    below = [path.parts[len(shared) :] for path, _ in logs]
+    below = [log.path.parts[len(shared) :] for log in logs]
     one_persons_folder = shared and all(
         len(parts) == 1 and _NOT_A_NAME.fullmatch(PurePosixPath(parts[0]).stem) for parts in below
     )
-    for (path, log), parts in zip(logs, below, strict=True):
-        name = shared[-1] if one_persons_folder else parts[0] if len(parts) > 1 else path.stem
-        log.people = [name] * len(log.texts)
+    for log, parts in zip(logs, below, strict=True):
+        own_name = parts[0] if len(parts) > 1 else log.path.stem
+        log.rename({_NOBODY: shared[-1] if one_persons_folder else own_name})

@@ -12,6 +12,7 @@ _MARKUP = re.compile(rf"^\(- [^\n]+ -\)|^\(\( [^\n]+ \)\)|(?:{_FILE})(?: {{2}}| 
 # The message that it answers is quoted above it: between two lines of a lone >, or up to an empty line.
 _QUOTE = re.compile(r"\A *\n+>(?: *\n.*?\n> *(?:\n|\Z)|.*?\n\n|[^\n]*\n)", re.DOTALL)
 _CALL = re.compile(r"(?:Incoming|Outgoing|Missed|Group) (?:voice |video |group )?call(?: \(.*\))?")
+_NOTICES = {"(This message was deleted)": DELETED, "": MEDIA}
 
 
 def is_signal(text: str, suffix: str) -> bool:
@@ -24,8 +25,6 @@ def read_signal(text: str) -> Log:
     log, parts = Log("Signal", attachments={"data.json", "media"}), _ENTRY.split(text.lstrip())
     for stamp, person, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         typed = _MARKUP.sub("", _QUOTE.sub("", body)).strip()
-        if typed == "(This message was deleted)" or _CALL.fullmatch(typed) or (body.strip() and not typed):
-            log.skipped[MEDIA if not typed else CALL if _CALL.fullmatch(typed) else DELETED] += 1
-        else:
-            log.add_in_turn(person, typed, instant(stamp))
+        why_not = CALL if _CALL.fullmatch(typed) else _NOTICES.get(typed)
+        log.add(person, typed, instant(stamp), why_not if body.strip() else None)
     return log

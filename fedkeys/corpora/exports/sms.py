@@ -1,22 +1,20 @@
 """The XML of SMS Backup & Restore, read a piece at a time, since it holds the pictures too."""
 
-import codecs
+import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from xml.parsers import expat
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from fedkeys.corpora.exports import limits
-from fedkeys.corpora.exports.decoding import guess_encoding
-from fedkeys.corpora.exports.files import File
+from fedkeys.corpora.exports.files import FILE_BYTES, File
 from fedkeys.corpora.exports.log import MEDIA, REACTION, Log, whole_characters
 from fedkeys.corpora.exports.times import instant
 from fedkeys.errors import InputError
 
 SMS = "SMS Backup & Restore"
+SMS_OPENING = re.compile(r"\s*(?=<).*?<(?:smses|allsms)\b", re.DOTALL)
 OWNER = "Me"
 _RECEIVED, _DRAFT, _FROM = "1", "3", "137"
-_CHUNK_BYTES = 2**20
 _NO_NAME = ("", "null", "(Unknown)")
 _TAPBACK = re.compile(
     r"(?:Liked|Loved|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Edited to|(?:Reacted (?:with )?)?[^\w“]{1,16} to"
@@ -34,55 +32,44 @@ _CONVERSATION = re.compile(
     re.IGNORECASE,
 )
 _OPENING_CHARS, _LONGEST_REACTION = 20, 2_000
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["'](windows-125[0-8]|iso-8859-(?:[1-9]|15))["']""", re.IGNORECASE)
-
-# The app writes control codes, and emoji as two surrogates, none of which XML allows. They cross the parser disguised
-# as characters of the last private plane.
-_REFERENCE_OR_CONTROL = re.compile(r"&#(?:(\d{1,7})|[xX]([0-9a-fA-F]{1,6}));|[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_FORBIDDEN = [*(code for code in range(32) if chr(code) not in "\t\n\r"), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF]
-_DISGUISES = {code: chr(0x10F000 + at) for at, code in enumerate(_FORBIDDEN)}
-_UNMASKED = {ord(disguise): code for code, disguise in _DISGUISES.items()}
+# The app writes control codes, and emoji as two surrogates, none of which XML allows.
+_REFERENCES = re.compile(r"(?:&#(?:\d{1,5}|x[0-9a-fA-F]{1,4});)+")
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-@dataclass(slots=True)
-class _Message:
+class _Sms(NamedTuple):
     box: str
     address: str
+    """A group's lists all its members, with a ~ between them."""
     contact: str
+    sender: str
     time: float | None
-    texts: list[str] = field(default_factory=list)
-    sender: str = ""
+    text: str | None
 
 
-def is_sms_backup(beginning: str) -> bool:
-    """Tell whether a file that begins so is a backup of messages."""
-    return beginning.startswith("<") and re.search(r"<!DOCTYPE\s+smses|<(?:smses|allsms)\b", beginning) is not None
-
-
-def read_sms_backup(file: File, encoding: str | None) -> list[Log]:
+def read_sms_backup(file: File, encoding: str) -> Log:
     """Read the texts of a backup. Those that were sent are the person Me's."""
-    messages, log = _parse(file, encoding or _encoding(file.head())), Log(SMS)
-    texts = [_unmasked("\n".join(message.texts)) for message in messages]
-    openings = {(_number(each.address), _opening(text)) for each, text in zip(messages, texts, strict=True)}
-    # A group's message lists all its members' names, in no useful order. Other messages tell whose each number is.
-    contacts = {_number(each.address): each.contact for each in messages if each.contact and "~" not in each.address}
-    spellings: dict[str, str] = {}
-    for message, text in zip(messages, texts, strict=True):
-        if message.box == _DRAFT:
-            log.skipped["draft"] += 1
-        elif not message.texts:
-            log.skipped[MEDIA] += 1
-        elif _is_a_reaction(text.strip(), message.address, openings):
-            log.skipped[REACTION] += 1
-        elif message.box != _RECEIVED:
-            log.add_in_turn(OWNER, text, message.time)
-        else:
-            address = (message.sender if "~" in message.address else message.address) or message.sender
-            number = _number(address)
-            name = "~" not in message.address and message.contact
-            name = name or (number and contacts.get(number)) or spellings.setdefault(number, address)
-            log.add_in_turn(f"{name} ({address})" if name == OWNER else _unmasked(name), text, message.time)
-    return [log]
+    messages, log = list(map(_sms, _elements(file, encoding))), Log(SMS)
+    openings = {(_number(each.address), _opening(each.text)) for each in messages if each.text}
+    # A group's message lists its members' names in no useful order. Other messages tell whose each number is.
+    names = {_number(each.sender): each.sender for each in reversed(messages)}
+    names |= {_number(each.address): each.contact for each in messages if each.contact and _number(each.address)}
+    for each in messages:
+        name = each.contact or names[_number(each.sender)]
+        if each.box != _RECEIVED:
+            name = OWNER
+        elif name == OWNER:
+            name = f"{name} ({each.sender})"
+        log.add(name, each.text or "", each.time, _why_not(each, openings))
+    return log
+
+
+def _why_not(sms: _Sms, openings: set[tuple[str, str]]) -> str | None:
+    if sms.box == _DRAFT:
+        return "draft"
+    if sms.text is None:
+        return MEDIA
+    return REACTION if _is_a_reaction(sms.text.strip(), sms.address, openings) else None
 
 
 def _is_a_reaction(text: str, address: str, openings: set[tuple[str, str]]) -> bool:
@@ -104,69 +91,41 @@ def _opening(text: str) -> str:
     return text.strip().rstrip("….")[:_OPENING_CHARS]
 
 
-def _parse(file: File, encoding: str) -> list[_Message]:
-    messages: list[_Message] = []
-    open_tags: list[str] = []
+def _sms(element: Element) -> _Sms:
+    address, contact = element.get("address", ""), element.get("contact_name", "").strip()
+    is_a_group = "~" in address
+    senders = [each.get("address", "") for each in element.iter("addr") if each.get("type") == _FROM]
+    sender = senders[-1] if senders and (is_a_group or not address) else address
+    parts = [each.get("text", "") for each in element.iter("part") if each.get("ct", "").startswith("text/plain")]
+    text = element.get("body", "") if element.tag == "sms" else "\n".join(parts) if parts else None
+    box = element.get("type" if element.tag == "sms" else "msg_box", _RECEIVED).strip()
+    return _Sms(
+        box, address, "" if is_a_group or contact in _NO_NAME else contact, sender, instant(element.get("date")), text
+    )
 
-    def start(tag: str, values: dict[str, str]) -> None:
-        open_tags.append(tag)
-        if len(open_tags) > limits.XML_DEPTH:
-            raise InputError(f"The XML is nested more than {limits.XML_DEPTH} deep, which is the limit.")
-        if tag in ("sms", "mms"):
-            contact = values.get("contact_name", "").strip()
-            box = values.get("type" if tag == "sms" else "msg_box", _RECEIVED).strip()
-            contact = "" if contact in _NO_NAME else contact
-            texts = [values.get("body", "")] if tag == "sms" else []
-            messages.append(_Message(box, values.get("address", ""), contact, instant(values.get("date")), texts))
-        elif "mms" in open_tags:
-            if tag == "part" and values.get("ct", "").lower().startswith("text/plain"):
-                messages[-1].texts.append(values.get("text", ""))
-            elif tag == "addr" and values.get("type") == _FROM:
-                messages[-1].sender = values.get("address", "")
 
-    def refuse(*_: object) -> None:
-        raise InputError("It declares XML entities, which no backup does. They are never expanded.")
-
-    parser = expat.ParserCreate("utf-8")
-    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: open_tags.pop()
-    parser.EntityDeclHandler = refuse
+def _elements(file: File, encoding: str) -> Iterator[Element]:
+    """Parse the messages a line at a time, which is a tag at a time as the app writes them."""
+    parser: XMLPullParser[Element] = XMLPullParser()
+    file.charge()
     try:
-        for at, piece in enumerate(_whole_tags(file, encoding)):
-            text = piece if at else piece.lstrip("\ufeff \t\r\n")
-            parser.Parse(_REFERENCE_OR_CONTROL.sub(_disguised, text).encode(), False)
-        parser.Parse(b"", True)
-    except expat.ExpatError as error:
+        with file.open() as stream:
+            lines = io.TextIOWrapper(stream, encoding, "replace")
+            while line := lines.readline(FILE_BYTES):
+                parser.feed(_FORBIDDEN.sub("", _REFERENCES.sub(_mended, line.lstrip("\ufeff\n"))))
+                for *_, element in parser.read_events():
+                    if isinstance(element, Element) and element.tag in ("sms", "mms"):
+                        yield element
+                        element.clear()
+        parser.close()
+    except ParseError as error:
         raise InputError(f"The XML is damaged or cut short: {error}. Make the backup again.") from error
-    return messages
 
 
-def _whole_tags(file: File, encoding: str) -> Iterator[str]:
-    """Pieces that end before a tag: no reference is cut in two, and expat never starts a long tag again."""
-    decoder, waiting, waiting_chars = codecs.getincrementaldecoder(encoding)("replace"), list[str](), 0
-    with file.open(limits.SMS_BACKUP_BYTES) as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
-            before, bracket, after = decoder.decode(chunk).rpartition("<")
-            if bracket:
-                yield "".join([*waiting, before])
-                waiting, waiting_chars = [], 0
-            waiting.append(bracket + after)
-            if (waiting_chars := waiting_chars + len(after)) > limits.FILE_BYTES:
-                raise InputError(f"One tag is longer than the limit, {limits.FILE_BYTES:,} characters.")
-    yield "".join(waiting)
-
-
-def _encoding(head: bytes) -> str:
-    declared = _DECLARED.match(head.lstrip())
-    return guess_encoding(head) if b"\0" in head else declared[1].decode() if declared else "utf-8"
-
-
-def _disguised(found: re.Match[str]) -> str:
-    code = int(found[1]) if found[1] else int(found[2], 16) if found[2] else ord(found[0])
-    return _DISGUISES.get(code, found[0])
-
-
-def _unmasked(text: str) -> str:
-    return text if text.isascii() else whole_characters(text.translate(_UNMASKED))
+def _mended(references: re.Match[str]) -> str:
+    codes = [int(code[1:], 16) if code[0] == "x" else int(code) for code in re.findall(r"\w+", references[0])]
+    text = _FORBIDDEN.sub("", whole_characters("".join(map(chr, codes))))
+    return "".join(f"&#{ord(character)};" for character in text)
 
 
 def _number(address: str) -> str:

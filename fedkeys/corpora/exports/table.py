@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 
-from fedkeys.corpora.exports.log import Log, Unusable
+from fedkeys.corpora.exports.log import Log
 from fedkeys.corpora.exports.times import readings
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 HEADER_WITHIN_ROWS = 50
 Row = Sequence[str]
@@ -32,12 +32,16 @@ _MOMENT = (
 _DATE, _CLOCK = "date day datum fecha", "time zeit uhrzeit heure hora"
 
 
+class NoTable(InputError):
+    """It lacks the columns or the shape of a table of messages."""
+
+
 def plain_name(cell: str) -> str:
     """Drop a column name's case, punctuation and remark: `Time (UTC)` is `time`."""
     return re.sub(r"\(.*\)|[\W_]+", "", cell[:100]).casefold()
 
 
-def named(header: Row, names: str) -> list[int]:
+def columns_named(header: Row, names: str) -> list[int]:
     """Find the columns that have one of these names, which spaces separate."""
     usual = names.split()
     return [at for at, cell in enumerate(header) if plain_name(cell) in usual]
@@ -69,13 +73,13 @@ def read_table(format: str, rows: Iterable[Row], columns: Columns) -> Log:
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     start = next((at for at, row in enumerate(top) if columns.fit(row)), None)
     if start is None:
-        raise Unusable(_no_header(top, columns))
+        raise NoTable(_no_header(top, columns))
     header = top[start]
     people, texts = columns.candidates(header)
     person, text = _only(header, people, "person"), _only(header, texts, "text")
     when = [at for at in _time_columns(header) if at not in (person, text)]
     log, stamps = Log(format), []
-    ids = [] if columns.person else [at for at in named(header, _IDS)[:1] if at != person]
+    ids = [] if columns.person else [at for at in columns_named(header, _IDS)[:1] if at != person]
     owners: dict[str, str] = {}
     log.notes.append(f"People are from the column {header[person].strip()!r}, and text from {header[text].strip()!r}.")
     for row in chain(top[start + 1 :], filled):
@@ -85,27 +89,29 @@ def read_table(format: str, rows: Iterable[Row], columns: Columns) -> Log:
         elif log.add(cells[person], cells[text]):
             if when:
                 stamps.append(" ".join(cells[at].strip() for at in when))
-            if ids and (owner := cells[ids[0]].strip()) and owners.setdefault(log.people[-1], owner) != owner:
+            name, owner = cells[person].strip(), cells[ids[0]].strip() if ids else ""
+            if owner and owners.setdefault(name, owner) != owner:
                 raise InputError(
-                    f"{log.people[-1]!r} has more than one {header[ids[0]]!r}, so may be several people. "
-                    f"Choose that column or {header[person]!r} with --person-column."
+                    f"{name!r} has more than one {header[ids[0]]!r}, so may be several people. "
+                    f"Choose that column or {header[person]!r} with {named('person_column')}."
                 )
-    if stamps:
-        _set_times(log, stamps)
+    set_times(log, stamps)
     return log
 
 
 def _matching(header: Row, given: str | None, ranks: Sequence[str]) -> list[int]:
     if given is None:
-        return next((found for names in ranks if (found := named(header, names))), [])
+        return next((found for names in ranks if (found := columns_named(header, names))), [])
     exact = [at for at, cell in enumerate(header) if cell.strip() == given.strip()]
-    return exact or named(header, plain_name(given))
+    return exact or columns_named(header, plain_name(given))
 
 
 def _only(header: Row, found: list[int], role: str) -> int:
     if len(found) > 1:
         names = [header[at].strip() for at in found]
-        way_out = f"Choose one with --{role}-column." if len(set(names)) == len(names) else "Rename all but one."
+        way_out = (
+            f"Choose one with {named(role + '_column')}." if len(set(names)) == len(names) else "Rename all but one."
+        )
         raise InputError(f"The {role} could be in the column {' or '.join(map(repr, names))}. {way_out}")
     return found[0]
 
@@ -118,15 +124,18 @@ def _no_header(top: list[Row], columns: Columns) -> str:
     missing = {role: given for role, given, found in roles if not found}
     lacks = " or ".join(f"called {given!r}" if given else f"for the {role}" for role, given in missing.items())
     names = ", ".join(repr(cell[:30]) for cell in header[:20] if cell)
-    flags = " and ".join(f"--{role}-column" for role in missing)
+    flags = " and ".join(named(f"{role}_column") for role in missing)
     return f"There is no column {lacks} among {names}. Name it with {flags}, or add a row of column names."
 
 
 def _time_columns(header: Row) -> list[int]:
-    return named(header, _MOMENT)[:1] or named(header, _DATE)[:1] + named(header, _CLOCK)[:1]
+    return columns_named(header, _MOMENT)[:1] or columns_named(header, _DATE)[:1] + columns_named(header, _CLOCK)[:1]
 
 
-def _set_times(log: Log, stamps: list[str]) -> None:
+def set_times(log: Log, stamps: list[str]) -> None:
+    """Give each message its time, under the order of day and month that the stamps show."""
+    if not any(stamps):
+        return
     # A workbook's date is a moment at midnight, even where the next column holds the time.
     found = readings([stamp.replace(" 00:00:00 ", " ") for stamp in stamps])
     any_reading = next(iter(found.values()))
@@ -136,20 +145,17 @@ def _set_times(log: Log, stamps: list[str]) -> None:
         return
     if unread:
         log.notes.append(f"Rows with a time such as {unread[0][:40]!r} stay beside the row above.")
-    filled = {order: _filled(times) for order, times in found.items()}
-    in_sequence = {order: times for order, times in filled.items() if sorted(times) in (times, times[::-1])}
-    fitting = in_sequence or filled
-    if not in_sequence and len({tuple(sorted(range(len(each)), key=each.__getitem__)) for each in filled.values()}) > 1:
-        example = next(stamp for stamp, *times in zip(stamps, *filled.values(), strict=True) if len(set(times)) > 1)
+    orders = [_filled(times) for times in found.values()]
+    in_sequence = [times for times in orders if sorted(times) in (times, times[::-1])]
+    sortings = {tuple(sorted(range(len(times)), key=times.__getitem__)) for times in orders}
+    if not in_sequence and len(sortings) > 1:
+        example = next(stamp for stamp, *times in zip(stamps, *orders, strict=True) if len(set(times)) > 1)
         raise InputError(f"Dates such as {example!r} may have the day or the month first. Save them as YYYY-MM-DD.")
-    if all(_newest_first(times) for times in fitting.values()):  # then so are the rows that share a time
-        log.people, log.texts = log.people[::-1], log.texts[::-1]
-        fitting = {order: times[::-1] for order, times in fitting.items()}
-    log.times, log.other_times = next(iter(fitting.values())), fitting
-
-
-def _newest_first(times: list[float]) -> bool:
-    return times[0] > times[-1] and all(earlier >= later for earlier, later in pairwise(times))
+    times = next((times for times in in_sequence if times[0] <= times[-1]), (in_sequence or orders)[0])
+    for message, time in zip(log.messages, times, strict=True):
+        message.time = time
+    if in_sequence and times[0] > times[-1]:  # then the rows that share a time are newest first too
+        log.messages.reverse()
 
 
 def _filled(times: list[float | None]) -> list[float]:

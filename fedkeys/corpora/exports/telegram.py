@@ -69,7 +69,7 @@ def _read_chat(chat: dict[str, Any]) -> Log:
             account = f"user{account}" if account.isdigit() else account  # as older exports wrote it
             log.accounts[account] = name or log.accounts.get(account, "")
         person = account or name or ("Deleted account" if "from" in message else "")
-        log.add_in_turn(person, text, instant(message.get("date_unixtime") or message.get("date")))
+        log.add(person, text, instant(message.get("date_unixtime") or message.get("date")))
     return log
 
 

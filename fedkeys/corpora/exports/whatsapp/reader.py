@@ -11,11 +11,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from fedkeys.corpora.exports.log import SYSTEM, Log, Unusable
+from fedkeys.corpora.exports.log import SYSTEM, Log
 from fedkeys.corpora.exports.times import DAY
 from fedkeys.corpora.exports.whatsapp.notices import PLAIN_NAME, Notices, unmarked_events
 from fedkeys.corpora.exports.whatsapp.phrases import ENCRYPTION, GROUP_EVENT, YOU, folded
 from fedkeys.corpora.exports.whatsapp.stamps import MARKS, Stamp, stamp_of, times_of
+from fedkeys.errors import InputError
 
 WHATSAPP = "WhatsApp"
 _SENDER = re.compile(rf"(.{{1,200}}?):(?:[ \xa0]|(?=[{MARKS}])|$)")
@@ -52,11 +53,10 @@ def read_whatsapp(text: str) -> Log:
         lines = [line.rstrip(" \r") + "\r" * line.endswith("\r") for line in lines]
     candidates = _entries(lines)
     _unname_events(candidates)
-    readings = times_of([entry.stamp for entry in candidates])
-    times = next(iter(readings.values()))
+    times = times_of([entry.stamp for entry in candidates])
     if times.count(None) > max(1, len(times) / 3) or times.count(None) == len(times):
         example = lines[candidates[times.index(None)].line][:24]
-        raise Unusable(f"It looks like a chat, but dates such as {example!r} fit no order of day, month and year.")
+        raise InputError(f"It looks like a chat, but dates such as {example!r} fit no order of day, month and year.")
     real = _real_entries(candidates, times, lines)
     entries = [candidates[at] for at in real]
     ends = [entry.line for entry in entries[1:]] + [len(lines)]
@@ -65,7 +65,7 @@ def read_whatsapp(text: str) -> Log:
         for entry, end in zip(entries, ends, strict=False)
     ]
     _join_names_with_colons(entries, bodies)
-    log, kept = Log(WHATSAPP), []
+    log = Log(WHATSAPP)
     frame = candidates[0].stamp.frame
     notices = Notices(text, bodies, iphone=frame.bracket or frame.colon)
     is_unmarked = (frame.bracket or frame.colon) and not notices.marked
@@ -75,17 +75,13 @@ def read_whatsapp(text: str) -> Log:
             log.skipped[SYSTEM] += 1
             continue
         typed, why_not = notices.typed(body, line_is_marked=lines[entry.line][0] in MARKS)
-        if not typed:
-            log.skipped[why_not] += 1
-        elif log.add(entry.sender, typed):
-            kept.append(at)
+        log.add(entry.sender, typed, times[at], None if typed else why_not)
     if heading := sum(1 for line in lines[: entries[0].line if entries else None] if line.strip()):
         log.skipped["line before the first entry"] = heading
     if inside := sum(bool(stamp_of(line)) for body in bodies if "\n" in body for line in body.split("\n")[1:]):
         log.notes.append(f"Lines that begin with a date, but were read as part of the message above: {inside:,}.")
-    log.other_times = {order: [times[at] or 0.0 for at in kept] for order, times in readings.items()}
-    log.times, log.attachments = next(iter(log.other_times.values())), notices.attachments
-    log.exporter = next((word for word in (YOU if is_unmarked else YOU[:1]) if word in log.people), None)
+    log.attachments = notices.attachments
+    log.exporter = next((word for word in (YOU if is_unmarked else YOU[:1]) if word in log.people()), None)
     return log
 
 

@@ -63,11 +63,11 @@ def stamp_of(line: str) -> Stamp | None:
         return None
     seconds = 3600 * int(hour) + 60 * int(minute) + int(second or 0)
     form = _form(found.re is _DATE_FIRST, bracket, close, separator, before, after, bool(second), len(a + c) > 4)
-    return Stamp(_shared((a, b, c)), seconds, *form, found.end())
+    return Stamp((a, b, c), seconds, *form, found.end())
 
 
-def times_of(stamps: list[Stamp]) -> dict[str, list[float | None]]:
-    """Give the times under each order of day, month and year that best keeps them in sequence, most compact first."""
+def times_of(stamps: list[Stamp]) -> list[float | None]:
+    """Give the times under the order of day, month and year that best keeps them in sequence, and close together."""
     afternoon = _afternoon_words(stamps)
     clocks = [
         stamp.seconds % 43_200 + 43_200 * afternoon[stamp.words]
@@ -82,14 +82,9 @@ def times_of(stamps: list[Stamp]) -> dict[str, list[float | None]]:
         faults[order] = 2 * (len(dates) - len(days)) + sum(new < old for old, new in pairwise(days))
         spans[order] = max(days, default=0) - min(days, default=0)
     faults["ydm"] += 0.5  # few locales write it, so it loses a tie
-    return {
-        order: [
-            None if (day := midnight(stamp.date, order)) is None else day + clock
-            for stamp, clock in zip(stamps, clocks, strict=True)
-        ]
-        for order in sorted(spans, key=spans.__getitem__)
-        if faults[order] == min(faults.values())
-    }
+    best = min(faults, key=lambda order: (faults[order], spans[order]))
+    midnights = [midnight(stamp.date, best) for stamp in stamps]
+    return [None if day is None else day + clock for day, clock in zip(midnights, clocks, strict=True)]
 
 
 def _afternoon_words(stamps: list[Stamp]) -> dict[str, bool]:
@@ -116,9 +111,3 @@ def _form(
     words = _NOT_OF_A_WORD.sub("", f"{before}|{after}").lower()
     frame = Frame(date_first, bool(bracket), close == ":")
     return words, frame, (seconds, separator, "," in before, words != "|", long_year)
-
-
-@lru_cache(maxsize=16)
-def _shared(date: tuple[str, str, str]) -> tuple[str, str, str]:
-    """One copy for all of a day's entries."""
-    return date
