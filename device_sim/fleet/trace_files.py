@@ -84,10 +84,10 @@ def _columns(header: Row) -> list[int]:
 def _intervals(records: list[_Record]) -> list[Intervals]:
     values = _ungrouped([value for _, _, start, end in records for value in (start, end)])
     found = readings(values)
-    times = next(iter(found.values()))
+    times = found[0]
     # Within one day, it makes no difference which day that is.
     is_ambiguous = len(found) > 1 and len({time // DAY for time in times if time is not None}) > 1
-    for at, (value, *meanings) in enumerate(zip(values, *found.values(), strict=True)):
+    for at, (value, *meanings) in enumerate(zip(values, *found, strict=True)):
         where = records[at // 2][0]
         if meanings[0] is None and value.lower() not in _MISSING:
             raise InputError(f"{where}, {value[:40]!r} is neither seconds nor a date.")

@@ -114,9 +114,17 @@ def test_the_guess_is_named_and_can_be_overruled():
             read("t.csv", table, encoding=encoding)
 
 
-def test_utf_8_with_a_damaged_byte_is_still_utf_8():
-    said = read("Ann.txt", "déjà vu à Noël\n".encode() * 50 + b"x\xff\nbye").people["Ann"]
-    assert said[-3:] == ["déjà vu à Noël", "x\ufffd", "bye"]
+def test_a_damaged_byte_in_utf_8_is_pointed_out():
+    damaged = "déjà vu à Noël\n".encode() + b"x\xff"
+    assert "isn't UTF-8" in read("Ann.txt", damaged).notes[0]
+    with pytest.raises(InputError, match="Line 2 isn't utf-8"):
+        read("Ann.txt", damaged, encoding="utf-8")
+
+
+@pytest.mark.parametrize("write", [exports.sms_backup, exports.delimited])
+def test_utf_8_whose_first_accent_comes_late(write):
+    chat = [(START + at, "Ann", "plain " * 200 + "words") for at in range(200)] + [(START + 200, "Ann", "déjà")]
+    assert read("export", write(chat)).people == by_person(chat)
 
 
 def test_a_table_without_times_overlaps_only_its_copy_or_its_beginning():

@@ -1,20 +1,17 @@
 """Bytes to text, however they were saved."""
 
 import re
-from itertools import islice
 
 import chardet
+from chardet import EncodingEra
 
 from fedkeys.errors import InputError, named
 
-# Dates, separators and plain words say nothing of a code page, and would outweigh the few words that do.
-_TELLING_WORD = re.compile(rb"(?<!\S)[!-~\x1b]*+[^\s!-~\x1b]\S*")
-_WEB = chardet.EncodingEra.MODERN_WEB
-
 
 def encoding_of(data: bytes) -> str:
-    sample = b" ".join(word[0] for word in islice(_TELLING_WORD.finditer(data), 100))
-    return chardet.detect(sample, encoding_era=_WEB, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
+    """Give chardet's guess. ASCII is called UTF-8, since the data may be only the beginning of a file."""
+    guess = chardet.detect(data, max_bytes=len(data) + 1, encoding_era=EncodingEra.MODERN_WEB, compat_names=False)
+    return (guess["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 def decode(data: bytes, encoding: str, errors: str = "replace") -> str:
@@ -22,7 +19,7 @@ def decode(data: bytes, encoding: str, errors: str = "replace") -> str:
         return data.decode(encoding, errors).lstrip("\ufeff").rstrip("\0\x1a")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"Line {line} isn't {encoding}. Give another {named('encoding')}, or none.") from error
+        raise InputError(f"Line {line} isn't {encoding}. Mend it, or give another {named('encoding')}.") from error
 
 
 def unix_lines(text: str) -> str:

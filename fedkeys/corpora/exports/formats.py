@@ -58,7 +58,7 @@ def _read(file: File, columns: Columns, encoding: str | None) -> list[Log]:
     data = file.read()
     used = encoding or encoding_of(data)
     logs = _read_text(decode(data, used, "strict" if encoding else "replace"), file, columns)
-    if not (encoding or used.startswith("utf") or data.isascii()):
+    if not (encoding or used.startswith("utf")):
         logs[0].is_guessed = True
         logs[0].notes.append(f"Text that isn't UTF-8 was read as {used}. If that is wrong, give {named('encoding')}.")
     return logs

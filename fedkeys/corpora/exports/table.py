@@ -138,14 +138,13 @@ def set_times(log: Log, stamps: list[str]) -> None:
         return
     # A workbook's date is a moment at midnight, even where the next column holds the time.
     found = readings([stamp.replace(" 00:00:00 ", " ") for stamp in stamps])
-    any_reading = next(iter(found.values()))
-    unread = [stamp for stamp, time in zip(stamps, any_reading, strict=True) if time is None]
+    unread = [stamp for stamp, time in zip(stamps, found[0], strict=True) if time is None]
     if len(unread) > len(stamps) / 2:
         log.notes.append(f"Times such as {unread[0][:40]!r} aren't dates, so the rows keep their order.")
         return
     if unread:
         log.notes.append(f"Rows with a time such as {unread[0][:40]!r} stay beside the row above.")
-    orders = [_filled(times) for times in found.values()]
+    orders = [_filled(times) for times in found]
     in_sequence = [times for times in orders if sorted(times) in (times, times[::-1])]
     sortings = {tuple(sorted(range(len(times)), key=times.__getitem__)) for times in orders}
     if not in_sequence and len(sortings) > 1:

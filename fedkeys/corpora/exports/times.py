@@ -2,92 +2,43 @@
 
 import re
 import warnings
-from calendar import monthrange
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
-from functools import lru_cache
+from datetime import UTC, datetime
+
+from dateutil import parser
 
 DAY = 86_400
-ORDERS = ("dmy", "mdy", "ymd")
-_EPOCH = date(1970, 1, 1).toordinal()
-_A_LEAP_YEAR = 2000
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d{1,2})?")
-_NUMERIC_DATE = re.compile(r"(\d{1,4})[./-] ?(\d{1,2})[./-] ?(\d{1,4})(?!\d)\.?[\s,T]*(.*)", re.DOTALL)
-_CLOCK = re.compile(r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))?\s*(?:([ap])\.?\s?m\.?)?", re.IGNORECASE)
-_HAS_A_DATE = re.compile(r"[^\W\d_]{3}.*\d\d|\d.*[^\W\d_]{3}")
+_NUMBER = re.compile(r"[-+]?\d{1,20}(?:[.,]\d*)?(?:[eE][-+]?\d{1,2})?")
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[./-] ?(\d\d?)[./-] ?\d\d")
+# dateutil would make a date of a lone time, too.
+_HAS_A_DATE = re.compile(r"[^\W\d_]{3}.*\d\d|\d.*[^\W\d_]{3}|\d[./-] ?\d\d?[./-] ?\d")
 
 
-@lru_cache(maxsize=4096)
-def midnight(numbers: tuple[str, str, str], order: str) -> float | None:
-    """Return the start of a date, or None if the three numbers are no date in that order."""
-    year, month, day = (int(numbers[order.index(part)]) for part in "ymd")
-    if not (1 <= month <= 12 and 1 <= day <= 31 and len(numbers[order.index("y")]) in (2, 4)):
-        return None
-    if 1300 < year < 1600:  # a Persian or Islamic year, whose months have other lengths: only the order is right
-        return ((year - 1349) * 372 + month * 31 + day) * DAY
-    year += 2000 if year < 100 else -543 if year > 2400 else 0  # Thai years count from 543 BC
-    if day > monthrange(_A_LEAP_YEAR, month)[1]:  # cut to two digits, a Thai leap year doesn't look like one
-        return None
-    return (date(year, month, 1).toordinal() + day - 1 - _EPOCH) * DAY
-
-
-def number(text: str) -> float | None:
-    """Parse a number, with a point or a comma for its fraction."""
-    return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
-
-
-def instant(value: object) -> float | None:
-    """Parse a date that can be read in only one way, or Unix time in seconds or any thousandth part of them."""
-    text = value.strip() if isinstance(value, str) else ""
-    if (seconds := number(text)) is not None:
+def instant(value: object, *, day_first: bool = False) -> float | None:
+    """Parse a date, or Unix time in seconds or any thousandth part of them."""
+    text = value.strip()[:80] if isinstance(value, str) else ""
+    if _NUMBER.fullmatch(text):
+        seconds = float(text.replace(",", "."))
         while abs(seconds) > 1e11:
             seconds /= 1000
         return seconds
     with suppress(ValueError, OverflowError):
-        return _seconds(datetime.fromisoformat(text))
-    return _spelled_out(text) if _HAS_A_DATE.search(text[:80]) and not _NUMERIC_DATE.match(text) else None
-
-
-def readings(values: Sequence[str]) -> dict[str, list[float | None]]:
-    """Parse times under each order of day, month and year that makes dates of the most of them."""
-    plain = [instant(value) for value in values]
-    numeric = {
-        at: match
-        for at, time in enumerate(plain)
-        if time is None and (match := _NUMERIC_DATE.fullmatch(values[at].strip()))
-    }
-    if not numeric:
-        return {"": plain}
-    found = {order: plain.copy() for order in ORDERS}
-    for at, match in numeric.items():
-        clock = _time_of_day(match[4])
-        for order, times in found.items():
-            day = midnight((match[1], match[2], match[3]), order)
-            times[at] = None if day is None or clock is None else day + clock
-    fewest = min(times.count(None) for times in found.values())
-    fitting = {order: times for order, times in found.items() if times.count(None) == fewest}
-    if len(fitting) > 1:
-        fitting.pop("ymd", None)  # spreadsheets that put the year first write it in full
-    return fitting
-
-
-def _time_of_day(text: str) -> float | None:
-    if not text:
-        return 0.0
-    if clock := _CLOCK.fullmatch(text):
-        hour = int(clock[1]) % 12 + 12 * (clock[4] in "pP") if clock[4] else int(clock[1])
-        return 3600 * hour + 60 * int(clock[2]) + float(clock[3] or 0)
-    return _spelled_out(f"1970-01-01 {text}")
-
-
-def _spelled_out(text: str) -> float | None:
-    from dateutil import parser
-
-    if len(text) < 80:
+        return _seconds(datetime.fromisoformat(text))  # a hundred times quicker than dateutil
+    if _HAS_A_DATE.search(text):
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-            return _seconds(parser.parse(text, default=datetime(2000, 1, 1)))
+            day_first = day_first and bool(_DAY_AND_MONTH.match(text))
+            return _seconds(parser.parse(text, default=datetime(2000, 1, 1), dayfirst=day_first))
     return None
+
+
+def readings(values: Sequence[str]) -> list[list[float | None]]:
+    """Parse times with the day first and with the month first, or in one way alone if they rule out the other."""
+    dates = [found for found in map(_DAY_AND_MONTH.match, values) if found]
+    day_first = any(int(date[1]) > 12 for date in dates)
+    month_first = any(int(date[2]) > 12 for date in dates)
+    orders = [True, False] if dates and day_first == month_first else [day_first]
+    return [[instant(value, day_first=order) for value in values] for order in orders]
 
 
 def _seconds(moment: datetime) -> float:

@@ -1,12 +1,13 @@
 """The date and time that open each entry of a WhatsApp export, in whatever way the phone's locale writes them."""
 
 import re
+from calendar import monthrange, timegm
 from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from fedkeys.corpora.exports.times import ORDERS, midnight
+from fedkeys.corpora.exports.times import DAY
 
 MARKS = "\u200e\u200f\u061c\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
 _GAP = rf"[\s{MARKS}]{{0,3}}"
@@ -77,14 +78,27 @@ def times_of(stamps: list[Stamp]) -> list[float | None]:
     ]
     dates = [stamps[0].date, *(new.date for old, new in pairwise(stamps) if new.date != old.date)]
     faults, spans = dict[str, float](), dict[str, float]()
-    for order in (*ORDERS, "ydm"):
-        days = [day for date in dates if (day := midnight(date, order)) is not None]
+    for order in ("dmy", "mdy", "ymd", "ydm"):
+        days = [day for date in dates if (day := _midnight(date, order)) is not None]
         faults[order] = 2 * (len(dates) - len(days)) + sum(new < old for old, new in pairwise(days))
         spans[order] = max(days, default=0) - min(days, default=0)
     faults["ydm"] += 0.5  # few locales write it, so it loses a tie
     best = min(faults, key=lambda order: (faults[order], spans[order]))
-    midnights = [midnight(stamp.date, best) for stamp in stamps]
+    midnights = [_midnight(stamp.date, best) for stamp in stamps]
     return [None if day is None else day + clock for day, clock in zip(midnights, clocks, strict=True)]
+
+
+@lru_cache(maxsize=4096)
+def _midnight(numbers: tuple[str, str, str], order: str) -> float | None:
+    """Return the start of a date, or None if the three numbers are no date in that order."""
+    year, month, day = (int(numbers[order.index(part)]) for part in "ymd")
+    if not (1 <= month <= 12 and 1 <= day <= 31 and len(numbers[order.index("y")]) in (2, 4)):
+        return None
+    if 1300 < year < 1600:  # a Persian or Islamic year, whose months have other lengths: only the order is right
+        return ((year - 1349) * 372 + month * 31 + day) * DAY
+    year += 2000 if year < 100 else -543 if year > 2400 else 0  # Thai years count from 543 BC
+    days_in_a_leap_year = monthrange(2000, month)[1]  # cut to two digits, a Thai leap year doesn't look like one
+    return timegm((year, month, day, 0, 0, 0)) if day <= days_in_a_leap_year else None
 
 
 def _afternoon_words(stamps: list[Stamp]) -> dict[str, bool]:
