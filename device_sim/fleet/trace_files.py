@@ -70,7 +70,7 @@ def _from_csv(text: str) -> list[_Record]:
     records, columns = [], _columns(header)
     for line, row in rows:
         phone, begin, end = (row[at].strip() for at in columns)
-        is_a_remark = " " in row[0].strip() and not any(row[1:])
+        is_a_remark = not any(row[1:]) and (" " in row[0].strip() or not plain_name(row[0]))
         if row != header and not is_a_remark and plain_name(phone) not in ("total", "sum"):
             records.append((f"On line {line}", phone, begin, end))
     return records

@@ -141,6 +141,12 @@ def test_an_export_saved_again_as_other_unicode(write, encoding):
     assert read("export", write(chat).encode(encoding)).people == by_person(chat)
 
 
+def test_names_that_differ_only_in_case_are_pointed_out_and_padding_is_no_part_of_one():
+    corpus = read("t.csv", "user,text\nAnn,a\nANN.,b\nAnn\0,c\n")
+    assert corpus.people == {"Ann": ["a", "c"], "ANN.": ["b"]}
+    assert corpus.notes[-1] == "'Ann' and 'ANN.' count as different people."
+
+
 def test_a_stray_zero_byte_is_not_utf_16():
     assert read("Ann.txt", "hello there\nand bye\0\nNA\n").people == {"Ann": ["hello there", "and bye", "NA"]}
 
@@ -284,7 +290,8 @@ REFUSED = [
     ("a.csv", lambda: "user,text,date\nA,a,2/1/2024\nA,b,1/3/2024\nA,c,3/2/2024\nA,d,1/1/2024", "YYYY-MM-DD"),
     ("a.csv", lambda: "user,text\n", "no messages"),
     ("a.txt", lambda: "", "It is empty"),
-    ("a.txt", lambda: "x" * (100_001), "the limit is 100,000"),
+    ("a.xml", lambda: "", "It is empty"),
+    ("a.txt", lambda: "x" * 100_001, "the limit is 100,000"),
     ("a.json", lambda: '[{"user": "A", "text": "h', "cut short"),
     ("a.json", lambda: "[" * 100_000, "nested past the limit"),
     ("a.html", lambda: "<!DOCTYPE html><html>", "choose JSON"),

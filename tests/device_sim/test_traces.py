@@ -37,6 +37,7 @@ def test_a_dirty_recording_is_cleaned_and_repeats():
     [
         "phone,start,end\na,79200,108000\n",
         "a,79200,108000\n",
+        "```csv\nphone,start,end\na,79200,108000\n```\n",
         'phone,start,end\na,"79,200","108,000.0"\nTotal,79200,108000\n',
         "phone;start;end\na;79\xa0200;108\xa0000\n",
         "phone,start,end\na,45364.9166666667,45365.25\n",

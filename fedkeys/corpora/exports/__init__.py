@@ -3,8 +3,10 @@
 `files` walks them, `formats` hands each to its reader, readers return `Log`s, and `merging` makes people of those.
 """
 
+import unicodedata
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -57,7 +59,7 @@ def read_exports(root: Path, columns: Columns, encoding: str | None = None, *, r
         skipped=dict(skipped.most_common()),
         formats=dict(Counter(formats.values()).most_common()),
         ignored={str(path): why for path, why in ignored.items()},
-        notes=list(dict.fromkeys(note for log in logs for note in log.notes)),
+        notes=[*dict.fromkeys(note for log in logs for note in log.notes), *_lookalikes(merged)],
         secrets=sum(each.text != each.safe for said in merged.values() for each in said),
         unfiltered={person: [each.text for each in said] for person, said in merged.items()},
         files_crc32=zlib.crc32(msgspec.json.encode([columns, encoding, *map(checksums.get, formats)])),
@@ -85,6 +87,14 @@ def _passed_over(logs: list[Log], errors: dict[PurePosixPath, InputError]) -> di
         elif error:
             raise InputError(str(error) if f" {path}: " in str(error) else f"{path}: {error}") from error
     return ignored
+
+
+def _lookalikes(people: Iterable[str]) -> list[str]:
+    """Point out names that may be one person's, typed in two ways."""
+    spellings = defaultdict(list)
+    for name in people:
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(repr(name))
+    return [f"{' and '.join(names)} count as different people." for names in spellings.values() if len(names) > 1]
 
 
 def _why_nothing(root: Path, logs: list[Log], skipped: Counter[str], ignored: dict[PurePosixPath, str]) -> str:

@@ -40,10 +40,12 @@ def read_file(file: File, columns: Columns, encoding: str | None) -> list[Log]:
 
 def _read(file: File, columns: Columns, encoding: str | None) -> list[Log]:
     head = file.head()
+    if not head:
+        raise Unrecognised("It is empty.")
     if head.startswith(ZIP_MARK):
         return read_workbook(file, columns)
     beginning = "" if head.startswith(_MEDIA_MARKS) else decode(head, encoding or encoding_of(head))
-    is_text = not head or len(_CONTROL.findall(beginning)) < len(beginning) / 50 + 3 * bool(beginning)
+    is_text = len(_CONTROL.findall(beginning)) < len(beginning) / 50 + 3 * bool(beginning)
     if file.suffix in (".zip", ".xlsx") or (file.suffix == ".xls" and not is_text):
         raise InputError("It is damaged, very old, or has a password. Save it again as a zip, xlsx or CSV.")
     if not is_text:

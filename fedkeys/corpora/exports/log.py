@@ -64,7 +64,7 @@ class Log:
 
     def add(self, person: str, text: str, time: float | None = None, why_not: str | None = None) -> bool:
         """Add a message, or count why it is skipped. One that lacks its time stays beside the one before it."""
-        person, text = person.strip(), unix_lines(text).rstrip("\0").strip()
+        person, text = person.rstrip("\0").strip(), unix_lines(text).rstrip("\0").strip()
         if why_not or not (text and person):
             self.skipped[why_not or (NO_SENDER if text else NO_TEXT)] += 1
             return False
