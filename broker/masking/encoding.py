@@ -1,7 +1,8 @@
 """A phone's change and counts as whole numbers that wrap around, and their sum as real numbers again."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import msgspec
@@ -13,8 +14,10 @@ from fedkeys.broker.masking.keys import Mask
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.scale import HEAD_BYTES, TALLIES, Scale
 from fedkeys.broker.protocol.transfers import norm
+from fedkeys.cpu import default_workers
 
 _AES_BLOCK = 16
+_MASKS_WORTH_A_THREAD = 16
 
 
 class Words:
@@ -55,13 +58,26 @@ class Words:
         operation(self._head, other._head, out=self._head)
         operation(self._body, other._body, out=self._body)
 
-    def apply(self, masks: Iterable[Mask]) -> None:
-        """Add or subtract masks, in place. Each is the AES-CTR key stream of its seed."""
+    def apply(self, masks: Sequence[Mask]) -> None:
+        """Add or subtract masks, in place. Many are shared out among threads, since AES releases Python's lock."""
+        threads = min(default_workers(), len(masks) // _MASKS_WORTH_A_THREAD)
+        if threads < 2:
+            self._apply_in_turn(masks)
+            return
+        sums = [Words.zeros(len(self._body), self._bits) for _ in range(threads)]
+        shares = [masks[first::threads] for first in range(threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            for each in pool.map(Words._apply_in_turn, sums, shares):
+                self.add(each)
+
+    def _apply_in_turn(self, masks: Sequence[Mask]) -> "Words":
+        """Apply each mask, which is the AES-CTR key stream of its seed."""
         zeros, stream = bytes(len(self.data)), bytearray(len(self.data) + _AES_BLOCK)
         random = Words(memoryview(stream)[:-_AES_BLOCK], self._bits)
         for mask in masks:
             Cipher(algorithms.AES(mask.seed), modes.CTR(bytes(_AES_BLOCK))).encryptor().update_into(zeros, stream)
             self.add(random, mask.subtract)
+        return self
 
     def _checksum(self) -> int:
         # In the top bits it wraps as the words do, so the sum of checks tells no more than the sum of words.

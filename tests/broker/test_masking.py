@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fedkeys.broker.masking import shamir
 from fedkeys.broker.masking.encoding import Tallies, Words, encode_report, total_of
 from fedkeys.broker.masking.graph import CORRUPT, DROPOUT, HararyGraph, least_reach, least_reports, least_shares
-from fedkeys.broker.masking.keys import KeyPair, own_mask
+from fedkeys.broker.masking.keys import KeyPair, Mask, own_mask
 from fedkeys.broker.masking.masked_sum import MaskedSum, RoundDropped
 from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.protocol import limits
@@ -246,7 +246,7 @@ def test_a_late_report_stays_masked():
     assert all(cohort.recovered(name) == cohort.phones[name].own_secret for name in cohort.accepted)
     me, keys = late.neighbourhood.seat, late.neighbourhood.keys
     words, plain = Words(bytearray(cohort.reports["0"]), 16), Words(report_of("0", cohort.scale), 16)
-    words.apply(KeyPair(secret).mask(me, seat, keys[seat].pairing).opposite() for seat in keys if seat != me)
+    words.apply([KeyPair(secret).mask(me, seat, keys[seat].pairing).opposite() for seat in keys if seat != me])
     assert np.mean(words.values == plain.values) < 0.02 and words.values.std() > 15_000
     assert not set(words.tallies) & set(plain.tallies)
     # What is left is the one mask that nobody gave a share of.
@@ -407,3 +407,15 @@ def test_for_privacy_no_report_is_longer_than_the_bound(change, max_norm, weight
     assert sum(round(value / scale.step) ** 2 for value in rounded) <= scale.levels**2
     exact = np.array(change) * min(weight / 100, 1) * max_norm / max(np.linalg.norm(change), max_norm)
     assert rounded == pytest.approx(exact, abs=scale.step + 2e-7 * max_norm)
+
+
+@pytest.mark.parametrize("bits", [16, 32])
+def test_masks_that_threads_share_out_add_up_as_they_do_one_by_one(monkeypatch, bits):
+    monkeypatch.setattr("fedkeys.broker.masking.encoding.default_workers", lambda: 8)
+    masks = [Mask(bytes([number] * 16), subtract=number % 3 == 0) for number in range(130)]
+    together, one_by_one = (Words.of(range(8), np.arange(1001.0), bits) for _ in range(2))
+    together.apply(masks)
+    for mask in masks:
+        one_by_one.apply([mask])
+    assert together.data == one_by_one.data
+    assert not together.intact
