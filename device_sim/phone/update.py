@@ -91,19 +91,15 @@ class FirstStep(NamedTuple):
 
     batches: Batches
     gradient: KnownGradient
-    score: Score
 
 
 def first_steps(jobs: Sequence[TrainJob], model: ReceivedModel) -> list[FirstStep | None]:
-    """Score the model for several phones at once, and work out the gradient of each one's first batch."""
+    """Work out the gradient of each phone's first batch, for all of them at once."""
     if not isinstance(model.spec, LstmSpec):  # a script's own network, even one with the LSTM's shapes
         return [None] * len(jobs)
     plans = [batches_for(job.phone, job.invite, job.text.training, job.chars_per_second) for job in jobs]
-    held_out = [held_out_for(job.phone, job.invite, job.text.held_out) for job in jobs]
-    shares = model.on_device(jobs[0].engine).first_steps(
-        [each.steps[0] if each.steps else [] for each in plans], held_out
-    )
-    return [FirstStep(plan, *share) for plan, share in zip(plans, shares, strict=True)]
+    gradients = model.on_device(jobs[0].engine).first_steps([each.steps[0] if each.steps else [] for each in plans])
+    return [FirstStep(plan, gradient) for plan, gradient in zip(plans, gradients, strict=True)]
 
 
 def train(
@@ -111,7 +107,7 @@ def train(
 ) -> Trained:
     """Score the model on the phone's held-out text, train it on the rest, and make the report."""
     invite = job.invite
-    score = first.score if first else model.score(held_out_for(job.phone, invite, job.text.held_out), job.engine)
+    score = model.score(held_out_for(job.phone, invite, job.text.held_out), job.engine)
     task, batches, gradients = _task_for(job, model, first)
     result = run_client_update(algorithm, task, shapes_in(invite.extras))
     change, extras, loss = flatten(result.change), flatten(result.extras), _loss(result, task, gradients)

@@ -29,9 +29,7 @@ from fedkeys.device_sim.training.plain import TorchGradient
 from fedkeys.device_sim.workers.jobs import CohortJob, Declined, Trained, TrainJob, phones_in_a_job
 from fedkeys.device_sim.workers.pools import QueuedPool
 from fedkeys.device_sim.workers.worker import answer, received
-from fedkeys.models.inference import OnnxModel
 from fedkeys.models.network import Network
-from fedkeys.models.scores import score_texts
 from fedkeys.models.symbols import PADDING, padded
 from fedkeys.models.weights import Architecture, flatten, initial_weights, load_weights
 from fedkeys.simulation import prefetch
@@ -82,24 +80,8 @@ def test_it_holds_in_bf16(device):
 def test_padding_counts_for_nothing_even_where_the_model_rules_it_out():
     weights = random_weights(Architecture(2, 3))
     weights["output.bias"][PADDING] = -500
-    [(known, score)] = DeviceModel(weights, Engine("torch")).first_steps(
-        [[np.arange(9), np.arange(2)]], [[b"a", b"bcd"]]
-    )
-    assert np.isfinite([*known.summed, known.nats, score.bits]).all()
-
-
-@on_each_device
-def test_the_scores_are_those_of_the_onnx_model(device):
-    rng, weights = np.random.default_rng(0), random_weights(Architecture(4, 8, 2))
-    weights["output.bias"][:3] += 2
-    lengths = [[], [0], [700, 3, 40], rng.integers(30, size=1_100)]
-    texts = [[rng.integers(4, size=length, dtype=np.uint8).tobytes() for length in text] for text in lengths]
-    shares = DeviceModel(weights, Engine("torch", device=device)).first_steps([[]] * len(texts), texts)
-    expected = score_texts(OnnxModel.from_weights(weights, int8=False), texts)
-    for (_, score), onnx in zip(shares, expected, strict=True):
-        assert (score.symbols, score.correct) == (onnx.symbols, pytest.approx(onnx.correct, abs=1))
-        assert score.bits == pytest.approx(onnx.bits, rel=1e-5)
-    assert expected[-1].correct > 1_000
+    [known] = DeviceModel(weights, Engine("torch")).first_steps([[np.arange(9), np.arange(2)]])
+    assert np.isfinite([*known.summed, known.nats]).all()
 
 
 def jobs_for(work, device="cpu"):
@@ -191,7 +173,7 @@ def test_on_another_device_the_weights_go_up_once_and_a_cohorts_text_in_one_piec
     for job in (CohortJob(jobs), jobs[0]):
         with Transfers() as transfers:
             answer(job, model)
-        assert transfers.counts == {"up": 1, "down": 2}  # all the gradients, and all the scores
+        assert transfers.counts == {"up": 1, "down": 1}
 
 
 @pytest.mark.parametrize(
