@@ -1,6 +1,6 @@
 """What worker processes are asked, and what they answer."""
 
-from typing import Literal
+from typing import IO, Literal
 
 import msgspec
 
@@ -119,3 +119,15 @@ class Failed(msgspec.Struct, frozen=True, tag=True):
 
 
 Answer = Trained | Declined | CohortTrained | Scored | Typed
+
+
+def send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(len(message).to_bytes(4) + message)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    """Read what `send` wrote, or give nothing if the pipe has closed."""
+    length = int.from_bytes(pipe.read(4))
+    message = pipe.read(length)
+    return message if len(message) == length else b""

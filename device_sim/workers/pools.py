@@ -78,7 +78,7 @@ class QueuedPool:
 
         self._tasks.append(asyncio.create_task(watched()))
 
-    async def _serve(self, ask: Callable[[Job, bytes | None], Awaitable[bytes | memoryview]]) -> None:
+    async def _serve(self, ask: Callable[[Job, bytes | None], Awaitable[bytes]]) -> None:
         """Feed one worker, sending it each model once. When it dies, put its job back in front, and return."""
         model: object = None
         while queued := await self._queue.get():

@@ -17,7 +17,6 @@ from fedkeys.broker.protocol.errors import ProtocolError
 from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, count, first_steps, score_personal_model, train
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.training.own_code import OwnCode
-from fedkeys.device_sim.workers.child import SharedBuffer
 from fedkeys.device_sim.workers.jobs import (
     Answer,
     CohortJob,
@@ -31,6 +30,8 @@ from fedkeys.device_sim.workers.jobs import (
     TrainJob,
     Typed,
     TypeJob,
+    receive,
+    send,
 )
 from fedkeys.errors import Diverged, InputError, RunError
 from fedkeys.keyboard.trial import try_keyboards
@@ -114,13 +115,12 @@ def _failure(error: Exception, code: OwnCode) -> Failed:
     return Failed("RunError", code.describe(error))
 
 
-def serve(buffer: SharedBuffer, requests: BinaryIO, answers: BinaryIO) -> None:
-    """Answer the jobs that come through the buffer, until the pipe closes."""
+def serve(requests: BinaryIO, answers: BinaryIO) -> None:
+    """Answer jobs until their pipe closes."""
     worker = Worker()
-    while notice := requests.read(4):
-        request = msgspec.msgpack.decode(buffer.take(notice), type=tuple[bytes, bytes | None])
-        answers.write(buffer.put(worker.work(*request)))
-        answers.flush()
+    while request := receive(requests):
+        job, model_data = msgspec.msgpack.decode(request, type=tuple[bytes, bytes | None])
+        send(answers, worker.work(job, model_data))
 
 
 if __name__ == "__main__":
@@ -131,5 +131,5 @@ if __name__ == "__main__":
     os.dup2(2, 1)
     import_module("fedkeys.models.export")  # while there is nothing else to do
     with suppress(BrokenPipeError):
-        serve(SharedBuffer(sys.argv[1]), sys.stdin.buffer, private_output)
+        serve(sys.stdin.buffer, private_output)
     os._exit(0)

@@ -19,28 +19,24 @@ from support.processes import FEDKEYS, PATIENCE, TINY, all_gone, fedkeys, flags,
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.broker.server.launch import allow_connections
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
-from fedkeys.device_sim.workers.child import SharedBuffer
 from fedkeys.setup.tasks import run_to_end
 from fedkeys.view.formats import command
 
 BARE_SYSTEM = Path(__file__).parents[1] / "support" / "bare_system"
 
 
-def test_a_bare_system_trains_the_same_model_through_a_killed_worker(programs, monkeypatch, tmp_path):
+def test_a_bare_system_trains_the_same_model_through_a_killed_worker(programs, monkeypatch):
     usual = programs.fedkeys("run", **TINY, rounds=30, out="usual")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(BARE_SYSTEM), *filter(None, [os.getenv("PYTHONPATH")])]))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
     bare = programs.frozen_after(1, "run", **TINY, rounds=30, out="bare")
     children = bare.children()
     [worker] = bare.children("device_sim.worker")
-    buffer = Path(worker.cmdline()[-1])
-    assert buffer.parent == tmp_path
     worker.kill()
     bare.send_signal(signal.SIGCONT)
     bare.ends_with(0)
     usual.ends_with(0)
     assert summary("bare")["weights_sha256"] == summary("usual")["weights_sha256"]
-    assert all_gone(children) and not buffer.exists()
+    assert all_gone(children)
 
 
 def test_the_loop_watches_more_sockets_than_windows_select_takes(monkeypatch):
@@ -64,19 +60,6 @@ def test_the_loop_watches_more_sockets_than_windows_select_takes(monkeypatch):
     with ExitStack() as stack:
         pairs = [list(map(stack.enter_context, socket.socketpair())) for _ in range(300)]
         assert run_to_end(hear_each(pairs)) == {b"0", b"299"}
-
-
-@pytest.mark.parametrize(("owner", "refused"), [(os, "memfd_create"), (Path, "readlink")])
-def test_a_sandbox_without_memfd_or_proc_shares_a_file(owner, refused, monkeypatch):
-    def refuse(*_):
-        raise PermissionError
-
-    monkeypatch.setattr(owner, refused, refuse, raising=False)
-    ours = SharedBuffer.create()
-    theirs = SharedBuffer(ours.path)
-    assert bytes(theirs.take(ours.put(b"weights"))) == b"weights"
-    theirs.close(), ours.close()
-    assert not Path(ours.path).exists()
 
 
 def test_a_run_raises_a_low_limit_on_open_files():

@@ -3,7 +3,7 @@
 import os
 import select
 
-for name in ("fork", "forkpty", "geteuid", "killpg", "memfd_create", "nice", "pidfd_open", "sched_getaffinity"):
+for name in ("fork", "forkpty", "geteuid", "killpg", "nice", "pidfd_open", "sched_getaffinity"):
     vars(os).pop(name, None)
 for name in ("epoll", "kqueue", "poll"):
     vars(select).pop(name, None)
