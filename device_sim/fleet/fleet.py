@@ -8,10 +8,10 @@ from fedkeys.corpora.text import PhoneText, text_crc32
 from fedkeys.device_sim.fleet.availability import Availability
 from fedkeys.device_sim.fleet.hardware import Dropout, Hardware, draw_dropout, is_faulty
 from fedkeys.device_sim.fleet.states import PhoneStates
+from fedkeys.device_sim.phone.jobs import TrainJob
 from fedkeys.device_sim.training.batches import batches_for
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
-from fedkeys.device_sim.workers.jobs import TrainJob
 
 _PREFIX = "phone-"
 

@@ -1,14 +1,10 @@
-"""How fast a simulated phone trains and transfers, and how it fails: by dropping out, or by sending bad updates."""
+"""How fast a simulated phone trains and transfers, and whether it drops out or is faulty."""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from fedkeys.broker.protocol import limits
-from fedkeys.broker.protocol.transfers import clipped, norm
+from fedkeys.device_sim.phone.jobs import MEDIAN_CHARS_PER_SECOND
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Array
 
 
 class Hardware(NamedTuple):
@@ -18,7 +14,7 @@ class Hardware(NamedTuple):
     latency: float
 
 
-MEDIAN_PHONE = Hardware(100.0, 2_000_000.0, 700_000.0, 0.05)
+MEDIAN_PHONE = Hardware(MEDIAN_CHARS_PER_SECOND, 2_000_000.0, 700_000.0, 0.05)
 # Log-normal, after Yang et al. (WWW 2021): the fastest tenth train 2.7 times as fast as the slowest.
 _SPREAD = Hardware(math.log(2.7) / (2 * 1.2816), 0.5, 0.7, 0.4)
 
@@ -40,18 +36,5 @@ def draw_dropout(seed: int, phone: int, assignment: int, rate: float) -> Dropout
     return Dropout(rng.random(), rng.uniform(30, 180)) if rng.random() < rate else None
 
 
-_EXAGGERATION = 10
-
-
 def is_faulty(seed: int, phone: int, rate: float) -> bool:
     return rate > 0 and generator(seed, "faulty", phone).random() < rate
-
-
-def corrupted(fault: str, change: Array, weight: float, rng: np.random.Generator) -> tuple[Array, float]:
-    """Spoil an update: `flip` pulls the other way and `noise` anywhere, and both overstate change and weight."""
-    if fault == "flip":
-        direction = -change
-    else:
-        noise = rng.standard_normal(len(change), np.float32)
-        direction = noise * np.float32(norm(change) / norm(noise))
-    return clipped(_EXAGGERATION * direction, limits.REPORT_NORM / 2), _EXAGGERATION * weight

@@ -13,28 +13,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
+import safetensors
 from msgspec.structs import replace
 from zlib_ng.zlib_ng import crc32
 
 from fedkeys.broker.protocol.messages import Invite
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
+from fedkeys.device_sim.phone.jobs import Declined, Trained, decode_state
 from fedkeys.errors import RunError, trying_to
 from fedkeys.files import sync_folder
-from fedkeys.models.weights import Weights
 
 Listing = dict[str, dict[int, int]]
 """By phone and assignment, each file's CRC-32."""
-
-
-def encode_state(state: Weights) -> bytes:
-    contiguous = {name: np.require(array, requirements="C") for name, array in state.items()}
-    return safetensors.numpy.save(contiguous) if state else b""
-
-
-def decode_state(data: bytes) -> Weights:
-    return dict(sorted(safetensors.numpy.load(data).items())) if data else {}
 
 
 class PhoneStates:
@@ -63,7 +52,7 @@ class PhoneStates:
                 return b""
         return data
 
-    def take_from(self, answer: Answer, phone: str, invite: Invite) -> Trained | Declined:
+    def take_from(self, answer: object, phone: str, invite: Invite) -> Trained | Declined:
         """Store a job's new state beside the one that it began with, and give the answer without it."""
         assert isinstance(answer, Trained | Declined)
         if isinstance(answer, Declined) or not (answer.state or phone in self._live):

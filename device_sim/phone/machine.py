@@ -24,8 +24,8 @@ from fedkeys.broker.protocol.messages import Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.protocol.transfers import Assembly, cut
 from fedkeys.device_sim.phone.download import announced_shapes
+from fedkeys.device_sim.phone.jobs import Declined, Trained
 from fedkeys.device_sim.phone.masking import Masker
-from fedkeys.device_sim.workers.jobs import Declined, Trained
 
 _MOST_DOUBLINGS = 2
 

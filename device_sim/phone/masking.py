@@ -8,7 +8,7 @@ from fedkeys.broker.masking.phone import PhoneMasking
 from fedkeys.broker.protocol.messages import Encoding, Keys, Neighbours, Report, Reveal, Shares, Survivors
 from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import announce
-from fedkeys.device_sim.workers.jobs import Trained
+from fedkeys.device_sim.phone.jobs import Trained
 
 
 class Masker(msgspec.Struct):

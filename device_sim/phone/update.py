@@ -18,16 +18,15 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, ModelRef, Report, shapes_in
 from fedkeys.broker.protocol.transfers import announce, clipped, encode_vector, norm
 from fedkeys.cpu import fastest_precision
-from fedkeys.device_sim.fleet.hardware import corrupted
-from fedkeys.device_sim.fleet.states import decode_state, encode_state
 from fedkeys.device_sim.phone.download import announced_shapes, decode_broadcast, decode_model
+from fedkeys.device_sim.phone.faults import corrupted
+from fedkeys.device_sim.phone.jobs import Trained, TrainJob, decode_state, encode_state
 from fedkeys.device_sim.training.batches import Batches, batches_for, held_out_for
 from fedkeys.device_sim.training.client_update import filled, run_client_update, run_personal_model
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.native import LONGEST_SCORED, NativeGradient
-from fedkeys.device_sim.workers.jobs import Trained, TrainJob
 from fedkeys.errors import Diverged, named
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages

@@ -4,10 +4,8 @@ from typing import IO, Literal
 
 import msgspec
 
-from fedkeys.broker.protocol.errors import Refusal
-from fedkeys.broker.protocol.messages import Invite, ModelRef, Report, shapes_in
-from fedkeys.corpora.text import PhoneText
-from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
+from fedkeys.broker.protocol.messages import Invite, ModelRef, shapes_in
+from fedkeys.device_sim.phone.jobs import Declined, Trained, TrainJob
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.keyboard.trial import Trial
@@ -18,24 +16,6 @@ from fedkeys.models.weights import Architecture
 _PHONES_ON_GPU = 32
 # A job's answer holds every phone's change, so a large network's job has fewer phones.
 _WEIGHTS_IN_A_JOB = 2**24
-
-
-class TrainJob(msgspec.Struct, frozen=True, tag=True):
-    """Score the model on the phone's held-out text, then train it on the rest."""
-
-    phone: str
-    invite: Invite
-    text: PhoneText
-    engine: Engine = Engine()
-    chars_per_second: float = MEDIAN_PHONE.chars_per_second
-    """How much it gets through in timed work."""
-    fault: str | None = None
-    code: OwnCode = OwnCode()
-    state: bytes = b""
-
-    @property
-    def model(self) -> ModelRef:
-        return self.invite.model
 
 
 class PersonalJob(TrainJob, frozen=True):
@@ -84,19 +64,6 @@ class TypeJob(msgspec.Struct, frozen=True, tag=True):
 
 
 Job = TrainJob | PersonalJob | CohortJob | ScoreJob | TypeJob
-
-
-class Trained(msgspec.Struct, frozen=True, tag="trained"):
-    """A report and its encoded change. Checkpoints hold this and `Declined`, so both spell their tags out."""
-
-    report: Report
-    change: bytes
-    state: bytes = b""
-    """The phone's next one. Its driver stores it, and takes it out of this."""
-
-
-class Declined(msgspec.Struct, frozen=True, tag="declined"):
-    reason: Refusal
 
 
 class CohortTrained(msgspec.Struct, frozen=True, tag=True):

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol.errors import ProtocolError
+from fedkeys.device_sim.phone.jobs import Declined, Trained, TrainJob
 from fedkeys.device_sim.phone.update import FirstStep, ReceivedModel, count, first_steps, score_personal_model, train
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.device_sim.training.own_code import OwnCode
@@ -21,13 +22,10 @@ from fedkeys.device_sim.workers.jobs import (
     Answer,
     CohortJob,
     CohortTrained,
-    Declined,
     Failed,
     Job,
     PersonalJob,
     Scored,
-    Trained,
-    TrainJob,
     Typed,
     TypeJob,
     receive,

@@ -18,9 +18,10 @@ from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.terms import disclosure, shortfall
 from fedkeys.deployment.watcher import Follower
 from fedkeys.device_sim.phone.download import decode_model
+from fedkeys.device_sim.phone.jobs import Declined, Trained, TrainJob
 from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.training.own_code import OwnCode
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained, TrainJob
+from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.models.languages import LANGUAGES
 from fedkeys.models.weights import Weights

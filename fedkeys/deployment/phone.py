@@ -11,8 +11,9 @@ from functools import lru_cache
 from fedkeys.broker.client.link import Dial, Send, Subscribe, Unsubscribe, Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Outcome, Stamp, seal
+from fedkeys.device_sim.phone.jobs import Declined, Trained
 from fedkeys.device_sim.phone.machine import Activity, Effect, Patience, Phone, StartWork, StopWork
-from fedkeys.device_sim.workers.jobs import Answer, Declined, Trained
+from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.setup.tasks import alongside
 
 PATIENCE = Patience(retry=3.0, idle=60.0)

@@ -14,9 +14,9 @@ from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText
+from fedkeys.device_sim.phone.jobs import TrainJob
 from fedkeys.device_sim.phone.masking import Masker
 from fedkeys.device_sim.phone.update import ReceivedModel, train
-from fedkeys.device_sim.workers.jobs import TrainJob
 from fedkeys.models.seeds import generator
 from fedkeys.models.weights import Architecture, Weights
 

@@ -15,8 +15,8 @@ from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone import machine as phone_machine
+from fedkeys.device_sim.phone.jobs import Trained
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
-from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.device_sim.workers.pools import Pool
 from fedkeys.errors import RunError, named
 from fedkeys.simulation.events import Arrives, ComesOnline, FinishesTraining, GoesOffline, IsMissed, OnlinePhone, World

@@ -9,8 +9,9 @@ from collections.abc import Collection
 
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
+from fedkeys.device_sim.phone.jobs import Declined, Trained
 from fedkeys.device_sim.phone.machine import StartWork
-from fedkeys.device_sim.workers.jobs import Answer, CohortJob, CohortTrained, Declined, Trained, phones_in_a_job
+from fedkeys.device_sim.workers.jobs import Answer, CohortJob, CohortTrained, phones_in_a_job
 from fedkeys.device_sim.workers.pools import Pool
 
 # Finished answers wait in memory, so a large cohort isn't all started at once.

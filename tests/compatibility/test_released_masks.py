@@ -26,7 +26,7 @@ from fedkeys.broker.masking.encoding import Tallies, Words, encode_report
 from fedkeys.broker.protocol.messages import Report, seal
 from fedkeys.broker.protocol.scale import Scale
 from fedkeys.broker.protocol.transfers import announce
-from fedkeys.device_sim.workers.jobs import Trained
+from fedkeys.device_sim.phone.jobs import Trained
 
 PAGE = (Path(__file__).parents[2] / "docs/masking.md").read_text(encoding="utf-8")
 PRIME = 2**255 - 19

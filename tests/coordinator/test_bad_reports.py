@@ -9,8 +9,8 @@ from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import CheckIn, Chunk, Encoding, Fetch, Stamp, Tensor, Transfer, Welcome, seal
 from fedkeys.broker.protocol.transfers import announce, norm
 from fedkeys.broker.protocol.work import LocalWork
-from fedkeys.device_sim.fleet.hardware import corrupted
-from fedkeys.device_sim.workers.jobs import Trained
+from fedkeys.device_sim.phone.faults import corrupted
+from fedkeys.device_sim.phone.jobs import Trained
 
 
 def announcing(**fields):

@@ -13,8 +13,8 @@ from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.transfers import decode_vector
 from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText, dealt_by_word
+from fedkeys.device_sim.phone.jobs import TrainJob
 from fedkeys.device_sim.phone.update import ReceivedModel, train
-from fedkeys.device_sim.workers.jobs import TrainJob
 from fedkeys.models.weights import Architecture, initial_weights
 
 

@@ -19,8 +19,8 @@ from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.plan import Timing
 from fedkeys.coordinator.trust import Trust
 from fedkeys.corpora.text import PhoneText
+from fedkeys.device_sim.phone.jobs import Declined, Trained, TrainJob
 from fedkeys.device_sim.phone.update import ReceivedModel, train
-from fedkeys.device_sim.workers.jobs import Declined, Trained, TrainJob
 from fedkeys.models.weights import Architecture, initial_weights
 
 SMALL = Architecture(2, 3, 1)

@@ -13,7 +13,7 @@ from fedkeys.broker.protocol.messages import Encoding, Fetch, Report
 from fedkeys.broker.protocol.transfers import announce
 from fedkeys.coordinator.plan import Timing
 from fedkeys.deployment.phone import PATIENCE
-from fedkeys.device_sim.workers.jobs import Trained
+from fedkeys.device_sim.phone.jobs import Trained
 from fedkeys.models.weights import Architecture
 
 FAST, STEP = 1e8, 0.25

@@ -21,12 +21,13 @@ from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.corpora.text import PhoneText
+from fedkeys.device_sim.phone.jobs import Declined, Trained, TrainJob
 from fedkeys.device_sim.training.cohort import DeviceModel
 from fedkeys.device_sim.training.cohort_gradient import CohortGradient
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_model_spec import OwnModelSpec
 from fedkeys.device_sim.training.plain import TorchGradient
-from fedkeys.device_sim.workers.jobs import CohortJob, Declined, Trained, TrainJob, phones_in_a_job
+from fedkeys.device_sim.workers.jobs import CohortJob, phones_in_a_job
 from fedkeys.device_sim.workers.pools import QueuedPool
 from fedkeys.device_sim.workers.worker import answer, received
 from fedkeys.models.network import Network

@@ -22,7 +22,7 @@ import fedkeys  # noqa: E402
 from fedkeys.broker.protocol.errors import Refusal  # noqa: E402
 from fedkeys.broker.server.launch import embedded_broker  # noqa: E402
 from fedkeys.coordinator.state import decode_checkpoint, encode_checkpoint  # noqa: E402
-from fedkeys.device_sim.workers.jobs import Declined  # noqa: E402
+from fedkeys.device_sim.phone.jobs import Declined  # noqa: E402
 from fedkeys.recording import journal  # noqa: E402
 
 LINES = ["good morning to you", "thank you so much", "see you at the café", "are you there", "thank you again"]

@@ -15,8 +15,8 @@ from fedkeys.coordinator.plan import Cohort, Plan, Timing
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.coordinator.tasks.training import Training
 from fedkeys.coordinator.trust import Wary
+from fedkeys.device_sim.phone.jobs import Trained
 from fedkeys.device_sim.phone.machine import Patience, Phone, StartWork
-from fedkeys.device_sim.workers.jobs import Trained
 from fedkeys.models.weights import Architecture, flatten
 
 SMALLEST = Architecture(1, 1, 1)
