@@ -25,19 +25,9 @@ def show_finding(question: str, finding: Finding) -> None:
         console.print()
         console.print(_table(group))
     console.print()
-    console.print(_extremes(list(keys)[1], finding), *finding.notes, soft_wrap=not console.is_terminal)
+    for note in finding.notes:
+        console.print(note, soft_wrap=not console.is_terminal)
     print(printable(f"Wrote {' and '.join(map(str, finding.files))}."))
-
-
-def _extremes(key: str, finding: Finding) -> str:
-    """Say which arms lie furthest apart in a column."""
-    means = {arm: mean(row[key] for row in rows) for arm, rows in finding.table.items()}
-    ranked = sorted((value, arm) for arm, value in means.items() if value is not None)
-    measure = key.replace("_", " ")
-    if len(ranked) < 2:
-        return f"Too few arms have a result to compare their {measure}."
-    (least, lowest), (most, highest) = ranked[0], ranked[-1]
-    return f"In {measure}, the arms range from {_number(least)} ({lowest}) to {_number(most)} ({highest})."
 
 
 def _column(key: str, finding: Finding) -> _Column:
