@@ -106,8 +106,7 @@ class WordSearch:
 
     def _detour(self, before: bytes, typed: str, variant: str) -> Position:
         """The position after `variant`, leaving the reader on what was really typed."""
-        pairs = enumerate(zip(typed, variant, strict=False))
-        shared = next((index for index, (a, b) in pairs if a != b), min(len(typed), len(variant)))
+        shared = shared_length(typed.encode(), variant.encode())  # both are ASCII
         position = self.reader.after(before + typed[:shared].encode())
         for symbol in variant[shared:].encode():
             position = self.reader.step(position, symbol)

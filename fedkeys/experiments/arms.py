@@ -9,14 +9,11 @@ from pathlib import Path
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.file import read_config
-from fedkeys.corpora.text import PhoneText
 from fedkeys.errors import InputError
 from fedkeys.experiments.fleets import Trial
 from fedkeys.experiments.measures import Run, late, measured
 from fedkeys.experiments.study import Arm, Study
 from fedkeys.recording.folder import RunFolder
-from fedkeys.recording.measures import Snapshot
-from fedkeys.recording.observer import Callbacks
 from fedkeys.recording.paths import CONFIG
 from fedkeys.sweeps.lanes import PlannedRun
 from fedkeys.sweeps.runner import Runner
@@ -42,11 +39,7 @@ async def run_arm(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: 
         runner.advance(folder, progress)
         return progress >= 1
 
-    def measure(model: Snapshot) -> dict[str, float | None]:
-        due = study.loss_by_half and model.round % arm.settings["eval_every"] == 0
-        return _loss_by_half(model, parts.texts or []) if due else {}
-
-    await runner.finish(PlannedRun(config, parts, Callbacks(measure=measure), stop_when))
+    await runner.finish(PlannedRun(config, parts, stop_when=stop_when))
     stored = RunFolder(folder)
     resolved = read_config(folder / CONFIG) if (folder / CONFIG).exists() else config
     rate = getattr(resolved, rate_setting(arm))
@@ -54,14 +47,6 @@ async def run_arm(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: 
     if not (run.diverged or run.scored):
         raise InputError(f"{folder} has lost its scores. Delete it, to run it again.")
     return run
-
-
-def _loss_by_half(model: Snapshot, texts: list[PhoneText]) -> dict[str, float | None]:
-    half, losses = len(texts) // 2, {}
-    for name, phones in (("first_half_bits", texts[:half]), ("second_half_bits", texts[half:])):
-        held_out = [message.decode(errors="ignore") for text in phones for message in text.held_out]
-        losses[name] = model.score(held_out)["bits_per_char"]
-    return losses
 
 
 def rate_setting(arm: Arm) -> str:

@@ -58,13 +58,13 @@ def last(field: str) -> Measure:
 
 
 def late(score: str) -> Measure:
-    return lambda run: over_last_quarter(run.scored, score)
+    """Average a score over the last quarter of the scored rounds, since a single one swings."""
 
+    def measure(run: Run) -> float | None:
+        quarter = max(1, len(run.scored) // 4)
+        return mean(getattr(record, score) for record in run.scored[-quarter:])
 
-def over_last_quarter(scored: list[RoundRecord], score: str) -> float | None:
-    """Average a score over the last quarter of these rounds, since a single one swings."""
-    quarter = max(1, len(scored) // 4)
-    return mean(getattr(record, score) for record in scored[-quarter:])
+    return measure
 
 
 def best_accuracy(run: Run) -> float:

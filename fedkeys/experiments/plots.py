@@ -25,12 +25,11 @@ _AXES = {
     "accuracy": (ACCURACY, 100),
     "bits_per_char": (LOSS, 1),
     "train_loss": ("training loss (nats)", 1),
-    "first_half_bits": ("their loss (bits a character)", 1),
 }
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#777777")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^Dvx*"
-_BARS = (("#c9dcec", ""), ("#ffffff", "///"), ("#f3d9c4", "..."), ("#dddddd", "xxx"))
+_BARS = (("#c9dcec", ""), ("#ffffff", "///"))
 
 
 def figure_of(question: str, caption: str, wanted: Sequence[Panel], results: Results) -> Figure:
@@ -100,7 +99,6 @@ def curves(
     across: str = "round",
     only: str = "",
     *,
-    seeds: int | None = None,
     target: float | None = None,
     scale: str = "linear",
 ) -> Panel:
@@ -108,13 +106,12 @@ def curves(
     (x_label, x_unit), (y_label, y_unit) = _AXES[across], _AXES[up]
 
     def points(run: Run) -> Points:
-        rows = [record.to_dict() for record in run.scored]
-        known = [row for row in rows if row.get(up) is not None]
-        return [x_unit * row[across] for row in known], [y_unit * row[up] for row in known]
+        known = [record for record in run.scored if getattr(record, up) is not None]
+        return [x_unit * getattr(each, across) for each in known], [y_unit * getattr(each, up) for each in known]
 
     def draw(axes: Axes, results: Results) -> None:
         axes.set_xscale(scale)
-        draw_lines(axes, {arm: list(map(points, runs[:seeds])) for arm, runs in _arms(results, only).items()})
+        draw_lines(axes, {arm: list(map(points, runs)) for arm, runs in _arms(results, only).items()})
         if target:
             level = y_unit * target
             axes.axhline(level, color="#888888", linewidth=0.8)

@@ -43,8 +43,6 @@ class Study:
     panels: Sequence[Panel]
     progress: Callable[[RoundRecord, float], float] = lambda _record, _length: 0
     """A run ends early when this reaches 1. It is given the length by which `--full` multiplies the rounds."""
-    loss_by_half: bool = False
-    """Whether scored rounds also measure `first_half_bits` and `second_half_bits`, for the fleet's two halves."""
     search_by: Measure | None = None
     """What the best learning rate makes least, before the loss."""
     fixed_rates: bool = False

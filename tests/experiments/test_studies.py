@@ -17,7 +17,7 @@ import fedkeys
 from fedkeys.experiments import canaries
 from fedkeys.experiments.arms import search_rate
 from fedkeys.experiments.fleets import Trial
-from fedkeys.experiments.measures import Run, to_reach
+from fedkeys.experiments.measures import Run, late, to_reach
 from fedkeys.experiments.plans import planned_arms
 from fedkeys.experiments.run import Experiment
 from fedkeys.experiments.studies import QUESTIONS, privacy
@@ -155,13 +155,8 @@ def test_rounds_to_a_target_are_interpolated():
     assert (to_reach(0.25)(run), to_reach(0.5)(run)) == (pytest.approx(12.5), None)
 
 
-def test_drift_compares_at_the_bytes_of_the_thriftiest_arm():
-    thrifty, lavish = (
-        run_of({"bytes_up": a_round * n, "accuracy": 0.1, "bits_per_char": 10 - n} for n in range(1, 9))
-        for a_round in (100, 200)
-    )
-    lavish.twins.update(thrifty=thrifty, lavish=lavish)
-    assert [study_of("drift").columns[name](lavish) for name in ("late_bits", "equal_bytes_bits")] == [2.5, 6]
+def test_a_late_score_is_the_mean_of_the_last_quarter():
+    assert late("bits_per_char")(run_of({"accuracy": 0.1, "bits_per_char": 10 - n} for n in range(1, 9))) == 2.5
 
 
 def test_a_memorised_secret_is_fully_exposed_and_another_is_not():
@@ -179,7 +174,7 @@ def test_the_list_and_an_unknown_name():
 def test_changed_settings_and_seeds_reach_every_arm_in_a_folder_of_their_own():
     done = command("experiment", "interpolate", seeds=2, seed=3, rounds=1, hidden=4, client_lr=0.25, workers=1)
     assert done.returncode == 0, done.stderr
-    assert "In average bits rise, the arms range from" in done.stdout
+    assert "second, from the same start" in done.stdout and "±" in done.stdout
     [table] = Path("experiments/interpolate").glob("*/interpolate.csv")
     assert set(table.parent.name.split(",")) == {"rounds=1", "client-lr=0.25", "hidden=4"}
     rows = list(csv.DictReader(table.read_text().splitlines()))

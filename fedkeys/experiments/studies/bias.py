@@ -14,7 +14,6 @@ from fedkeys.experiments.study import Arm, Study
 from fedkeys.models.seeds import generator
 
 _HALF, _EQUAL = 20, "equal"
-_FAVOURED, _DISFAVOURED = final_loss_of_half(0), final_loss_of_half(1)
 _UP = "loss above a fleet of equals (bits a character)"
 
 
@@ -50,25 +49,12 @@ def _arms(handicap: str, correct: str) -> list[Arm]:
     return [Arm(f"{handicap}: {name}", cure, partial(_phones, handicap), _EQUAL) for name, cure in cures.items()]
 
 
-def _harm(run: Run) -> float:
-    return _DISFAVOURED(run) - _DISFAVOURED(run.twin(_EQUAL))
+def _harm(half: int, run: Run) -> float:
+    loss = final_loss_of_half(half)
+    return loss(run) - loss(run.twin(_EQUAL))
 
 
-def _harm_to_favoured(run: Run) -> float:
-    return _FAVOURED(run) - _FAVOURED(run.twin(_EQUAL))
-
-
-def _uncorrected(run: Run) -> Run:
-    handicap = run.arm.partition(":")[0]
-    return run if run.arm == _EQUAL else run.twin(f"{handicap}: uncorrected")
-
-
-def _won_back(run: Run) -> float | None:
-    uncorrected = _harm(_uncorrected(run))
-    return 1 - _harm(run) / uncorrected if uncorrected else None
-
-
-_GROUPS = {"disfavoured (Shakespeare)": _harm, "favoured (chat)": _harm_to_favoured}
+_HARMS = {"disfavoured_bits_rise": partial(_harm, 1), "favoured_bits_rise": partial(_harm, 0)}
 
 STUDY = Study(
     "20 phones of chat and 20 of Shakespeare, 6 a round, the same total work",
@@ -83,15 +69,10 @@ STUDY = Study(
         "eval_every": 20,
     },
     [Arm(_EQUAL, {}, partial(_phones, _EQUAL)), *_arms("slow", "steps"), *_arms("seldom", "rates")],
-    {
-        "disfavoured_bits_rise": _harm,
-        "favoured_bits_rise": _harm_to_favoured,
-        "won_back_share": _won_back,
-        "favoured_bits_cost": lambda run: _FAVOURED(run) - _FAVOURED(_uncorrected(run)),
-    },
+    _HARMS,
     [
-        bars("Timed rounds: Shakespeare's phones are four times slower", _UP, _GROUPS, only="slow"),
-        bars("Shakespeare's phones are online a quarter as often", _UP, _GROUPS, only="seldom"),
+        bars("Timed rounds: Shakespeare's phones are four times slower", _UP, _HARMS, only="slow"),
+        bars("Shakespeare's phones are online a quarter as often", _UP, _HARMS, only="seldom"),
     ],
     progress=lambda record, length: record.chars_trained / (1e6 * length),
 )

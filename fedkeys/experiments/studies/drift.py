@@ -6,17 +6,11 @@ Phones by person write too much alike to drift far, so the words are dealt by th
 from functools import partial
 
 from fedkeys.experiments.fleets import fifty_people
-from fedkeys.experiments.measures import Run, last, late, over_last_quarter
+from fedkeys.experiments.measures import last, late
 from fedkeys.experiments.plots import curves
 from fedkeys.experiments.study import Arm, Study
 
 _SKEWED = partial(fifty_people, split="skewed")
-
-
-def _loss_at_equal_bytes(run: Run) -> float | None:
-    fewest = min(each.records[-1].bytes_up for each in run.twins.values() if not each.diverged)
-    return over_last_quarter([record for record in run.scored if record.bytes_up <= fewest], "bits_per_char")
-
 
 STUDY = Study(
     "50 phones with the skewed split of chat, 5 a round, E=4, B=10",
@@ -27,12 +21,7 @@ STUDY = Study(
         Arm("FedProx μ=0.03", {"algorithm": "fedprox", "proximal": 0.03, "client_lr": 4.0}, _SKEWED),
         Arm("SCAFFOLD", {"algorithm": "scaffold"}, _SKEWED),
     ],
-    {
-        "late_bits": late("bits_per_char"),
-        "late_accuracy": late("accuracy"),
-        "equal_bytes_bits": _loss_at_equal_bytes,
-        "bytes_up": last("bytes_up"),
-    },
+    {"late_bits": late("bits_per_char"), "late_accuracy": late("accuracy"), "bytes_up": last("bytes_up")},
     [
         curves("By rounds", "bits_per_char"),
         curves("By bytes: SCAFFOLD sends a second array with each model", "bits_per_char", "bytes_up"),

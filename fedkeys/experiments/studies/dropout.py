@@ -51,13 +51,12 @@ STUDY = Study(
     },
     [
         trend(
-            "Everyone's text, over the last day",
+            "Over the last day",
             "share of the phones that report (%)",
             LOSS,
             _last_day,
             {"at random": _AT_RANDOM | {100: "100%"}, "by time of day": _BY_TIME | {100: "100%"}},
         ),
-        curves("The chat half, in the first seed's hourly rounds", "first_half_bits", only="25%|100%", seeds=1),
+        curves("In hourly rounds", "bits_per_char", only="25%|100%"),
     ],
-    loss_by_half=True,
 )

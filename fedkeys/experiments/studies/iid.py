@@ -5,14 +5,11 @@ Dealing by word also destroys the order of the words. The control loses that ord
 
 from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fedkeys.config.parts import Parts
 from fedkeys.corpora.text import PhoneText, dealt_evenly
 from fedkeys.experiments.fleets import Trial, fifty_people, people
-from fedkeys.experiments.measures import Run, best_accuracy
-from fedkeys.experiments.plots import ACCURACY, Points, curves, lines
+from fedkeys.experiments.measures import Run, best_accuracy, mean
+from fedkeys.experiments.plots import curves
 from fedkeys.experiments.study import Arm, Study
 
 
@@ -28,18 +25,8 @@ def _shuffled_words(trial: Trial) -> Parts:
     return Parts(dealt)
 
 
-def _second_half(run: Run) -> NDArray[np.float64]:
-    return np.array([record.accuracy for record in run.scored[len(run.scored) // 2 :]])
-
-
-def _swing(run: Run) -> float | None:
-    moves = np.abs(np.diff(_second_half(run)))
-    return float(moves.mean()) if moves.size else None
-
-
-def _best_so_far(run: Run) -> Points:
-    percents = [100 * (record.accuracy or 0) for record in run.scored]
-    return [record.round for record in run.scored], np.maximum.accumulate(percents).tolist()
+def _second_half(run: Run) -> float | None:
+    return mean(record.accuracy for record in run.scored[len(run.scored) // 2 :])
 
 
 STUDY = Study(
@@ -51,13 +38,6 @@ STUDY = Study(
         Arm("skewed", {}, partial(fifty_people, split="skewed")),
         Arm("shuffled words, IID", {}, _shuffled_words),
     ],
-    {
-        "late_accuracy": lambda run: float(_second_half(run).mean()),
-        "best_accuracy": best_accuracy,
-        "accuracy_swing": _swing,
-    },
-    [
-        curves("Every round, of the first seed alone", seeds=1),
-        lines("Best so far, which hides the swings", "rounds", ACCURACY, _best_so_far),
-    ],
+    {"late_accuracy": _second_half, "best_accuracy": best_accuracy},
+    [curves("Accuracy"), curves("Loss", "bits_per_char")],
 )

@@ -1,9 +1,7 @@
 """One global model against a model for each phone: fine-tuned, FedPer's and Ditto's, on that phone's held-out text."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +11,7 @@ from fedkeys.algorithms.interface import Algorithm, LocalTask
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config.parts import Parts
 from fedkeys.experiments.fleets import Trial, two_kinds
-from fedkeys.experiments.measures import Measure, Run, last
+from fedkeys.experiments.measures import Run, last
 from fedkeys.experiments.plots import bars, lines
 from fedkeys.experiments.study import Arm, Study
 from fedkeys.models.weights import Weights
@@ -42,11 +40,15 @@ def _gains(run: Run) -> NDArray[np.float64]:
     return run.twin(_GLOBAL).by_phone("bits_per_char") - run.by_phone("personal_bits_per_char")
 
 
-def _mean_of(pick: Callable[[NDArray[np.float64]], NDArray[Any]]) -> Measure:
-    return lambda run: None if run.arm == _GLOBAL else float(pick(_gains(run)).mean())
+def _helped(run: Run) -> float | None:
+    return None if run.arm == _GLOBAL else float(np.mean(_gains(run) > 0))
 
 
-_CHAT, _SHAKESPEARE = _mean_of(lambda gains: gains[:8]), _mean_of(lambda gains: gains[8:])
+def _saved(half: int, run: Run) -> float | None:
+    return None if run.arm == _GLOBAL else float(np.split(_gains(run), 2)[half].mean())
+
+
+_CHAT, _SHAKESPEARE = partial(_saved, 0), partial(_saved, 1)
 
 STUDY = Study(
     "8 phones of chat and 8 of Shakespeare, with 8,000 characters each, 8 a round, E=1, B=10",
@@ -61,7 +63,7 @@ STUDY = Study(
         "own_bits": lambda run: run.records[-1].personal_bits_per_char or run.records[-1].bits_per_char,
         "own_accuracy": lambda run: run.records[-1].personal_accuracy or run.records[-1].accuracy,
         "newcomer_bits": last("bits_per_char"),
-        "helped_share": _mean_of(lambda gains: gains > 0),
+        "helped_share": _helped,
         "chat_bits_saved": _CHAT,
         "shakespeare_bits_saved": _SHAKESPEARE,
     },

@@ -3,7 +3,7 @@
 from fedkeys.config.parts import Parts
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE, Hardware
 from fedkeys.experiments.fleets import Trial, two_kinds
-from fedkeys.experiments.measures import Measure, Run, final_loss_of_half, to_reach
+from fedkeys.experiments.measures import Run, final_loss_of_half, to_reach
 from fedkeys.experiments.plots import LOSS, bars, curves
 from fedkeys.experiments.study import Arm, Study
 from fedkeys.models.seeds import generator
@@ -23,20 +23,7 @@ def _idle(run: Run) -> float:
     return 1 - run.records[-1].training_seconds / (_AT_ONCE * run.records[-1].simulated_seconds)
 
 
-def _early(name: str) -> Measure:
-    def measure(run: Run) -> float | None:
-        quarter = run.records[-1].simulated_seconds / 4
-        return min(run.scored, key=lambda record: abs(record.simulated_seconds - quarter)).measures.get(name)
-
-    return measure
-
-
-_LOSSES = {
-    "fast_early_bits": _early("first_half_bits"),
-    "slow_early_bits": _early("second_half_bits"),
-    "fast_late_bits": final_loss_of_half(0),
-    "slow_late_bits": final_loss_of_half(1),
-}
+_LOSSES = {"fast_bits": final_loss_of_half(0), "slow_bits": final_loss_of_half(1)}
 
 STUDY = Study(
     "20 fast phones of chat, and 20 of Shakespeare that are four times slower",
@@ -51,8 +38,7 @@ STUDY = Study(
     [
         curves("Everyone's text", across="simulated_seconds", target=_TARGET),
         bars("Six phones are asked at a time", "share of their time spent idle", {"idle": _idle}),
-        bars("A quarter of the way, and at the end", LOSS, _LOSSES),
+        bars("Each half's text, at the end", LOSS, _LOSSES),
     ],
     progress=lambda record, length: record.simulated_seconds / round(900 * length),
-    loss_by_half=True,
 )
