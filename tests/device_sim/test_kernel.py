@@ -13,10 +13,10 @@ from support.processes import TINY, fedkeys
 from fedkeys.algorithms import algorithm_named
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.config import Config
-from fedkeys.config.defaults import with_defaults
+from fedkeys.config.defaults import fold, with_defaults
+from fedkeys.config.facts import Facts
 from fedkeys.config.file import read_config
 from fedkeys.config.parts import Parts
-from fedkeys.config.resolve import resolve_workers
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.batches import Batches, plan_batches
 from fedkeys.device_sim.training.client_update import train_locally
@@ -142,7 +142,7 @@ def test_auto_suits_the_cpu_and_takes_int8_only_with_the_compact_wire(
     assert with_defaults(Config(algorithm="fedavg")).train_precision == textbook
     for name, expected in {"tuned": tuned, "fedavg": textbook}.items():
         as_an_object = Parts(algorithm=algorithm_named(name))
-        assert resolve_workers(Config(), print, as_an_object).engine.precision == expected
+        assert fold(Config(), Facts(as_an_object)).train_precision == expected
     assert usable_engine(Engine("torch", tuned), print).precision == under_torch
 
 
