@@ -40,10 +40,10 @@ class Downloads:
         """Note that a phone has a new connection, so nothing is on its way to it."""
         self._copies.pop(phone, None)
 
-    def answer(self, phone: str, model_data: bytes, fetch: Fetch, now: float) -> list[Chunk]:
+    def answer(self, phone: str, model_data: bytes, fetch: Fetch, now: float, frozen_size: int = 0) -> list[Chunk]:
         """Give the chunks to send now. A phone that gets none asks again."""
         if not self._lossy:
-            return cut(model_data, fetch.version, fetch.chunks)
+            return cut(model_data, fetch.version, fetch.chunks, frozen_size)
         self._begin_second(now)
         copy, wait = self._copies.get(phone), _FIRST_WAIT
         if copy and copy.version == fetch.version and fetch.chunks:
@@ -54,7 +54,7 @@ class Downloads:
             wait = min(2 * copy.wait, _LONGEST_WAIT)
         if self._sent_this_second >= limits.CHUNKS_IN_FLIGHT:
             return []
-        if chunks := cut(model_data, fetch.version, fetch.chunks):
+        if chunks := cut(model_data, fetch.version, fetch.chunks, frozen_size):
             self._copies[phone] = _Copy(fetch.version, len(chunks), now, wait)
             self._sent_this_second += len(chunks)
         return chunks

@@ -14,6 +14,7 @@ from fedkeys.broker.protocol import messages
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, unseal
 from fedkeys.broker.protocol.topics import Topics
+from fedkeys.broker.protocol.transfers import chunk_count
 from fedkeys.coordinator.downloads import Downloads
 from fedkeys.coordinator.figures import within_work
 from fedkeys.coordinator.outbox import Effect, Outbox
@@ -178,6 +179,9 @@ class Coordinator:
         if round and assignment and message.version == assignment.invite.model.version:
             if assignment.stage is Stage.INVITED:
                 round.move(phone, Stage.WORKING)
+            if message.frozen:
+                frozen = range(chunk_count(assignment.invite.model.transfer.frozen_size))
+                self._send_chunks(phone, assignment.model_data, messages.Fetch(message.version, list(frozen)), now)
             if message.chunks == []:
                 self._rounds.transfer_moved(round, phone, now)
             elif current and message.chunks is None and not round.broadcast:
@@ -191,7 +195,7 @@ class Coordinator:
             self._outbox.send(phone, outcome)
 
     def _send_chunks(self, phone: str, model_data: bytes, fetch: messages.Fetch, now: float) -> None:
-        for chunk in self._downloads.answer(phone, model_data, fetch, now):
+        for chunk in self._downloads.answer(phone, model_data, fetch, now, self.offer.ref.transfer.frozen_size):
             self._outbox.send(phone, chunk)
             if assignment := self._unsettled(phone):
                 assignment.history.bytes_down += len(chunk.data)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fedkeys.algorithms.interface import Aggregate, Algorithm, Selection, ServerStep, VaryWork, Weighting
+from fedkeys.algorithms.interface import Aggregate, Algorithm, Loss, Selection, ServerStep, VaryWork, Weighting
 from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
@@ -37,6 +37,7 @@ def simulate(
     *,
     task: Task | None = None,
     algorithm: Algorithm | None = None,
+    loss: Loss | None = None,
     selection: Selection | None = None,
     local_work: VaryWork | None = None,
     weighting: Weighting | None = None,
@@ -56,11 +57,13 @@ def simulate(
 
     task is a counting Task, which the rounds carry in place of training.
     algorithm is a whole Algorithm: the phone's update, what travels, and any of the server's parts below.
+    loss(logits, targets) gives the mean loss that phones take gradients of, in torch.
     selection(candidates, count, rng) gives the candidates to invite.
     local_work(round, work) gives what they are asked for, as in work.replace(epochs=2). Rounds count from 1.
     weighting(contribution) gives a report's weight in the average.
     aggregate(updates) gives the round's change, as a dictionary of arrays. The updates come sorted by phone.
     server_step(change, memory, step) gives the direction to move the model in, and its new memory.
+    It may take `reports` and `phones` too.
     server_lr(round) gives what that direction is multiplied by.
     network() makes a torch module with a state_size, and a forward(tokens, state) that gives (logits, next_state).
     texts holds each phone's messages, oldest first.
@@ -70,7 +73,7 @@ def simulate(
     measure(model) gets each round's Snapshot, and gives a dictionary of numbers for its record, or None.
     progress shows a bar.
     """
-    phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network}
+    phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network, "loss": loss}
     server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
     watching = {"on_round": on_round, "stop_when": stop_when, "measure": measure}
     learning = {"task": task, "algorithm": algorithm, "local_work": local_work, "aggregate": aggregate}

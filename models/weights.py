@@ -2,9 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ Array = NDArray[np.float32]
 Weights = dict[str, Array]
 """In the order of the wire."""
 Shapes = dict[str, tuple[int, ...]]
+T = TypeVar("T")
 
 FORMAT = 1
 _FORMAT_KEY = "fedkeys_format"
@@ -86,6 +88,10 @@ def unflatten(vector: Array, shapes: Shapes) -> Weights:
     return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
 
 
+def without(names: Container[str], tensors: Mapping[str, T]) -> dict[str, T]:
+    return {name: each for name, each in tensors.items() if name not in names}
+
+
 def read_only(arrays: Weights) -> Weights:
     """Give views that can't be written to, for a researcher's code: others still need these arrays."""
     views = {name: np.asarray(array).view() for name, array in arrays.items()}
@@ -143,8 +149,7 @@ def sources_in(path: Path) -> list[Source]:
     return []
 
 
-def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
-    """Read the weights of a network of these shapes or, without any, of the built-in LSTM at any size."""
+def _tensors_in(path: Path) -> Weights:
     try:
         with path.open("rb"), safetensors.safe_open(path, "numpy") as file:  # the first gives the plainer error
             format = int((file.metadata() or {}).get(_FORMAT_KEY, FORMAT))
@@ -154,6 +159,12 @@ def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
     except (safetensors.SafetensorError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged, or doesn't hold a fedkeys model.") from error
     refuse_newer(path, format, FORMAT)
+    return {name: tensor.astype(np.float32) for name, tensor in weights.items()}
+
+
+def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
+    """Read the weights of a network of these shapes or, without any, of the built-in LSTM at any size."""
+    weights = _tensors_in(path)
     if shapes is None and (lstm := Architecture.fitting(shapes_of(weights))):
         shapes = lstm.shapes
     if shapes is None or shapes_of(weights) != shapes:
@@ -161,4 +172,18 @@ def load_weights(path: Path, shapes: Shapes | None = None) -> Weights:
             "this network" if shapes else f"the built-in LSTM. If its run had another {named('network')}, name that"
         )
         raise InputError(f"The tensors in {path} aren't those of {expected}.")
-    return {name: weights[name].astype(np.float32) for name in shapes}
+    return {name: weights[name] for name in shapes}
+
+
+def filled_from(path: Path, first: Weights, warn: Callable[[str], None]) -> Weights:
+    """Replace each of a network's first tensors by the file's of the same name and shape, and tell of the others."""
+    stored, shapes = _tensors_in(path), shapes_of(first)
+    matching = {name: tensor for name, tensor in stored.items() if tensor.shape == shapes.get(name)}
+    left, unused = ", ".join(without(matching, first)), ", ".join(without(matching, stored))
+    if not matching:
+        raise InputError(f"No tensor in {path} has the name and shape of one of this network's. It holds {unused}.")
+    if left:
+        warn(f"{named('init')} has no match for these tensors, which start as the network made them: {left}.")
+    if unused:
+        warn(f"The network has no match for these tensors of {named('init')}, which go unused: {unused}.")
+    return first | matching

@@ -6,7 +6,7 @@ MESSAGE_BYTES = 128 * 1024
 MODEL_WEIGHTS = 16_000_000
 MODEL_TENSORS = 400
 TRANSFER_BYTES = 4 * MODEL_WEIGHTS
-TRANSFER_CHUNKS = -(-TRANSFER_BYTES // CHUNK_BYTES)
+TRANSFER_CHUNKS = -(-TRANSFER_BYTES // CHUNK_BYTES) + 1  # frozen tensors end in a short one
 UPLOADS_AT_ONCE = 8
 # Well under the 1,000 messages that Mosquitto queues for a subscriber before it drops some.
 CHUNKS_IN_FLIGHT = 600

@@ -3,7 +3,7 @@
 docs/protocol.md says who sends which, and when.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from enum import StrEnum
 from typing import Annotated
 
@@ -26,19 +26,30 @@ class Encoding(StrEnum):
     FP32 = "fp32"
     COMPACT = "compact"
     MASKED = "masked"
+    SPARSE = "sparse"
+    OWN = "own"
 
 
-class Transfer(msgspec.Struct, frozen=True):
+class Transfer(msgspec.Struct, frozen=True, omit_defaults=True):
     """Announces bytes that travel in chunks."""
 
     encoding: Encoding
     size: Count
     crc32: Count
+    frozen_size: Count = 0
+    """Of a model: its first so many bytes are the same in every version, and have chunks of their own."""
+    frozen_crc32: Count = 0
+
+    def __post_init__(self) -> None:
+        if self.frozen_size > self.size:
+            raise ValueError("frozen_size is more than size")
 
 
-class Tensor(msgspec.Struct, frozen=True):
+class Tensor(msgspec.Struct, frozen=True, omit_defaults=True):
     name: ShortText
     shape: Annotated[tuple[Annotated[int, Meta(ge=1, le=limits.MODEL_WEIGHTS)], ...], Meta(max_length=8)]
+    frozen: bool = False
+    """It never changes, so no report holds it."""
 
 
 Tensors = Annotated[tuple[Tensor, ...], Meta(max_length=limits.MODEL_TENSORS)]
@@ -46,8 +57,8 @@ CodeNames = Annotated[tuple[ShortText, ...], Meta(max_length=32)]
 """Names of algorithms and networks. They are only ever compared, and never imported."""
 
 
-def tensors_of(shapes: Mapping[str, tuple[int, ...]]) -> tuple[Tensor, ...]:
-    return tuple(Tensor(name, shape) for name, shape in shapes.items())
+def tensors_of(shapes: Mapping[str, tuple[int, ...]], frozen: Container[str] = ()) -> tuple[Tensor, ...]:
+    return tuple(Tensor(name, shape, name in frozen) for name, shape in shapes.items())
 
 
 def shapes_in(tensors: Iterable[Tensor]) -> dict[str, tuple[int, ...]]:
@@ -63,6 +74,14 @@ class ModelRef(msgspec.Struct, frozen=True):
     """Further arrays for the algorithm. They follow the model in its transfer, in fp32."""
     network: ShortText | None = None
     """Its name, unless it is the built-in LSTM."""
+
+    @property
+    def frozen(self) -> dict[str, tuple[int, ...]]:
+        return shapes_in(tensor for tensor in self.tensors if tensor.frozen)
+
+    @property
+    def trainable(self) -> dict[str, tuple[int, ...]]:
+        return shapes_in(tensor for tensor in self.tensors if not tensor.frozen)
 
 
 class _Tagged(msgspec.Struct, frozen=True, tag_field="type"):
@@ -121,12 +140,16 @@ class Invite(_Tagged, frozen=True, tag="invite"):
     """With an `algorithm`: the assignment whose state to go on from. A phone may have missed that outcome."""
     min_cohort: Count = 0
     """With a `scale`: the report will stay masked unless the sum holds this many. It is 3 in any case."""
+    sparse: bool = False
+    """The change may leave its zeros out."""
 
 
 class Fetch(_Tagged, frozen=True, tag="fetch"):
     version: Count
     chunks: ChunkIndices | None = None
     """None: subscribed, and ready for the broadcast. A list: send me these."""
+    frozen: bool = False
+    """Send me the frozen tensors' chunks too, which no broadcast holds."""
 
 
 class Chunk(_Tagged, frozen=True, tag="chunk", omit_defaults=True):

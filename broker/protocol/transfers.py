@@ -1,11 +1,12 @@
 """How weights travel: a flat vector as little-endian bytes, cut into chunks that every broker carries."""
 
+import math
 from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from zlib_ng.zlib_ng import crc32  # several times as fast as zlib's, and every weight passes through it twice
+from zlib_ng import zlib_ng  # several times as fast as zlib, and every weight passes through its CRC twice
 
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.limits import CHUNK_BYTES, TRANSFER_BYTES
@@ -13,9 +14,13 @@ from fedkeys.broker.protocol.messages import Chunk, Encoding, Transfer
 
 _BLOCK = 128
 _LEVELS = 127
+_ROOM_FOR_HEADERS = 65_536
 
 
 def encoded_size(length: int, encoding: Encoding) -> int:
+    """Give the bytes of a vector. An algorithm's own encoding may take up to an index and a float for each value."""
+    if encoding is Encoding.OWN:
+        return 8 * length + _ROOM_FOR_HEADERS
     return 4 * length if encoding is Encoding.FP32 else -(-length // _BLOCK) * (4 + _BLOCK)
 
 
@@ -49,8 +54,33 @@ def decode_vector(data: bytes, length: int, encoding: Encoding) -> NDArray[np.fl
         values = np.frombuffer(data, np.int8, offset=4 * blocks).reshape(blocks, _BLOCK)
         with np.errstate(all="ignore"):
             vector = (values * np.frombuffer(data, "<f4", blocks)[:, None]).ravel()[:length]
+    return finite(vector)
+
+
+def finite(vector: NDArray[np.float32]) -> NDArray[np.float32]:
     if not np.isfinite(vector).all():
         raise ProtocolError(Refusal.NOT_FINITE, "a value is NaN or infinite")
+    return vector
+
+
+def encode_sparse(vector: NDArray[np.float32], encoding: Encoding, rng: np.random.Generator) -> bytes:
+    """Encode a compressed bitmap of the values that aren't zero, and then those values."""
+    held = vector != 0
+    return bytes(zlib_ng.compress(np.packbits(held).tobytes())) + encode_vector(vector[held], encoding, rng)
+
+
+def decode_sparse(data: bytes, length: int, encoding: Encoding) -> NDArray[np.float32]:
+    """Decode into a whole vector, without ever unpacking more than its bitmap."""
+    unpacker, size = zlib_ng.decompressobj(), -(-length // 8)
+    try:
+        bitmap = unpacker.decompress(data, size + 1)
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise ProtocolError(Refusal.MALFORMED, "the bitmap is no zlib stream") from error
+    if len(bitmap) != size or not unpacker.eof:
+        raise ProtocolError(Refusal.WRONG_SHAPE, f"the bitmap must unpack to {size} bytes")
+    places = np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8), count=length))
+    vector = np.zeros(length, np.float32)
+    vector[places] = decode_vector(unpacker.unused_data, len(places), encoding)
     return vector
 
 
@@ -65,20 +95,29 @@ def clipped(vector: NDArray[np.float32], max_norm: float) -> NDArray[np.float32]
     return vector if length <= max_norm else vector * np.float32(max_norm / length)
 
 
-def announce(data: bytes, encoding: Encoding) -> Transfer:
+def announce(data: bytes, encoding: Encoding, frozen_size: int = 0) -> Transfer:
     """Describe bytes, so that their receiver can put the chunks together and check them."""
-    return Transfer(encoding, len(data), crc32(data))
+    return Transfer(encoding, len(data), zlib_ng.crc32(data), frozen_size, zlib_ng.crc32(data[:frozen_size]))
 
 
-def chunk_count(size: int) -> int:
-    return -(-size // CHUNK_BYTES)
+def chunk_count(size: int, frozen_size: int = 0) -> int:
+    return math.ceil(frozen_size / CHUNK_BYTES) + math.ceil((size - frozen_size) / CHUNK_BYTES)
 
 
-def cut(data: bytes, of: int, indices: Iterable[int] | None = None) -> list[Chunk]:
-    """Cut bytes into chunks: all of them, or those that are asked for."""
-    every = range(chunk_count(len(data)))
-    wanted = every if indices is None else sorted({index for index in indices if index in every})
-    return [Chunk(of, index, data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]) for index in wanted]
+def _span(index: int, size: int, frozen_size: int) -> slice:
+    """Find a chunk's bytes. Those after the frozen ones begin a new chunk."""
+    after_frozen = index - chunk_count(frozen_size)
+    if after_frozen < 0:
+        return slice(index * CHUNK_BYTES, min((index + 1) * CHUNK_BYTES, frozen_size))
+    start = frozen_size + after_frozen * CHUNK_BYTES
+    return slice(start, min(start + CHUNK_BYTES, size))
+
+
+def cut(data: bytes, of: int, indices: Iterable[int] | None = None, frozen_size: int = 0) -> list[Chunk]:
+    """Cut bytes into chunks: those that are asked for, or else all but the frozen ones."""
+    every = range(chunk_count(len(data), frozen_size))
+    wanted = every[chunk_count(frozen_size) :] if indices is None else sorted(set(indices).intersection(every))
+    return [Chunk(of, index, data[_span(index, len(data), frozen_size)]) for index in wanted]
 
 
 class Assembly(msgspec.Struct):
@@ -93,18 +132,27 @@ class Assembly(msgspec.Struct):
 
     @property
     def missing(self) -> list[int]:
-        return [index for index in range(chunk_count(self.transfer.size)) if index not in self.pieces]
+        every = range(chunk_count(self.transfer.size, self.transfer.frozen_size))
+        return [index for index in every if index not in self.pieces]
+
+    def begin_with(self, frozen: bytes) -> bool:
+        """Take the frozen bytes of an earlier model, and tell whether no others are needed."""
+        same = (len(frozen), zlib_ng.crc32(frozen)) == (self.transfer.frozen_size, self.transfer.frozen_crc32)
+        if same:
+            self.pieces |= {chunk.index: chunk.data for chunk in cut(frozen, 0)}
+        return same or not self.transfer.frozen_size
 
     def add(self, chunk: Chunk) -> bytes | None:
         """Take a chunk, and give the whole once this one completes it."""
-        expected = min(CHUNK_BYTES, self.transfer.size - chunk.index * CHUNK_BYTES)
+        span = _span(chunk.index, self.transfer.size, self.transfer.frozen_size)
+        expected = span.stop - span.start
         if expected <= 0 or len(chunk.data) != expected:
             reason = Refusal.TRUNCATED if len(chunk.data) < expected else Refusal.OVERSIZED
             raise ProtocolError(reason, f"chunk {chunk.index} must hold {max(expected, 0)} bytes")
         self.pieces[chunk.index] = chunk.data
-        if len(self.pieces) < chunk_count(self.transfer.size):
+        if self.missing:
             return None
         whole = b"".join(piece for _, piece in sorted(self.pieces.items()))
-        if crc32(whole) != self.transfer.crc32:
+        if zlib_ng.crc32(whole) != self.transfer.crc32:
             raise ProtocolError(Refusal.MALFORMED, "the checksum is wrong")
         return whole

@@ -26,6 +26,8 @@ class LocalWork(msgspec.Struct, frozen=True):
     """Instead of `epochs`: go through the examples again and again for this long."""
     max_scored: Annotated[int, Meta(ge=1)] | None = None
     """A phone with more held-out characters scores the model on about this many, in random whole messages."""
+    top_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    """For an algorithm that sends only a change's largest entries: their share."""
 
     def replace(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)

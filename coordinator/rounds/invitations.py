@@ -51,6 +51,7 @@ def invite(
             extras=tensors_of(terms.extras),
             max_extras=terms.max_extras,
             min_cohort=state.roster.members[phone].min_cohort,
+            sparse=terms.sparse,
         )
         invites[phone] = plan.task.personalise(common, phone, state, plan.trust)
         state.roster.count_invitation(phone, terms.work)

@@ -4,7 +4,7 @@ import re
 
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import Invite, Report, shapes_in
+from fedkeys.broker.protocol.messages import Encoding, Invite, Report, shapes_in
 from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.models.weights import size_of
 
@@ -13,14 +13,17 @@ def check_report(report: Report, invite: Invite, length: int) -> None:
     """Refuse a report for whatever can be known before a byte of the change is uploaded."""
     if report.base != invite.model.version:
         raise ProtocolError(Refusal.STALE, f"base must be {invite.model.version}")
-    if report.transfer.encoding != invite.encoding:
+    encoding = report.transfer.encoding
+    if encoding != invite.encoding and not (invite.sparse and encoding is Encoding.SPARSE):
         raise ProtocolError(Refusal.WRONG_TYPE, f"transfer.encoding must be {invite.encoding}")
-    size = invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding)
-    size += 4 * size_of(shapes_in(invite.extras))
+    extras = 4 * size_of(shapes_in(invite.extras))
+    size = extras + (invite.scale.report_bytes(length) if invite.scale else encoded_size(length, invite.encoding))
     if report.transfer.size > limits.TRANSFER_BYTES:
         raise ProtocolError(Refusal.OVERSIZED, f"a transfer holds {limits.TRANSFER_BYTES} bytes at most")
-    if report.transfer.size != size:
-        raise ProtocolError(Refusal.WRONG_SHAPE, f"transfer.size must be {size}")
+    least = extras + 1 if encoding in (Encoding.SPARSE, Encoding.OWN) else size
+    if not least <= report.transfer.size <= size:
+        allowed = size if least == size else f"from {least} to {size}"
+        raise ProtocolError(Refusal.WRONG_SHAPE, f"transfer.size must be {allowed}")
     if max(report.weight / invite.boost, report.scored, report.chars / invite.work.epochs) > limits.REPORT_WEIGHT:
         detail = f"weight / boost, scored and chars / epochs are {limits.REPORT_WEIGHT} at most"
         raise ProtocolError(Refusal.ABSURD_WEIGHT, detail)

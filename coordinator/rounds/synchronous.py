@@ -12,7 +12,7 @@ from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
 from fedkeys.broker.protocol.progress import Standing
-from fedkeys.broker.protocol.transfers import cut, encoded_size
+from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
@@ -145,9 +145,10 @@ class SynchronousRounds:
         round.broadcast, round.broadcast_at = True, math.inf
         working = (each for each in round.assignments.values() if each.stage is Stage.WORKING)
         listeners = [each for each in working if each.invite.model == self.offer.ref]
-        self._outbox.broadcast(cut(self.offer.data, self.offer.ref.version), len(listeners))
+        chunks = self.offer.chunks()
+        self._outbox.broadcast(chunks, len(listeners))
         for each in listeners:
-            each.history.bytes_down += len(self.offer.data)
+            each.history.bytes_down += sum(len(chunk.data) for chunk in chunks)
 
     def _invite_replacements(self, round: Round, now: float) -> None:
         """Invite phones to replace those that have finished. Synchronous rounds invite none."""

@@ -1,6 +1,7 @@
 """The server's half of training: how the model is offered, and how a round's mean change moves it."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 
 from fedkeys.aggregators.interface import Terms, Total
 from fedkeys.algorithms import fedavg
-from fedkeys.algorithms.interface import Algorithm, RoundResult
+from fedkeys.algorithms.checks import checked_arrays, checked_step, checked_work
+from fedkeys.algorithms.interface import Algorithm, RoundResult, ServerStep
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
@@ -18,7 +20,7 @@ from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.coordinator.tasks.interface import Offer
 from fedkeys.coordinator.trust import Trust
 from fedkeys.errors import Diverged
-from fedkeys.models.weights import Shapes, Weights, is_inner_matrix, read_only, shapes_of, unflatten
+from fedkeys.models.weights import Shapes, Weights, is_inner_matrix, read_only, shapes_of, unflatten, without
 
 # No working network has such a weight, and its products would overflow on the phones.
 _LARGEST_WEIGHT = 1e6
@@ -58,19 +60,20 @@ class Training:
         return tuple(name for name in (self.name, self.network) if name)
 
     def offer(self, weights: Weights, version: int, broadcast: Weights) -> Offer:
-        return Offer.of(weights, version, self.encoding, broadcast, self.network)
+        return Offer.of(weights, version, self.encoding, broadcast, self.network, self.frozen)
 
     def work_in(self, round: int) -> LocalWork:
         vary = self.algorithm.local_work
-        return vary(round, self.work) if vary else self.work
+        return checked_work(vary(round, self.work), round) if vary else self.work
 
     def terms(self, state: CoordinatorState) -> Terms:
         work, max_weight = self.work_in(state.rounds + 1), 1 if self.uniform else limits.REPORT_WEIGHT
         same_weights = bool(work.max_examples) and not work.seconds and not self.correct_rates
         alike = same_weights and self.encoding is Encoding.COMPACT
-        shapes = shapes_of(state.weights)
+        shapes = without(self.frozen, shapes_of(state.weights))
         terms = Terms(shapes, work, self.encoding, self.extras, max_weight=max_weight, strict=False, alike=alike)
-        return dataclasses.replace(terms, max_extras=self.algorithm.extras_bound)
+        # Plain SGD, which has no name, moves every weight.
+        return dataclasses.replace(terms, max_extras=self.algorithm.extras_bound, sparse=bool(self.name))
 
     def personalise(self, invite: Invite, phone: str, state: CoordinatorState, trust: Trust) -> Invite:
         roster, member = state.roster, state.roster.members[phone]
@@ -84,19 +87,19 @@ class Training:
         return invite
 
     def apply(self, state: CoordinatorState, total: Total, figures: Figures | None, phones: int) -> None:
-        change = unflatten(total.change.astype(np.float32), shapes_of(state.weights))
+        change = unflatten(total.change.astype(np.float32), without(self.frozen, shapes_of(state.weights)))
+        counts = {"reports": len(total.phones), "phones": phones}
         if total.weight:
-            self._step(state, change, self._rate(state.rounds + 1, figures))
+            self._step(state, change, self._rate(state.rounds + 1, figures), counts)
         if self.algorithm.broadcast:
             result = RoundResult(
                 model=read_only(state.weights),
-                change=change,
+                change={name: np.zeros_like(each) for name, each in state.weights.items()} | change,
                 extras=total.extras,
                 broadcast=state.broadcast,
-                reports=len(total.phones),
-                phones=phones,
+                **counts,
             )
-            state.broadcast = self.algorithm.broadcast(result)
+            state.broadcast = checked_arrays("broadcast", self.algorithm.broadcast(result), shapes_of(state.weights))
 
     def _rate(self, round: int, figures: Figures | None) -> float:
         """Give the server's rate. A few lines of text must not move a trained model as far as a cohort's do."""
@@ -106,13 +109,13 @@ class Training:
         return rate
 
     @np.errstate(all="ignore")
-    def _step(self, state: CoordinatorState, change: Weights, rate: float) -> None:
+    def _step(self, state: CoordinatorState, change: Weights, rate: float, counts: dict[str, int]) -> None:
         """Move the model by the server's step. If that would ruin it, raise Diverged and change nothing."""
-        trainable = {name: tensor for name, tensor in change.items() if name not in self.frozen}
         server_step = self.algorithm.server_step or fedavg.server_step
-        direction, memory = server_step(trainable, state.memory, state.steps + 1)
+        given = server_step(dict(change), state.memory, state.steps + 1, **_asked_by(server_step, counts))
+        direction, memory = checked_step(given, shapes_of(change))
         weights = dict(state.weights)
-        for name in trainable:
+        for name in change:
             kept = 1 - rate * self.weight_decay if is_inner_matrix(weights[name]) else 1
             weights[name] = np.array(kept * weights[name] + rate * direction[name], np.float32)
         if not all(np.abs(tensor).max() < _LARGEST_WEIGHT for tensor in weights.values()):
@@ -125,6 +128,12 @@ class Training:
         if self.averaging:
             share = np.float32(1 / max(1, self.averaging * state.steps))
             state.average = {name: np.asarray(old + share * (weights[name] - old)) for name, old in state.model.items()}
+
+
+def _asked_by(server_step: ServerStep, counts: dict[str, int]) -> dict[str, int]:
+    """Pick the counts that a step has arguments for. One with a default is the script's own business."""
+    further = list(inspect.signature(server_step).parameters.values())[3:]
+    return {each.name: counts[each.name] for each in further if each.name in counts and each.default is each.empty}
 
 
 def rate_schedule(rate: float, rounds: int, decay: float) -> Callable[[int], float]:

@@ -1,5 +1,7 @@
 """Receive a model, checking what the coordinator sends as it checks what phones send."""
 
+from functools import lru_cache
+
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, ModelRef, shapes_in
@@ -13,7 +15,10 @@ def announced_shapes(model: ModelRef) -> Shapes:
     if size_of(shapes) + size_of(broadcast) > limits.MODEL_WEIGHTS:
         raise ProtocolError(Refusal.OVERSIZED)
     named_twice = len(shapes) < len(model.tensors) or len(broadcast) < len(model.broadcast)
-    if named_twice or model.transfer.size != _model_bytes(model) + 4 * size_of(broadcast):
+    transfer = model.transfer
+    if named_twice or not model.trainable or transfer.encoding not in (Encoding.FP32, Encoding.COMPACT):
+        raise ProtocolError(Refusal.WRONG_SHAPE)
+    if transfer.size != _model_bytes(model) + 4 * size_of(broadcast):
         raise ProtocolError(Refusal.WRONG_SHAPE)
     return shapes
 
@@ -23,14 +28,26 @@ def decode_model(model: ModelRef, data: bytes, known: Shapes | None = None) -> W
     shapes = announced_shapes(model)
     if not (shapes == known if known else Architecture.fitting(shapes) and not model.network):
         raise ProtocolError(Refusal.WRONG_SHAPE)
-    return unflatten(decode_vector(data[: _model_bytes(model)], size_of(shapes), model.transfer.encoding), shapes)
+    encoding, frozen_size = model.transfer.encoding, model.transfer.frozen_size
+    weights = _arrays(data[:frozen_size], model.frozen, encoding)
+    weights |= _arrays(data[frozen_size : _model_bytes(model)], model.trainable, encoding)
+    return {name: weights[name] for name in shapes}
 
 
 def decode_broadcast(model: ModelRef, data: bytes) -> Weights:
     """Decode the arrays that follow the model."""
-    shapes = shapes_in(model.broadcast)
-    return unflatten(decode_vector(data[_model_bytes(model) :], size_of(shapes), Encoding.FP32), shapes)
+    return _arrays(data[_model_bytes(model) :], shapes_in(model.broadcast), Encoding.FP32)
+
+
+@lru_cache(maxsize=3)
+def one_copy(data: bytes) -> bytes:
+    """Share bytes that many phones in one process have each downloaded."""
+    return data
+
+
+def _arrays(data: bytes, shapes: Shapes, encoding: Encoding) -> Weights:
+    return unflatten(decode_vector(data, size_of(shapes), encoding), shapes)
 
 
 def _model_bytes(model: ModelRef) -> int:
-    return encoded_size(size_of(shapes_in(model.tensors)), model.transfer.encoding)
+    return model.transfer.frozen_size + encoded_size(size_of(model.trainable), model.transfer.encoding)

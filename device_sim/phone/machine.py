@@ -23,7 +23,7 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.protocol.transfers import Assembly, cut
-from fedkeys.device_sim.phone.download import announced_shapes
+from fedkeys.device_sim.phone.download import announced_shapes, one_copy
 from fedkeys.device_sim.phone.jobs import Declined, Trained
 from fedkeys.device_sim.phone.masking import Masker
 
@@ -60,7 +60,7 @@ class Patience(msgspec.Struct, frozen=True):
     idle: float = math.inf
 
 
-class Phone(msgspec.Struct):
+class Phone(msgspec.Struct, dict=True):
     name: str
     stamp: Stamp
     text_size: int = 0
@@ -83,6 +83,10 @@ class Phone(msgspec.Struct):
     """What the coordinator last said that it needs besides."""
     min_cohort: int = 0
     """Unless 0, its owner insists on masks, and on a sum of at least this many reports."""
+
+    def __post_init__(self) -> None:
+        self.frozen = b""
+        """The frozen tensors that it last downloaded. Its driver keeps them between sessions."""
 
     @property
     def topics(self) -> Topics:
@@ -175,7 +179,7 @@ class Phone(msgspec.Struct):
             case messages.Chunk() if self.invite and self.download and message.of == self.invite.model.version:
                 self._enter(Activity.DOWNLOADING, now)
                 if (model_data := self.download.add(message)) is not None:
-                    self.download = None
+                    self.download, self.frozen = None, one_copy(model_data[: self.invite.model.transfer.frozen_size])
                     self._enter(Activity.TRAINING, now)
                     return [Unsubscribe(self.topics.model), StartWork(self.invite, model_data)]
             case messages.Grant() if message.assignment == current and isinstance(self.result, Trained):
@@ -201,11 +205,12 @@ class Phone(msgspec.Struct):
             # A new kind of refusal would be unreadable to older coordinators and watchers.
             return effects + self._finish_with(Declined(Refusal.WRONG_TYPE), now)
         self.download = Assembly(invite.model.transfer)
+        fetch = messages.Fetch(invite.model.version, frozen=not self.download.begin_with(self.frozen))
         self._enter(Activity.DOWNLOADING, now)
         if invite.scale:
             self.masker = Masker(invite.scale, min_cohort=self.min_cohort)
             effects.append(self._say(self.masker.keys(invite.assignment)))
-        return [*effects, Subscribe(self.topics.model), self._say(messages.Fetch(invite.model.version))]
+        return [*effects, Subscribe(self.topics.model), self._say(fetch)]
 
     def _report_if_masked(self, masker: Masker, now: float) -> list[Effect]:
         masked = masker.take_masked()

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.random import Generator
 
 from fedkeys.aggregators.clipped import Clipped
 from fedkeys.aggregators.interface import Counts
 from fedkeys.aggregators.masked import Masked
-from fedkeys.aggregators.sum import Sum
+from fedkeys.aggregators.sum import Decoded, Sum
+from fedkeys.algorithms.checks import filled
 from fedkeys.algorithms.interface import Algorithm, LocalResult, LocalTask
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
@@ -22,7 +24,7 @@ from fedkeys.device_sim.phone.download import announced_shapes, decode_broadcast
 from fedkeys.device_sim.phone.faults import corrupted
 from fedkeys.device_sim.phone.jobs import Trained, TrainJob, decode_state, encode_state
 from fedkeys.device_sim.training.batches import Batches, batches_for, held_out_for
-from fedkeys.device_sim.training.client_update import filled, run_client_update, run_personal_model
+from fedkeys.device_sim.training.client_update import run_client_update, run_personal_model
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradients, KnownGradient
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
@@ -31,7 +33,7 @@ from fedkeys.errors import Diverged, named
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of
+from fedkeys.models.weights import Architecture, Array, Weights, flatten, read_only, shapes_of, unflatten
 from fedkeys.tasks.interface import Task
 
 if TYPE_CHECKING:
@@ -107,8 +109,8 @@ def train(
     """Score the model on the phone's held-out text, train it on the rest, and make the report."""
     invite = job.invite
     score = model.score(held_out_for(job.phone, invite, job.text.held_out), job.engine)
-    task, batches, gradients = _task_for(job, model, first)
-    result = run_client_update(algorithm, task, shapes_in(invite.extras))
+    task, batches, gradients = _task_for(job, model, algorithm, first)
+    result = run_client_update(algorithm, task, shapes_in(invite.extras), invite.model.frozen)
     change, extras, loss = flatten(result.change), flatten(result.extras), _loss(result, task, gradients)
     finite = _is_finite(result.state) and np.isfinite(extras).all() and math.isfinite(score.bits)
     if not (finite and norm(change) < limits.REPORT_NORM and 0 <= loss < limits.REPORT_LOSS):
@@ -123,7 +125,7 @@ def train(
         corrupted(job.fault, change, length, rng) if job.fault else Clipped.on_phone(change, length, invite)
     )
     counts = Counts(weight, batches.chars, len(batches.steps), loss, score.symbols, score.correct, score.bits)
-    return replace(_reported(change, extras, counts, invite, rng), state=encode_state(result.state))
+    return replace(_reported(change, extras, counts, invite, rng, algorithm), state=encode_state(result.state))
 
 
 def count(job: TrainJob, offer: ReceivedModel, task: Task) -> Trained:
@@ -138,13 +140,19 @@ def count(job: TrainJob, offer: ReceivedModel, task: Task) -> Trained:
     return _reported(shares, flatten({}), Counts(weight), invite, rng)
 
 
-def _reported(change: Array, extras: Array, counts: Counts, invite: Invite, rng: np.random.Generator) -> Trained:
+def _reported(
+    change: Array, extras: Array, counts: Counts, invite: Invite, rng: Generator, algorithm: Algorithm | None = None
+) -> Trained:
     """Encode a report by the phone's half of the aggregator that the invitation asks for."""
+    encoding, tail = invite.encoding, encode_vector(extras, Encoding.FP32)
     if invite.scale:
-        data = Masked.on_phone(change, extras, counts, invite, rng)
+        data, tail = Masked.on_phone(change, extras, counts, invite, rng), b""
+    elif encoding is Encoding.OWN:
+        data = Decoded.on_phone(unflatten(change, invite.model.trainable), algorithm, rng)
     else:
-        data = Sum.on_phone(change, invite, rng) + encode_vector(extras, Encoding.FP32)
-    return Trained(Report(invite.assignment, invite.model.version, announce(data, invite.encoding), *counts), data)
+        encoding, data = Sum.on_phone(change, invite, rng)
+    data += tail
+    return Trained(Report(invite.assignment, invite.model.version, announce(data, encoding), *counts), data)
 
 
 def _loss(result: LocalResult, task: LocalTask, gradients: Gradients) -> float:
@@ -158,7 +166,7 @@ def _loss(result: LocalResult, task: LocalTask, gradients: Gradients) -> float:
 
 def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorithm) -> Score:
     """Score the model that the phone's owner would type on, on all their held-out text."""
-    task = _task_for(job, model)[0]
+    task = _task_for(job, model, algorithm)[0]
     weights = run_personal_model(algorithm, task)
     if not _is_finite(weights):
         raise Diverged(
@@ -169,10 +177,11 @@ def score_personal_model(job: TrainJob, model: ReceivedModel, algorithm: Algorit
 
 
 def _task_for(
-    job: TrainJob, model: ReceivedModel, first: FirstStep | None = None
+    job: TrainJob, model: ReceivedModel, algorithm: Algorithm | None, first: FirstStep | None = None
 ) -> tuple[LocalTask, Batches, Gradients]:
-    invite, known = job.invite, first.gradient if first else None
-    gradients = Gradients(model.spec.gradient(job.engine), shapes_of(model.weights), known)
+    invite, loss = job.invite, algorithm.loss if algorithm else None
+    known = first.gradient if first and not loss else None
+    gradients = Gradients(model.spec.gradient(job.engine, loss), shapes_of(model.weights), known)
     batches = first.batches if first else batches_for(job.phone, invite, job.text.training, job.chars_per_second)
     task = LocalTask(
         model=read_only(model.weights),

@@ -1,24 +1,26 @@
 """Run the phone's half of an algorithm, and check what it gives, so that a mistake in it is named."""
 
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from fedkeys.algorithms import fedavg, fedprox
+from fedkeys.algorithms.checks import filled, named_arrays
 from fedkeys.algorithms.interface import Algorithm, LocalResult, LocalTask
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.device_sim.training.batches import Batches
 from fedkeys.device_sim.training.gradient import Gradient, Gradients
 from fedkeys.errors import InputError
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import Shapes, Weights, shapes_of
+from fedkeys.models.weights import Shapes, Weights, shapes_of, without
 
 
 @np.errstate(all="ignore")  # the caller looks for divergence in the result
-def run_client_update(algorithm: Algorithm | None, task: LocalTask, extra_shapes: Shapes) -> LocalResult:
-    """Run an algorithm's client update, or else the SGD that the work describes. Fill in the tensors left out."""
+def run_client_update(
+    algorithm: Algorithm | None, task: LocalTask, extra_shapes: Shapes, frozen: Container[str] = ()
+) -> LocalResult:
+    """Run an algorithm's client update, or else plain SGD. Fill in the tensors left out, and drop the frozen."""
     update = algorithm.client_update if algorithm else None
     if update is None or update is fedavg.client_update:
         update = fedprox.client_update if task.work.proximal else fedavg.client_update
@@ -26,10 +28,11 @@ def run_client_update(algorithm: Algorithm | None, task: LocalTask, extra_shapes
     result: Any = update(task)
     if not isinstance(result, LocalResult):
         raise InputError(f"client_update must return a fedkeys.LocalResult, not a {type(result).__name__}.")
+    extras = without(frozen, named_arrays(result.extras, "client_update's extras"))
     return LocalResult(
-        filled(result.change, shapes, "client_update's change", "the model"),
-        filled(result.extras, extra_shapes, "client_update's extras", "the algorithm's extra_shapes"),
-        _arrays(result.state, "client_update's state"),
+        without(frozen, filled(result.change, shapes, "client_update's change", "the model")),
+        filled(extras, extra_shapes, "client_update's extras", "the algorithm's extra_shapes"),
+        named_arrays(result.state, "client_update's state"),
         result.loss,
     )
 
@@ -39,7 +42,7 @@ def run_personal_model(algorithm: Algorithm, task: LocalTask) -> Weights:
     """Have an algorithm make a phone's personal model. A tensor that it leaves out is the global model's."""
     assert algorithm.personal_model
     model = dict(task.model)
-    given = _arrays(algorithm.personal_model(task), "personal_model's result")
+    given = named_arrays(algorithm.personal_model(task), "personal_model's result")
     return filled(model | given, shapes_of(model), "personal_model's result", "the model")
 
 
@@ -60,25 +63,3 @@ def train_locally(add_gradient: Gradient, model: Weights, batches: Batches, work
     )
     change = run_client_update(None, task, {}).change
     return {name: np.asarray(tensor + change[name]) for name, tensor in model.items()}, gradients.mean_loss
-
-
-def _arrays(given: Any, what: str) -> Weights:
-    def is_numeric(value: object) -> bool:
-        return isinstance(value, Real) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
-
-    if not (isinstance(given, Mapping) and all(isinstance(k, str) and is_numeric(v) for k, v in given.items())):
-        raise InputError(f"{what} must be a dictionary from names to numpy arrays or numbers.")
-    return {name: np.asarray(value) for name, value in given.items()}
-
-
-def filled(given: Any, shapes: Shapes, what: str, by: str) -> Weights:
-    """Check named arrays against their shapes, and fill those that are left out with zeros."""
-    arrays = _arrays(given, what)
-    for name, array in arrays.items():
-        if array.shape != shapes.get(name):
-            expected = f"it has {shapes[name]}" if name in shapes else "there is no such name"
-            raise InputError(f"{what} has {name} of shape {array.shape}, and in {by} {expected}.")
-    return {
-        name: arrays[name].astype(np.float32, copy=False) if name in arrays else np.zeros(shape, np.float32)
-        for name, shape in shapes.items()
-    }

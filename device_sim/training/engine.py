@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from fedkeys.algorithms.interface import Loss
 from fedkeys.cpu import fastest_precision
 from fedkeys.device_sim.training.compiler import NoKernel, compiled_kernel
 from fedkeys.device_sim.training.gradient import Gradient
@@ -29,21 +30,21 @@ class Engine(msgspec.Struct, frozen=True):
         return self.precision == "bf16"
 
 
-def gradient_for(architecture: Architecture, engine: Engine) -> Gradient:
+def gradient_for(architecture: Architecture, engine: Engine, loss: Loss | None = None) -> Gradient:
     """Give the gradient function of the built-in LSTM. Each thread has its own, since torch's holds weights."""
-    return _gradient_for(architecture, engine, threading.current_thread())
+    return _gradient_for(architecture, engine, loss, threading.current_thread())
 
 
 @lru_cache(maxsize=256)
-def _gradient_for(architecture: Architecture, engine: Engine, _thread: threading.Thread) -> Gradient:
-    if usable_engine(engine, lambda _: None).kernel == "native":
+def _gradient_for(architecture: Architecture, engine: Engine, loss: Loss | None, _thread: threading.Thread) -> Gradient:
+    if not loss and usable_engine(engine, lambda _: None).kernel == "native":
         return NativeGradient(architecture, Kernel(compiled_kernel(engine.precision)))
 
     from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable  # torch takes seconds to load
     from fedkeys.models.network import Network
 
     make_repeatable()
-    return TorchGradient(Network(architecture), bf16=engine.bf16, device=engine.device)
+    return TorchGradient(Network(architecture), bf16=engine.bf16, device=engine.device, loss=loss)
 
 
 def usable_engine(asked: Engine, note: Callable[[str], None]) -> Engine:

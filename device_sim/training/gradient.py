@@ -1,10 +1,11 @@
 """Turn a network's gradient function into the ones that an algorithm's client update calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
+from fedkeys.algorithms.checks import whole
 from fedkeys.algorithms.interface import Batch
 from fedkeys.errors import InputError
 from fedkeys.models.symbols import SYMBOLS, Tokens, padded
@@ -16,7 +17,7 @@ _EXAMPLES_AT_ONCE = 64
 
 class Gradient(Protocol):
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
-        """Add `scale` times the gradient of the summed loss to `gradient`, and return that loss in nats."""
+        """Add `scale` times the gradient of the summed loss to `gradient`, and return the cross-entropy in nats."""
 
 
 class KnownGradient:
@@ -62,10 +63,8 @@ class Gradients:
 
     def _checked_weights(self, weights: Weights) -> Weights:
         """The native kernel trusts what it is given, and would read other memory."""
-        for name, shape in self._shapes.items():
-            if not (isinstance(weights, Mapping) and name in weights and np.shape(weights[name]) == shape):
-                raise InputError(f"A gradient needs all the model's tensors, and got no {name} of shape {shape}.")
-        return {name: np.require(weights[name], np.float32, "C") for name in self._shapes}
+        given = whole(weights, self._shapes, "What a gradient is taken at")
+        return {name: np.require(tensor, np.float32, "C") for name, tensor in given.items()}
 
 
 def _checked_batch(batch: Batch) -> Batch:

@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 from typing import Protocol
 
+from fedkeys.algorithms.interface import Loss
 from fedkeys.device_sim.training.engine import Engine, gradient_for
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.models.weights import Architecture, Shapes, Weights, initial_weights
@@ -19,7 +20,7 @@ class ModelSpec(Protocol):
 
     def first_weights(self, seed: int) -> Weights: ...
 
-    def gradient(self, engine: Engine) -> Gradient: ...
+    def gradient(self, engine: Engine, loss: Loss | None = None) -> Gradient: ...
 
     def export(self, weights: Weights, *, int8: bool = True) -> bytes:
         """Build a `keyboard.onnx`."""
@@ -39,8 +40,8 @@ class LstmSpec:
     def first_weights(self, seed: int) -> Weights:
         return initial_weights(self.architecture, seed, self.forget_bias, self.gain)
 
-    def gradient(self, engine: Engine) -> Gradient:
-        return gradient_for(self.architecture, engine)
+    def gradient(self, engine: Engine, loss: Loss | None = None) -> Gradient:
+        return gradient_for(self.architecture, engine, loss)
 
     def export(self, weights: Weights, *, int8: bool = True) -> bytes:
         from fedkeys.models.export import export_onnx  # slow to import

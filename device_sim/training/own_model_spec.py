@@ -9,8 +9,10 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
-from fedkeys.broker.protocol import limits
+from fedkeys.algorithms.checks import checked_shapes
+from fedkeys.algorithms.interface import Loss
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.gradient import Gradient
 from fedkeys.device_sim.training.plain import TorchGradient, make_repeatable
@@ -18,7 +20,7 @@ from fedkeys.errors import InputError, named
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.own_export import TracedNetwork
 from fedkeys.models.symbols import SYMBOLS, Tokens
-from fedkeys.models.weights import Shapes, Weights, flatten, shapes_of, size_of
+from fedkeys.models.weights import Weights, flatten, shapes_of
 
 _TIME, _BATCH = 6, 3
 # torch has one generator for all threads.
@@ -28,23 +30,15 @@ _GENERATOR = threading.Lock()
 class OwnModelSpec:
     def __init__(self, build: Callable[[], nn.Module]) -> None:
         if isinstance(build, nn.Module):
-            raise InputError(
-                f"network takes the class, or a function that makes the network, so that {named('seed')} starts it."
-            )
+            raise InputError(f"network takes the class, or a function that makes it, so {named('seed')} starts it.")
         self._build, self._of_thread = build, threading.local()
         with _seeded(0):
-            self._network = build()
+            self._network = self._made()
             self._state_size = _state_size(self._network)
             self._tokens = torch.randint(SYMBOLS, (_TIME, _BATCH))
         self._draws_at_random = self._try_training()
-        self.shapes: Shapes = shapes_of(_weights_of(self._network))
+        self.shapes = checked_shapes("network", shapes_of(_weights_of(self._network)), beside={})
         self.frozen = {name for name, each in self._network.named_parameters() if not each.requires_grad}
-        size, tensors = size_of(self.shapes), len(self.shapes)
-        if size > limits.MODEL_WEIGHTS or tensors > limits.MODEL_TENSORS:
-            raise InputError(
-                f"This network has {size:,} weights in {tensors} tensors, and phones take {limits.MODEL_WEIGHTS:,} in "
-                f"{limits.MODEL_TENSORS} at most."
-            )
         try:
             self._traced = TracedNetwork(self._network, self._state_size)
             exported = OnnxModel(self.export(_weights_of(self._network)))
@@ -59,13 +53,13 @@ class OwnModelSpec:
 
     def first_weights(self, seed: int) -> Weights:
         with _seeded(seed):
-            return _weights_of(self._build())
+            return _weights_of(self._made())
 
-    def gradient(self, engine: Engine) -> Gradient:
+    def gradient(self, engine: Engine, loss: Loss | None = None) -> Gradient:
         make_repeatable()
         if not hasattr(self._of_thread, "network"):
             self._of_thread.network = self._another()
-        add = TorchGradient(self._of_thread.network, bf16=engine.bf16, device=engine.device)
+        add = TorchGradient(self._of_thread.network, bf16=engine.bf16, device=engine.device, loss=loss)
 
         def add_seeded(weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
             with _seeded(zlib.crc32(flatten(weights).tobytes() + np.concatenate(examples).tobytes())):
@@ -77,10 +71,20 @@ class OwnModelSpec:
         """Build a `keyboard.onnx`, always in fp32: which of its weights could bear rounding isn't known."""
         return self._traced.export(weights)
 
+    def _made(self) -> nn.Module:
+        network = self._build()
+        size = _state_size(network)
+        if any(map(is_lazy, network.parameters())):  # it learns its shapes from its first input
+            network(torch.zeros(_TIME, _BATCH, dtype=torch.int64), torch.zeros(_BATCH, size))
+        for name, parameter in network.named_parameters():
+            if is_lazy(parameter):
+                raise InputError(f"The network's {name} is lazy and forward never uses it, so it has no shape.")
+        return network
+
     def _another(self) -> nn.Module:
         """Make a network to train. It is built anew, since a copy loses the hooks that `__init__` registers."""
         with _seeded(0):
-            network = self._build()
+            network = self._made()
         if set(map(id, network.parameters())).isdisjoint(map(id, self._network.parameters())):
             return network.train()
         if any(each._backward_hooks for each in network.parameters()):
@@ -121,6 +125,11 @@ def _state_size(network: nn.Module) -> int:
         raise InputError("network must make a torch module with a state_size: how many numbers it carries, 1 or more.")
     if {(each.dtype, each.device.type) for each in network.parameters()} != {(torch.float32, "cpu")}:
         raise InputError("The network must have parameters, all of them float32 and on the CPU.")
+    if not any(each.requires_grad for each in network.parameters()):
+        raise InputError("All the network's parameters are frozen, so there is nothing to train.")
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.max_norm:
+            raise InputError(f"The max_norm of {name} changes weights without a gradient. Scale in forward instead.")
     return size
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from fedkeys.algorithms.interface import Loss
+from fedkeys.errors import InputError
 from fedkeys.models.network import from_zero_state
 from fedkeys.models.symbols import PADDING, Tokens, padded
 from fedkeys.models.weights import Weights
@@ -32,9 +34,9 @@ def _onednn_takes_bf16() -> bool:
 
 
 class TorchGradient:
-    def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu") -> None:
+    def __init__(self, network: torch.nn.Module, *, bf16: bool, device: str = "cpu", loss: Loss | None = None) -> None:
         self._network = network.to(device)
-        self._bf16, self._device = bf16, device
+        self._bf16, self._device, self._loss = bf16, device, loss
 
     def __call__(self, weights: Weights, examples: Sequence[Tokens], scale: float, gradient: Weights) -> float:
         # This choice is the whole process's, which may have served another run.
@@ -45,9 +47,19 @@ class TorchGradient:
         tokens = torch.from_numpy(padded(examples)).to(self._device)
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):
             logits = from_zero_state(self._network, tokens[:-1]).flatten(0, 1)
-        loss = cross_entropy(logits.float(), tokens[1:].flatten(), ignore_index=PADDING, reduction="sum")
-        torch.autograd.backward(scale * loss)
+        logits, targets = logits.float(), tokens[1:].flatten()
+        nats = cross_entropy(logits, targets, ignore_index=PADDING, reduction="sum")
+        torch.autograd.backward(scale * (_summed(self._loss, logits, targets) if self._loss else nats))
         for name, parameter in self._network.named_parameters():
             if parameter.grad is not None:
-                gradient[name] += parameter.grad.cpu().numpy()
-        return loss.item()
+                gradient[name] += parameter.grad.to_dense().cpu().numpy()
+        return nats.item()
+
+
+def _summed(loss: Loss, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Work out a script's own loss, which sees no padding."""
+    real = targets != PADDING
+    mean = loss(logits[real], targets[real])
+    if not (isinstance(mean, torch.Tensor) and mean.ndim == 0 and mean.requires_grad):
+        raise InputError("loss must return the mean over its targets, as one torch number that has a gradient.")
+    return mean * real.sum()

@@ -6,6 +6,7 @@ It keeps nothing that a result depends on, so any worker gives the same answer, 
 import os
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO
 
@@ -51,7 +52,7 @@ def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | Task | None = 
     """Do a job of any kind, with a script's `algorithm` if there is one."""
     try:
         if isinstance(job, TrainJob):
-            work = algorithm or job.code.algorithm_for(job.invite.algorithm)
+            work = _work_for(job, algorithm)
             if isinstance(work, Task):
                 return count(job, model, work)
             if isinstance(job, PersonalJob):
@@ -71,11 +72,21 @@ def answer(job: Job, model: ReceivedModel, algorithm: Algorithm | Task | None = 
         return Declined(error.reason)
 
 
+def _work_for(job: TrainJob, scripts: Algorithm | Task | None) -> Algorithm | Task:
+    """Find what a job runs: a script's own, or else what its invitation names, with any loss that a script gave."""
+    if scripts and not job.code.algorithm:
+        return scripts
+    work = job.code.algorithm_for(job.invite.algorithm)
+    if isinstance(scripts, Algorithm) and isinstance(work, Algorithm):
+        return replace(work, loss=scripts.loss)
+    return work
+
+
 def _trained(
     job: TrainJob, model: ReceivedModel, algorithm: Algorithm | Task | None, first: FirstStep | None
 ) -> Trained | Declined:
     try:
-        work = algorithm or job.code.algorithm_for(job.invite.algorithm)
+        work = _work_for(job, algorithm)
         assert isinstance(work, Algorithm)
         return train(job, model, work, first)
     except ProtocolError as error:

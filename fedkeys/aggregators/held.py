@@ -7,6 +7,7 @@ import numpy as np
 
 from fedkeys.aggregators.interface import Opened, Terms, Total
 from fedkeys.aggregators.sum import Sum
+from fedkeys.algorithms.checks import whole
 from fedkeys.algorithms.interface import Aggregate, Update
 from fedkeys.models.weights import Weights, flatten, unflatten
 
@@ -44,7 +45,7 @@ class Own(Held):
     name, weighs = "A replaced aggregate", True
 
     def combine(self, updates: Sequence[Update]) -> Weights:
-        return self.aggregate(updates)
+        return whole(self.aggregate(updates), self._terms.shapes, "aggregate's result")
 
 
 def faulty_among(reports: int, share: float) -> int:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedkeys.aggregators.memory import Memory
-from fedkeys.algorithms.interface import Contribution, Weighting
+from fedkeys.algorithms.checks import checked_weight, decoded
+from fedkeys.algorithms.interface import Contribution, Decode, Weighting
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite, Report
-from fedkeys.broker.protocol.transfers import clipped, decode_vector, encoded_size, norm
+from fedkeys.broker.protocol.transfers import clipped, decode_sparse, decode_vector, finite, norm
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.models.weights import Array, Shapes, Weights, size_of
 
@@ -43,6 +44,8 @@ class Terms:
     """Rounding under masks may neither lengthen a report nor cut off its largest entries."""
     alike: bool = False
     """Reports weigh about the same and bear coarse rounding, so masks may use narrow words."""
+    sparse: bool = False
+    """A change may leave its zeros out, so a report's size depends on what it holds."""
 
     @property
     def length(self) -> int:
@@ -94,6 +97,7 @@ class Upload:
     staleness: int = 0
     weighting: Weighting | None = None
     max_extras: float = limits.REPORT_NORM
+    decode: Decode | None = None
 
     @property
     def weight(self) -> float:
@@ -101,8 +105,8 @@ class Upload:
 
     def opened(self, terms: Terms) -> Opened:
         """Decode it, or raise ProtocolError. A stale change is damped as in FedBuff."""
-        invite, end = self.invite, encoded_size(terms.length, self.invite.encoding)
-        change = decode_vector(self.data[:end], terms.length, invite.encoding)
+        invite, end = self.invite, len(self.data) - 4 * size_of(terms.extras)
+        change = self._change(self.data[:end], terms)
         extras = decode_vector(self.data[end:], size_of(terms.extras), Encoding.FP32)
         length, extras_length = norm(change), norm(extras)
         if max(length, extras_length) > limits.REPORT_NORM:
@@ -112,8 +116,19 @@ class Upload:
         weight = self.weight
         if weight and self.weighting:
             contribution = Contribution(self.phone, weight, self.report.steps, self.report.loss, self.staleness)
-            weight = self.weighting(contribution)
+            weight = checked_weight(self.weighting(contribution))
         return Opened(change, extras, length, scale, weight)
+
+    def _change(self, data: bytes, terms: Terms) -> Array:
+        if self.report.transfer.encoding is Encoding.SPARSE:
+            return decode_sparse(data, terms.length, self.invite.encoding)
+        if not self.decode:
+            return decode_vector(data, terms.length, self.invite.encoding)
+        try:
+            change = decoded(self.decode, data, terms.shapes)
+        except Exception as error:  # any phone can send bytes that an algorithm's author never thought of
+            raise ProtocolError(Refusal.MALFORMED, f"decode failed: {error}") from error
+        return finite(change)
 
 
 @dataclass(frozen=True)

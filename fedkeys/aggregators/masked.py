@@ -3,6 +3,7 @@
 `broker/masking/` has the cryptography, and `coordinator/rounds/masked.py` times the exchange of keys and shares.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -55,7 +56,7 @@ class Masked(Aggregator):
         self._memory = memory
 
     def open(self, terms: Terms) -> Terms:
-        self._terms = terms.within(terms.max_norm, HEAVIEST_SHARE)
+        self._terms = dataclasses.replace(terms.within(terms.max_norm, HEAVIEST_SHARE), sparse=False)
         self.phones: set[str] = set()
         """Those in the sum, once it is unmasked."""
         self.tallies = Tallies(0)

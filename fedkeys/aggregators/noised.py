@@ -66,7 +66,8 @@ class Noised(Aggregator):
 
     def open(self, terms: Terms) -> Terms:
         self._terms, self._length = terms, terms.length + size_of(terms.extras)
-        return self.inner.open(replace(terms.within(self.asked.clip_norm, HEAVIEST_SHARE), strict=True))
+        # The size of a sparse report would tell of its text without noise.
+        return self.inner.open(replace(terms.within(self.asked.clip_norm, HEAVIEST_SHARE), strict=True, sparse=False))
 
     def close(self, number: int) -> Total | None:
         """Give the noised sum, which the ledger holds by then. A round that is run again gives what it gave before."""

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from fedkeys.aggregators.interface import Aggregator, Opened, Terms, Total, Upload
 from fedkeys.aggregators.memory import Memory
-from fedkeys.algorithms.interface import Weighting
+from fedkeys.algorithms.checks import decoded
+from fedkeys.algorithms.interface import Algorithm, Decode, Weighting
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.messages import Invite
-from fedkeys.broker.protocol.transfers import encode_vector
-from fedkeys.errors import named
-from fedkeys.models.weights import Array, size_of, unflatten
+from fedkeys.broker.protocol.messages import Encoding, Invite
+from fedkeys.broker.protocol.transfers import encode_sparse, encode_vector, encoded_size
+from fedkeys.errors import InputError, named
+from fedkeys.models.weights import Array, Weights, is_inner_matrix, shapes_of, size_of, unflatten
 
 # Sums are kept in 64-bit integers, in which this stands for 1.
 _ONE = 2.0**24
@@ -40,8 +41,13 @@ class Sum(Aggregator):
     name, weighs, masks, noise = "The mean", True, None, None
 
     @staticmethod
-    def on_phone(change: Array, invite: Invite, rng: np.random.Generator) -> bytes:
-        return encode_vector(change, invite.encoding, rng)
+    def on_phone(change: Array, invite: Invite, rng: np.random.Generator) -> tuple[Encoding, bytes]:
+        """Encode a change, without its zeros where that is allowed and shorter."""
+        if invite.sparse and _is_sparse(unflatten(change, invite.model.trainable)):
+            data = encode_sparse(change, invite.encoding, rng)
+            if len(data) < encoded_size(len(change), invite.encoding):
+                return Encoding.SPARSE, data
+        return invite.encoding, encode_vector(change, invite.encoding, rng)
 
     def start(self, memory: Memory) -> None:
         pass
@@ -72,6 +78,42 @@ class Sum(Aggregator):
 
     def _add_change(self, phone: str, opened: Opened) -> None:
         self._changes.add(opened.change, opened.weight, opened.scale)
+
+
+def _is_sparse(change: Weights) -> bool:
+    """Tell whether a tensor is left out or half empty. Tables by symbol don't count, since any text skips most rows."""
+    for tensor in change.values():
+        is_table = tensor.ndim == 2 and not is_inner_matrix(tensor)
+        if np.count_nonzero(tensor != 0) <= (0 if is_table else tensor.size / 2):
+            return True
+    return False
+
+
+@dataclass
+class Decoded(Aggregator):
+    """Has reports travel in an algorithm's own encoding."""
+
+    inner: Aggregator
+    decode: Decode
+    name = "An algorithm's own encoding"
+
+    @staticmethod
+    def on_phone(change: Weights, algorithm: Algorithm | None, rng: np.random.Generator) -> bytes:
+        """Encode a change, and try decoding it: the server would blame a mistake in either on the phone."""
+        if not (algorithm and algorithm.encode and algorithm.decode):
+            raise ProtocolError(Refusal.WRONG_TYPE)
+        shapes, data = shapes_of(change), algorithm.encode(change, rng)
+        most = encoded_size(size_of(shapes), Encoding.OWN)
+        if not (isinstance(data, bytes) and 0 < len(data) <= most):
+            raise InputError(f"encode must return bytes: at least one, and for this model {most:,} at most.")
+        decoded(algorithm.decode, data, shapes)
+        return data
+
+    def open(self, terms: Terms) -> Terms:
+        return self.inner.open(replace(terms, encoding=Encoding.OWN, sparse=False))
+
+    def add(self, upload: Upload) -> Opened | None:
+        return self.inner.add(replace(upload, decode=self.decode))
 
 
 @dataclass

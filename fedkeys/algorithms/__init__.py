@@ -5,7 +5,7 @@ They are pure functions of arrays. The coordinator runs the server's half, and a
 
 from collections.abc import Iterable
 
-from fedkeys.algorithms import ditto, fedavg, fedopt, fedper, fedprox, fedsgd, scaffold, tuned
+from fedkeys.algorithms import ditto, fedavg, fedopt, fedper, fedprox, fedsgd, quantised, scaffold, top_k, tuned
 from fedkeys.algorithms.interface import Algorithm, Selection, ServerStep
 from fedkeys.errors import InputError, named
 from fedkeys.importing import imported
@@ -19,6 +19,8 @@ ALGORITHMS = {
     "scaffold": scaffold.ALGORITHM,
     "fedper": fedper.ALGORITHM,
     "ditto": ditto.ALGORITHM,
+    "top-k": top_k.ALGORITHM,
+    "quantised": quantised.ALGORITHM,
 }
 SELECTIONS: dict[str, Selection] = {"random": fedavg.at_random, "freshest": tuned.freshest_first}
 # Each with the rate that suits it.
@@ -39,7 +41,11 @@ def algorithm_named(name: str, folders: Iterable[str] | None = None) -> Algorith
     return found
 
 
+def trains_by_plain_sgd(algorithm: Algorithm) -> bool:
+    return algorithm.client_update in (None, fedavg.client_update, fedprox.client_update)
+
+
 def runs_on_any_phone(algorithm: Algorithm) -> bool:
     """Tell whether an invitation's `work` says all that a phone must do, as it does for FedAvg and FedProx."""
-    plain = algorithm.client_update in (None, fedavg.client_update, fedprox.client_update)
-    return plain and not (algorithm.broadcast or algorithm.extra_shapes)
+    further = (algorithm.broadcast, algorithm.extra_shapes, algorithm.loss, algorithm.encode)
+    return trains_by_plain_sgd(algorithm) and not any(further)

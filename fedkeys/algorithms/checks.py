@@ -1,50 +1,25 @@
-"""Check what the server's parts of an algorithm give, so that a mistake in one is named, and not blamed on phones."""
+"""Check what the parts of an algorithm give, so that a mistake in one is named, and not blamed on phones."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from fedkeys.algorithms.interface import (
-    Aggregate,
-    Algorithm,
-    Candidate,
-    Contribution,
-    RoundResult,
-    Selection,
-    ServerStep,
-    Update,
-    VaryWork,
-    Weighting,
-)
+from fedkeys.algorithms.interface import Candidate, Decode, Selection
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Tensors, shapes_in
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.errors import Diverged, InputError
-from fedkeys.models.weights import Shapes, Weights, shapes_of, size_of
+from fedkeys.models.weights import Array, Shapes, Weights, flatten, shapes_of, size_of
 
 # Reports are summed in fixed point, where a lighter one would be mostly rounding.
 _LIGHTEST = 0.01
 
 
-def with_checks(algorithm: Algorithm) -> Algorithm:
-    """Wrap each of the server's parts that an algorithm has."""
-    return replace(
-        algorithm,
-        selection=algorithm.selection and _checked_selection(algorithm.selection),
-        local_work=algorithm.local_work and _checked_work(algorithm.local_work),
-        weighting=algorithm.weighting and _checked_weighting(algorithm.weighting),
-        aggregate=algorithm.aggregate and _checked_aggregate(algorithm.aggregate),
-        server_step=algorithm.server_step and _checked_step(algorithm.server_step),
-        broadcast=algorithm.broadcast and _checked_broadcast(algorithm.broadcast),
-    )
-
-
-def _checked_selection(selection: Selection) -> Selection:
+def checked_selection(selection: Selection) -> Selection:
     def checked(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
         given: Any = selection(list(candidates), count, rng)
         chosen = list(given) if isinstance(given, Iterable) else [given]
@@ -55,69 +30,67 @@ def _checked_selection(selection: Selection) -> Selection:
     return checked
 
 
-def _checked_work(local_work: VaryWork) -> VaryWork:
-    def checked(number: int, work: LocalWork) -> LocalWork:
-        plain = msgspec.to_builtins(local_work(number, work), enc_hook=lambda numpy_scalar: numpy_scalar.item())
-        try:
-            return msgspec.convert(plain, LocalWork)
-        except msgspec.ValidationError as error:
-            raise InputError(f"In round {number}, local_work gave work that no phone would accept: {error}.") from None
-
-    return checked
+def checked_work(work: LocalWork, round: int) -> LocalWork:
+    try:
+        return msgspec.convert(msgspec.to_builtins(work, enc_hook=lambda numpy_scalar: numpy_scalar.item()), LocalWork)
+    except msgspec.ValidationError as error:
+        raise InputError(f"In round {round}, local_work gave work that no phone would accept: {error}.") from None
 
 
-def _checked_weighting(weighting: Weighting) -> Weighting:
-    def checked(contribution: Contribution) -> float:
-        weight = float(weighting(contribution))
-        if not (weight == 0 or _LIGHTEST <= weight <= limits.REPORT_WEIGHT):
-            raise InputError(
-                f"weighting gave {weight:g}, and a weight must be 0, or from {_LIGHTEST} to {limits.REPORT_WEIGHT:,}. "
-                "Only their ratios matter, so scale them all."
-            )
-        return weight
-
-    return checked
+def checked_weight(weight: float) -> float:
+    if not (weight == 0 or _LIGHTEST <= weight <= limits.REPORT_WEIGHT):
+        raise InputError(
+            f"weighting gave {weight:g}, and a weight must be 0, or from {_LIGHTEST} to {limits.REPORT_WEIGHT:,}. "
+            "Only their ratios matter, so scale them all."
+        )
+    return float(weight)
 
 
-def _checked_step(server_step: ServerStep) -> ServerStep:
-    def checked(change: Weights, memory: Weights, step: int) -> tuple[Weights, Weights]:
-        given: Any = server_step(change, memory, step)
-        if not (isinstance(given, tuple) and len(given) == 2 and all(isinstance(each, Mapping) for each in given)):
-            raise InputError("server_step must return two dictionaries of arrays: the direction, and its memory.")
-        for name, tensor in change.items():
-            if name not in given[0] or np.shape(given[0][name]) != tensor.shape:
-                raise InputError(f"server_step gave no direction of shape {tensor.shape} for {name}.")
-        if not all(isinstance(key, str) and isinstance(value, Real | np.ndarray) for key, value in given[1].items()):
-            raise InputError("Checkpoints store server_step's memory, so it must map strings to arrays or numbers.")
-        return given[0], given[1]
-
-    return checked
+def checked_step(given: Any, shapes: Shapes) -> tuple[Weights, Weights]:
+    if not (isinstance(given, tuple) and len(given) == 2):
+        raise InputError("server_step must return two dictionaries of arrays: the direction, and its memory.")
+    return whole(given[0], shapes, "server_step's direction"), named_arrays(given[1], "server_step's memory")
 
 
-def _checked_aggregate(aggregate: Aggregate) -> Aggregate:
-    def checked(updates: Sequence[Update]) -> Weights:
-        shapes = shapes_of(updates[0].change)
-        given: Any = aggregate(updates)
-        for name, shape in shapes.items():
-            if not (isinstance(given, Mapping) and name in given and np.shape(given[name]) == shape):
-                raise InputError(f"aggregate must return a dictionary of arrays, and gave no {name} of shape {shape}.")
-        change = {name: np.asarray(given[name], np.float32) for name in shapes}
-        if not all(np.isfinite(tensor).all() for tensor in change.values()):
-            raise Diverged("aggregate gave a change that isn't finite, so it was not applied.")
-        return change
+def named_arrays(given: Any, what: str) -> Weights:
+    def is_numeric(value: object) -> bool:
+        return isinstance(value, Real) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
 
-    return checked
+    if not (isinstance(given, Mapping) and all(isinstance(k, str) and is_numeric(v) for k, v in given.items())):
+        raise InputError(f"{what} must be a dictionary from names to numpy arrays or numbers.")
+    return {name: np.asarray(value) for name, value in given.items()}
 
 
-def _checked_broadcast(broadcast: Callable[[RoundResult], Weights]) -> Callable[[RoundResult], Weights]:
-    return lambda result: checked_arrays("broadcast", broadcast(result), beside=shapes_of(result.model))
+def whole(given: Any, shapes: Shapes, what: str) -> Weights:
+    """Pick an array for each of these shapes, of which none may be left out."""
+    for name, shape in shapes.items():
+        if not (isinstance(given, Mapping) and name in given and np.shape(given[name]) == shape):
+            raise InputError(f"{what} must be a dictionary of the model's tensors, and has no {name} of shape {shape}.")
+    return {name: np.asarray(given[name]) for name in shapes}
+
+
+def filled(given: Any, shapes: Shapes, what: str, by: str) -> Weights:
+    """Check named arrays against their shapes, and fill those that are left out with zeros."""
+    arrays = named_arrays(given, what)
+    for name, array in arrays.items():
+        if array.shape != shapes.get(name):
+            expected = f"it has {shapes[name]}" if name in shapes else "there is no such name"
+            raise InputError(f"{what} has {name} of shape {array.shape}, and in {by} {expected}.")
+    return {
+        name: arrays[name].astype(np.float32, copy=False) if name in arrays else np.zeros(shape, np.float32)
+        for name, shape in shapes.items()
+    }
+
+
+@np.errstate(all="ignore")  # the server refuses a change that isn't finite
+def decoded(decode: Decode, data: bytes, shapes: Shapes) -> Array:
+    """Make a flat change of a report in an algorithm's own encoding."""
+    return flatten(filled(decode(data, dict(shapes)), shapes, "decode's result", "the change"))
 
 
 def checked_arrays(part: str, given: Any, beside: Shapes) -> Weights:
     """Make float32 arrays of what a part gave, if they can travel to phones beside a model."""
-    if not (isinstance(given, Mapping) and all(isinstance(each, Real | np.ndarray) for each in given.values())):
-        raise InputError(f"{part} must give a dictionary from names to numpy arrays or numbers.")
-    arrays = {name: np.array(value, np.float32) for name, value in given.items()}
+    arrays = {name: array.astype(np.float32) for name, array in named_arrays(given, f"{part}'s result").items()}
     checked_shapes(part, shapes_of(arrays), beside)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise Diverged(f"{part} gave arrays that aren't finite, so they were not sent.")

@@ -5,7 +5,7 @@ Models, gradients, changes, broadcasts and states are all dictionaries of named 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,6 +17,10 @@ from fedkeys.models.symbols import Tokens
 from fedkeys.models.weights import Shapes, Weights, flatten
 
 Batch = Sequence[Tokens]
+Encode = Callable[[Weights, np.random.Generator], bytes]
+Decode = Callable[[bytes, Shapes], Weights]
+Loss = Callable[[Any, Any], Any]
+"""From torch's logits [targets, symbols] and those targets to their mean loss."""
 
 
 class Candidate(msgspec.Struct, frozen=True, gc=False):
@@ -33,9 +37,8 @@ class Candidate(msgspec.Struct, frozen=True, gc=False):
     """In nats, in its last accepted report. None before the first, and where reports are masked."""
 
 
-class Selection(Protocol):
-    def __call__(self, candidates: Sequence[Candidate], count: int, rng: np.random.Generator, /) -> Sequence[Candidate]:
-        """Choose up to `count` of the candidates, which come sorted by name."""
+Selection = Callable[[Sequence[Candidate], int, np.random.Generator], Sequence[Candidate]]
+"""Chooses up to so many of the candidates, which come sorted by name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +55,7 @@ class LocalTask:
     gradient: Callable[[Weights, Batch], Weights]
     """Gives the gradient of a batch's mean loss, at any weights."""
     loss: Callable[[Weights, Batch], float]
-    """Gives that loss, in nats a character."""
+    """Gives a batch's mean cross-entropy, in nats a character."""
     work: LocalWork
     phone: str
     round: int
@@ -75,7 +78,7 @@ class LocalResult:
     """What a phone sends, and what it keeps."""
 
     change: Weights
-    """To the model's tensors. One that is left out doesn't change."""
+    """To the model's tensors. One that is left out doesn't change, and zeros needn't travel."""
     extras: Weights = field(default_factory=dict)
     """Further arrays for the server, of the algorithm's `extra_shapes`."""
     state: Weights = field(default_factory=dict)
@@ -112,11 +115,8 @@ class Update:
 
 
 Aggregate = Callable[[Sequence[Update]], Weights]
-
-
-class ServerStep(Protocol):
-    def __call__(self, change: Weights, memory: Weights, step: int, /) -> tuple[Weights, Weights]:
-        """Give the direction to move the model in, and the new memory. Steps count from 1; memory starts empty."""
+ServerStep = Callable[..., tuple[Weights, Weights]]
+"""From (change, memory, step) to the direction to move in, and the new memory. Steps count from 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,6 +142,12 @@ class Algorithm:
 
     client_update: Callable[[LocalTask], LocalResult] | None = None
     """Trains on a phone."""
+    loss: Loss | None = None
+    """What gradients are taken of, in place of the cross-entropy. Phones then train with torch."""
+    encode: Encode | None = None
+    """Turns a phone's change into the bytes that travel."""
+    decode: Decode | None = None
+    """Turns them back on the server, which gives it the change's shapes."""
     personal_model: Callable[[LocalTask], Weights] | None = None
     """Gives the weights that a phone's owner would type on. A simulation scores them beside the global model."""
     extra_shapes: Callable[[Shapes], Shapes] | None = None
@@ -167,6 +173,8 @@ class Algorithm:
         for name, part in self.parts().items():
             if not callable(part):
                 raise InputError(f"An Algorithm's {name} takes a function, not {part!r}.")
+        if bool(self.encode) != bool(self.decode):
+            raise InputError("An Algorithm's encode and decode come as a pair.")
         if not (isinstance(self.gradients_per_batch, int | float) and 0 < self.gradients_per_batch <= 1_000):
             raise InputError("An Algorithm's gradients_per_batch must be a number above 0 and at most 1,000.")
         bound = self.extras_bound

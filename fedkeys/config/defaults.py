@@ -56,7 +56,7 @@ def _preset(values: Folded, facts: Facts) -> Layer:
 def _algorithm(values: Folded, facts: Facts) -> Layer:
     allowed = ["rounds", "selection", "init_gain", "wire_precision", *in_groups("Learning")]
     own = _checked("An algorithm", facts.algorithm(values).defaults, allowed)
-    if values.algorithm == "tuned" and values.preset == "thorough":
+    if facts.is_tuned(values) and values.preset == "thorough":
         own |= _THOROUGHLY_TUNED
     return {name: value for name, value in own.items() if name not in _PRESETS[values.preset]}
 
@@ -75,7 +75,9 @@ def _own_code(values: Folded, facts: Facts) -> Layer:
     if facts.algorithm(values).server_step:  # the rate that suits Muon would all but stop another step
         layer["server_optimizer"] = "sgd"
     if not facts.has_lstm(values):  # what suits the LSTM may not suit it
-        layer |= {"weight_decay": 0.0, "kernel": "torch", "train_precision": "fp32"}
+        layer["weight_decay"] = 0.0
+    if facts.needs_torch(values):
+        layer |= {"kernel": "torch", "train_precision": "fp32"}
     return layer
 
 

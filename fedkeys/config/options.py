@@ -140,6 +140,9 @@ class Config:
         0.0,
         applies="to ditto, and to plain SGD of more than one step",
     )
+    top_share: float | None = _setting(
+        "Learning", real(0, 1, above=True), "The share of a change that is sent.", applies="to top-k"
+    )
     gradient_clip: float | None = _setting("Learning", real(), "The largest norm of a local gradient; 0 for any.", 0.0)
     server_optimizer: str | None = _setting("Learning", choice(*SERVER_STEPS), "The server's step.", "sgd")
     server_lr: float | None = _setting("Learning", _RATE, "The server's learning rate.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,9 +49,8 @@ class Parts:
         """Check a script's keywords, and sort them."""
         given: dict[str, Any] = {name: part for name, part in keywords.items() if part is not None}
         for name, part in given.items():
-            kind = {"texts": Iterable, "task": Task, "algorithm": Algorithm}.get(name)
-            if not (isinstance(part, kind) if kind else callable(part)):
-                expected = f"a {kind.__name__}" if kind else "a function"
+            kind, expected = _KINDS.get(name, (Callable, "a function"))
+            if not isinstance(part, kind):
                 raise InputError(f"{name} takes {expected}, not {part!r}. Built-in choices go in the Config.")
         single = {name: given.pop(name) for name in SINGLE_PARTS if name in given}
         given |= {name: _CHECKS[name](part) for name, part in given.items() if name in _CHECKS}
@@ -69,13 +68,18 @@ class Parts:
     @property
     def on_phones(self) -> Algorithm | Task | None:
         """Give the script's task or algorithm, if workers need any of it."""
-        algorithm = self.algorithm
-        if algorithm and (algorithm.personal_model or not runs_on_any_phone(algorithm)):
+        algorithm = replace(self.algorithm or Algorithm(), **self.laid_over.parts())
+        if algorithm.personal_model or not runs_on_any_phone(algorithm):
             return algorithm
         return self.task
 
 
-SINGLE_PARTS = ("selection", "local_work", "weighting", "aggregate", "server_step", "server_lr")
+_KINDS: dict[str, tuple[Any, str]] = {
+    "texts": (Iterable, "a list"),
+    "task": (Task, "a fedkeys.Task"),
+    "algorithm": (Algorithm, "a fedkeys.Algorithm"),
+}
+SINGLE_PARTS = ("loss", "selection", "local_work", "weighting", "aggregate", "server_step", "server_lr")
 KEYWORDS = ("texts", "availability", "hardware", "network", "task", "algorithm", *SINGLE_PARTS)
 
 

@@ -10,9 +10,9 @@ from fedkeys.aggregators.interface import Aggregator
 from fedkeys.aggregators.masked import Masked
 from fedkeys.aggregators.noised import Noised
 from fedkeys.aggregators.privacy.accounting import Noise
-from fedkeys.aggregators.sum import Mean, Sum, Weighted
+from fedkeys.aggregators.sum import Decoded, Mean, Sum, Weighted
 from fedkeys.algorithms import SELECTIONS, fedavg
-from fedkeys.algorithms.checks import with_checks
+from fedkeys.algorithms.checks import checked_selection
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
@@ -39,18 +39,18 @@ def plan_for(values: Folded, facts: Facts) -> Plan:
     cohort = Cohort(values.cohort, values.fraction, values.devices, values.over_select)
     task: RoundTask
     if facts.trains(values):
-        algorithm = with_checks(facts.algorithm(values))
+        algorithm = facts.algorithm(values)
         aggregator = _mean_for(values, facts, algorithm, cohort)
         network = network_for(values, facts)
         task = training_for(values, facts, algorithm, network, weighs=aggregator.weighs, exact=not aggregator.noise)
     else:
-        algorithm = with_checks(Algorithm(selection=facts.parts.laid_over.selection))
+        algorithm = facts.parts.laid_over
         aggregator = _protected(Sum(), values, _noise(values, facts, cohort, clip_norm=1.0, correlated=False))
         task = Counting(facts.task(values), SCRIPT if facts.parts.task else values.task)
     plan = Plan(
         task=task,
         aggregator=aggregator,
-        selection=algorithm.selection or SELECTIONS[values.selection],
+        selection=checked_selection(algorithm.selection) if algorithm.selection else SELECTIONS[values.selection],
         trust=Trust() if facts.simulated else Wary(),
         cohort=cohort,
         timing=_timing(values, facts),
@@ -80,6 +80,8 @@ def _mean_for(values: Folded, facts: Facts, algorithm: Algorithm, cohort: Cohort
         if not aggregator.weighs:
             raise InputError(f"{aggregator.name} ignores weights, so a replaced weighting would have no effect.")
         aggregator = Weighted(aggregator, algorithm.weighting)
+    if algorithm.decode:
+        aggregator = Decoded(aggregator, algorithm.decode)
     if values.defence == "clip":
         aggregator = Defended(aggregator)
     aggregator = _protected(aggregator, values, _noise(values, facts, cohort, values.clip_norm, correlated=True))

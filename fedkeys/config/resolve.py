@@ -102,14 +102,18 @@ def workers_for(values: Folded, facts: Facts) -> WorkerSettings:
     """Give what is asked to train. It depends on no text, so workers can start while the corpus is read."""
     parts, on_ray = facts.parts, isinstance(values.workers, str)
     if on_ray and (parts.network or parts.on_phones):
+        if parts.laid_over.loss:
+            raise InputError("Ray's workers must import your loss. Put it in an Algorithm, and name that.")
         name = "network" if parts.network else "task" if parts.task else "algorithm"
         raise InputError(f"Ray's workers must import your {name}. Name it as Config({name}='module:name').")
     if not facts.trains(values):
         return WorkerSettings(values.workers, Engine("torch"))
     kernel = values.usual["kernel"] if values.kernel == "auto" else values.kernel
     precision = values.usual["train_precision"] if values.train_precision == "auto" else values.train_precision
-    if not facts.has_lstm(values) and (kernel == "native" or precision in INTEGERS):
-        raise InputError("A network of your own trains with torch, not with the native kernel or its integers.")
+    if facts.needs_torch(values) and (kernel == "native" or precision in INTEGERS):
+        raise InputError(
+            "A network or a loss of your own trains with torch, not with the native kernel or its integers."
+        )
     cuda = named("train_on", "cuda")
     if values.train_on == "cuda" and kernel == "native":
         raise InputError(f"{named('kernel', 'native')} runs on the CPU, so it can't go with {cuda}.")

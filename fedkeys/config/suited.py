@@ -54,7 +54,7 @@ def own_text(values: Folded, facts: Facts) -> Layer:
     if chars >= _SMALL_CORPUS_CHARS:
         return layer
     trained = is_trained(values.init)
-    if values.algorithm == "tuned":
+    if facts.is_tuned(values):
         cap = math.inf if values.max_examples == "all" else values.max_examples * values.window
         a_phone = sum(min(size, cap) for size in facts.text_sizes) / len(facts.text_sizes)
         a_round, passes = a_phone * min(values.devices, cohort), _PASSES / 2 if trained else _PASSES

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fedkeys.algorithms import ALGORITHMS, SERVER_STEPS, runs_on_any_phone
+from fedkeys.algorithms import ALGORITHMS, SERVER_STEPS, runs_on_any_phone, trains_by_plain_sgd
 from fedkeys.algorithms.checks import checked_shapes
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.broker.protocol import limits
@@ -16,7 +16,7 @@ from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.device_sim.training.own_code import network_named
 from fedkeys.errors import InputError, named
 from fedkeys.models.public_start import is_trained
-from fedkeys.models.weights import Architecture, Shapes
+from fedkeys.models.weights import Architecture, Shapes, without
 
 # Of the deadline. The rest is for the download and the upload.
 TIMED_SHARE = 2 / 3
@@ -36,6 +36,8 @@ def training_for(
     several_steps = bool(algorithm.local_work) or _takes_several_steps(work)
     if _feels_a_pull(values, facts, algorithm, several_steps):
         work = work.replace(proximal=values.proximal)
+    if "top_share" in algorithm.defaults:
+        work = work.replace(top_share=values.top_share)
     can_correct = several_steps if values.peek("correct") == "steps" else weighs
     correct = values.correct if can_correct and exact else "none"
     name = SCRIPT if facts.parts.algorithm else values.algorithm
@@ -45,7 +47,7 @@ def training_for(
         name=None if runs_on_any_phone(algorithm) else name,
         network=None if facts.parts.network or facts.has_lstm(values) else values.network,
         frozen=network.frozen,
-        extras=extra_shapes(algorithm, network.shapes),
+        extras=without(network.frozen, extra_shapes(algorithm, network.shapes)),
         work=work,
         encoding=Encoding(values.wire_precision),
         uniform=weighs and values.weighting == "uniform",
@@ -115,6 +117,6 @@ def _takes_several_steps(work: LocalWork) -> bool:
 
 def _feels_a_pull(values: Folded, facts: Facts, algorithm: Algorithm, several_steps: bool) -> bool:
     """Tell whether `proximal` can act. SGD's first step starts at the model, and what own code reads is unknown."""
-    if runs_on_any_phone(algorithm):
+    if trains_by_plain_sgd(algorithm):
         return several_steps
     return "proximal" in algorithm.defaults or bool(facts.parts.algorithm) or values.algorithm not in ALGORITHMS

@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
-from fedkeys.broker.protocol.limits import TRANSFER_CHUNKS
+from fedkeys.broker.protocol.limits import TRANSFER_BYTES, TRANSFER_CHUNKS
 from fedkeys.broker.protocol.messages import Chunk, Fetch, Message, ModelRef, Outcome, Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.broker.protocol.transfers import Assembly, chunk_count
+from fedkeys.broker.protocol.transfers import Assembly
 from fedkeys.corpora.text import PhoneText
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.terms import disclosure, shortfall
@@ -168,7 +168,11 @@ class OwnPhone(Follower):
             advice = "If you have that code and trust it, give" if offered.network else "Leave out"
             self.observer.note(f"This run's network is {offered.network or 'lstm'!r}. {advice} --network.")
             return
-        wanted = range(min(chunk_count(offered.transfer.size), TRANSFER_CHUNKS))
+        if offered.transfer.size > TRANSFER_BYTES:
+            return
+        assembly, machine = Assembly(offered.transfer), self._phone.machine
+        assembly.begin_with(machine.frozen)
+        wanted = assembly.missing
         missing = [index for index in wanted if index not in self._chunks or self._chunks[index].of != offered.version]
         if missing:
             if time.monotonic() >= self._fetch_at:  # most models come with their round's broadcast
@@ -177,10 +181,9 @@ class OwnPhone(Follower):
             return
         chunks, self._chunks = self._chunks, {}
         with suppress(ProtocolError):
-            assembly = Assembly(offered.transfer)
-            whole = [assembly.add(chunks[index]) for index in wanted]
-            data = b"".join(filter(None, whole))
+            data = b"".join(filter(None, [assembly.add(chunks[index]) for index in wanted]))
             self._on_model(decode_model(offered, data, network.shapes if network else None))
+            machine.frozen = data[: offered.transfer.frozen_size]
             self.model, self._fetch_at = offered, time.monotonic() + _FETCH_SECONDS
 
     async def _contribute(self) -> None:

@@ -68,6 +68,7 @@ class FleetHost(Follower):
         self._lately: dict[int, tuple[Standing, float]] = {}
         self._began = time.monotonic()
         self._states: dict[str, PhoneStates] = {}
+        self._frozen: dict[int, bytes] = {}
         self._numbers: list[int] = []
         self.averaged = 0
 
@@ -174,11 +175,11 @@ class FleetHost(Follower):
         name = phone_name(number)
         phone = self._online[number] = LivePhone(name, self.topics.run, self._dial_as(name), work, heard)
         phone.machine.text_size, phone.machine.can_run = self._fleet.text(number).training_chars, self._fleet.can_run
-        phone.machine.min_cohort = self._min_cohort
+        phone.machine.min_cohort, phone.machine.frozen = self._min_cohort, self._frozen.get(number, b"")
         try:
             return await alongside(dropped_out.get(), phone.stay_online())
         finally:
-            del self._online[number]
+            self._frozen[number] = self._online.pop(number).machine.frozen
 
     def _states_in(self, instance: str) -> PhoneStates:
         """Give the phones' states in one run. They lie in the user's cache, where a restarted fleet finds them."""

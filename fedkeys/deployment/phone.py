@@ -6,23 +6,17 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import lru_cache
 
 from fedkeys.broker.client.link import Dial, Send, Subscribe, Unsubscribe, Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Outcome, Stamp, seal
+from fedkeys.device_sim.phone.download import one_copy
 from fedkeys.device_sim.phone.jobs import Declined, Trained
 from fedkeys.device_sim.phone.machine import Activity, Effect, Patience, Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.setup.tasks import alongside
 
 PATIENCE = Patience(retry=3.0, idle=60.0)
-
-
-@lru_cache(maxsize=2)
-def _one_copy(model_data: bytes) -> bytes:
-    """A whole cohort may wait for the workers in one process, and each phone has downloaded the same model."""
-    return model_data
 
 
 class LivePhone:
@@ -81,7 +75,7 @@ class LivePhone:
             if isinstance(effect, StartWork | StopWork):
                 self._stop_working()
                 if isinstance(effect, StartWork):
-                    work = replace(effect, model_data=_one_copy(effect.model_data))
+                    work = replace(effect, model_data=one_copy(effect.model_data))
                     self._working = asyncio.create_task(self._train(work))
             else:
                 self._effects.put_nowait(effect)

@@ -20,7 +20,7 @@ from fedkeys.device_sim.training.engine import INTEGERS
 from fedkeys.errors import InputError, named
 from fedkeys.models.public_start import Start, starting_weights
 from fedkeys.models.seeds import generator
-from fedkeys.models.weights import load_weights, shapes_of
+from fedkeys.models.weights import filled_from, shapes_of
 from fedkeys.recording.folder import RunFolder, check_format
 from fedkeys.recording.observer import Observer
 from fedkeys.recording.paths import CONFIG, newest_run
@@ -69,7 +69,7 @@ def begin_or_resume(
         _check_resumable(saved, settings)
         _check_unedited(folder.path / CONFIG, saved.config, settings, observer.note)
         saved.coordinator.restart(time.time_ns() // 1_000_000, same_clock=bool(settings.fleet))
-    plan, state = settings.plan, saved.coordinator if saved else _first_state(settings)
+    plan, state = settings.plan, saved.coordinator if saved else _first_state(settings, observer)
     if state.sources is None:
         state.sources = sources_of(settings.stored.init)
     coordinator = Coordinator(settings.broker.run_id or secrets.token_hex(4), plan, state)
@@ -79,11 +79,10 @@ def begin_or_resume(
     return Recorder(folder, settings, coordinator, observer, saved)
 
 
-def _first_state(settings: Settings) -> CoordinatorState:
+def _first_state(settings: Settings, observer: Observer) -> CoordinatorState:
+    weights = settings.plan.task.first_arrays(settings.plan.seed)
     if settings.model and (file := starting_weights(settings.model.init)):
-        weights = load_weights(file, settings.model.network.shapes)
-    else:
-        weights = settings.plan.task.first_arrays(settings.plan.seed)
+        weights = filled_from(file, weights, observer.warn)
     return CoordinatorState(instance=secrets.token_hex(8), weights=weights)
 
 

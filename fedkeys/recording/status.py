@@ -13,7 +13,6 @@ from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing, averaged_down
-from fedkeys.broker.protocol.transfers import cut
 from fedkeys.coordinator.rounds.round import Stage
 from fedkeys.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
@@ -73,7 +72,7 @@ class StatusPublisher:
         coordinator = self._coordinator
         coordinator.offer_final_model(self._recorder.model)
         self.post(link, final=True)
-        for chunk in cut(coordinator.offer.data, coordinator.offer.ref.version):
+        for chunk in coordinator.offer.chunks():
             link.publish(coordinator.topics.model, seal(coordinator.stamp, chunk))
         self.announce(link, RunState.FINISHED)
 

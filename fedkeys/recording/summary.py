@@ -1,7 +1,7 @@
 """Sum a run up, in `summary.json` and `phones.csv`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.config.settings import Settings
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.device_sim.fleet.fleet import Fleet
 from fedkeys.device_sim.fleet.hardware import Hardware
 from fedkeys.errors import Diverged, NothingAveraged, RunError
 from fedkeys.models.public_start import Start, is_trained
@@ -62,7 +63,7 @@ class Measured:
     """What only a simulation knows at the end: its phones, and the scores on their text."""
 
     names: Sequence[str] = ()
-    hardware: Callable[[int], Hardware] | None = None
+    fleet: Fleet | None = None
     scores: Sequence[Score] = ()
     fp32: Score | None = None
     personal: Sequence[Score] = ()
@@ -105,7 +106,7 @@ def summarise(recorder: Recorder, stopped: str, measured: Measured = Measured())
     )
     summary.folder = recorder.folder.path
     rows = phone_rows(state.roster, names, scores, personal)
-    recorder.folder.write_phones(_in_full(rows, recorder, measured.hardware))
+    recorder.folder.write_phones(_in_full(rows, recorder, measured.fleet))
     data = msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
     recorder.folder.write(SUMMARY if stopped == "interrupted" else _PENDING, data)
     finish_ending(recorder.folder)
@@ -142,16 +143,18 @@ def give_up(recorder: Recorder, error: RunError, measured: Measured = Measured()
         summarise(recorder, "empty", measured)
 
 
-def _in_full(
-    rows: Iterable[dict[str, Any]], recorder: Recorder, hardware: Callable[[int], Hardware] | None
-) -> Iterator[dict[str, Any]]:
-    """Add to each phone's row how its invitations ended, and its hardware."""
+def _in_full(rows: Iterable[dict[str, Any]], recorder: Recorder, fleet: Fleet | None) -> Iterator[dict[str, Any]]:
+    """Add to each phone's row how its invitations ended, its hardware, and its text's size as far as that is known."""
     # A run that began in an earlier release has no assignments for its first rounds.
     counted = recorder.outcomes.rows == sum(record.invited for record in recorder.records)
     for number, row in enumerate(rows):
         outcomes = recorder.outcomes.of(row["phone"])
         row.update(outcomes if counted else dict.fromkeys(outcomes))
-        yield row | (hardware(number)._asdict() if hardware else dict.fromkeys(Hardware._fields))
+        if fleet:
+            yield row | fleet.hardware(number)._asdict() | {"training_chars": fleet.text(number).training_chars}
+        else:
+            told = recorder.coordinator.state.roster.members[row["phone"]].text_size
+            yield row | dict.fromkeys(Hardware._fields) | {"training_chars": told or None}
 
 
 def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:

@@ -24,7 +24,7 @@ def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine,
     hardware = lru_cache(maxsize=16_384)(parts.hardware or partial(hardware_of, settings.seed))
     code = OwnCode.named(settings.task or settings.algorithm, settings.network, is_task=bool(settings.task))
     known = {name: each.gradients_per_batch for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
-    if code.algorithm and is_import_name(code.algorithm):
+    if code.algorithm and (is_import_name(code.algorithm) or parts.laid_over.loss):
         known[code.algorithm] = _effort(code.algorithm_for(code.algorithm))
     if own := parts.algorithm or parts.task:
         known[SCRIPT] = _effort(own)

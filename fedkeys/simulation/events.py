@@ -115,6 +115,8 @@ class World(msgspec.Struct, dict=True):
     """The files in which phones keep the algorithm's state."""
     abandoned: dict[str, int] = {}
     """The assignment in which each phone went offline, until a round has counted it."""
+    have_frozen: set[str] = set()
+    """The phones that have downloaded the model's frozen tensors."""
 
     def __post_init__(self) -> None:
         self.offline = OfflinePhones()

@@ -15,6 +15,7 @@ from fedkeys.device_sim.fleet.availability import DAY
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.device_sim.fleet.states import PhoneStates
 from fedkeys.device_sim.phone import machine as phone_machine
+from fedkeys.device_sim.phone.download import one_copy
 from fedkeys.device_sim.phone.jobs import Trained
 from fedkeys.device_sim.phone.machine import Phone, StartWork, StopWork
 from fedkeys.device_sim.workers.pools import Pool
@@ -135,6 +136,9 @@ class Simulation:
 
     async def _connect(self, phone: OnlinePhone, connection: str) -> None:
         name, topics = phone.machine.name, self._coordinator.topics
+        if name in self.world.have_frozen:
+            offer = self._coordinator.offer
+            phone.machine.frozen = one_copy(offer.data[: offer.ref.transfer.frozen_size])
         subscribed = [topics.down(name), *([topics.model] if phone.listens_for_model else [])]
         await self._transport.connect(name, subscribed, phone.machine.will(connection))
         await self._take_turns()
@@ -192,10 +196,11 @@ class Simulation:
             phone, number = self.world.online.get(name), phone_number(name)
             if phone and not self._fleet.dropout(number, invite):
                 chars[name], hardware = self._fleet.chars_to_train(number, invite), self._fleet.hardware(number)
-                ends = self.world.now + len(model_data) / hardware.bytes_down_per_second
+                size = len(model_data) - invite.model.transfer.frozen_size
+                ends = self.world.now + size / hardware.bytes_down_per_second
                 ends += chars[name] / self._fleet.speed(number, invite)
                 if ends < phone.leaves_at:
-                    forecasts[name] = (ends, ends + len(model_data) / hardware.bytes_up_per_second)
+                    forecasts[name] = (ends, ends + size / hardware.bytes_up_per_second)
         needed = waited_for(self._coordinator, forecasts)
         self._prefetcher.expect({name: StartWork(invites[name], model_data) for name in needed}, chars)
 
@@ -204,6 +209,8 @@ class Simulation:
         seconds = self._fleet.training_seconds(phone_number(name), work.invite)
         phone.model_data, phone.training_since = work.model_data, world.now
         world.had_model[name] = (work.invite.assignment, world.now)
+        if phone.machine.frozen:
+            world.have_frozen.add(name)
         if dropout := self._fleet.dropout(phone_number(name), work.invite):
             leaves = world.now + dropout.share_done * seconds
             world.schedule(leaves, name, GoesOffline(name, connection, leaves + dropout.seconds_away))

@@ -109,7 +109,7 @@ class _Run:
         self._settings, self._recorder, self._coordinator = recorder.settings, recorder, recorder.coordinator
         self._stop_when, self._told_to_stop = stop_when, False
         self._transport, self._states = transport, states
-        self._phones = Measured([phone_name(number) for number in range(devices)], fleet.hardware)
+        self._phones = Measured([phone_name(number) for number in range(devices)], fleet)
         model = self._settings.model
         self._scorer = model and Scorer(pool, fleet, devices, states, recorder, model)
         self._simulation = Simulation(self._coordinator, fleet, transport, pool, states)

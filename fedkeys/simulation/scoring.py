@@ -19,7 +19,7 @@ from fedkeys.device_sim.workers.pools import Pool
 from fedkeys.errors import InputError
 from fedkeys.models.public_start import starting_weights
 from fedkeys.models.scores import Score
-from fedkeys.models.weights import Weights, load_weights
+from fedkeys.models.weights import Weights, filled_from
 from fedkeys.recording.measures import Snapshot
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.summary import Measured
@@ -98,7 +98,8 @@ class Scorer:
         """Score the model that the run started from, unless there was none, or a resumed run has lost its folder."""
         try:
             file = starting_weights(self._settings.init)
-            weights = file and load_weights(file, self._settings.network.shapes)
+            seed = self._recorder.settings.plan.seed
+            weights = file and filled_from(file, self._training.first_arrays(seed), warn=lambda _: None)
         except InputError:
             return None
         return sum(await self._each_text(weights), Score()) if weights else None

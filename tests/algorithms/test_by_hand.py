@@ -7,8 +7,9 @@ gradient is the weights less the targets. The learning rate is 1/2.
 import numpy as np
 import pytest
 
-from fedkeys import LocalTask, LocalWork, RoundResult, Update
-from fedkeys.algorithms import ALGORITHMS, SERVER_STEPS, aggregator
+from fedkeys import Config, LocalTask, LocalWork, RoundResult, Update
+from fedkeys.aggregators import AGGREGATORS
+from fedkeys.algorithms import ALGORITHMS, SERVER_STEPS
 
 NAMES = ("base.weight", "head.weight")
 
@@ -109,7 +110,8 @@ CHANGES = [(0, 9), (1, 1), (2, 0), (6, 2), (-100, 100)]
         ("median", 0, 5, [1, 2]),
         ("median", 0, 4, [1.5, 1.5]),
         ("trimmed-mean", 0.2, 5, [(0 + 1 + 2) / 3, (1 + 2 + 9) / 3]),
-        ("trimmed-mean", 0.2, 4, [9 / 4, 12 / 4]),
+        ("trimmed-mean", 0.2, 4, [1.5, 1.5]),  # one at least is trimmed
+        ("trimmed-mean", 0, 4, [9 / 4, 12 / 4]),
         # To its two nearest, (1, 1) has 2 + 26, (2, 0) has 2 + 20, and (6, 2) has 20 + 26.
         ("krum", 0.2, 5, [2, 0]),
         # With no faulty one allowed for, the third nearest counts too: 65 more for (1, 1), and 85 for (2, 0).
@@ -119,7 +121,7 @@ CHANGES = [(0, 9), (1, 1), (2, 0), (6, 2), (-100, 100)]
 )
 def test_an_aggregator_ignores_the_outlier_and_its_weight(name, trim, count, expected):
     updates = [Update(f"p{index}", 10.0**index, arrays(*change)) for index, change in enumerate(CHANGES[:count])]
-    assert values(aggregator(name, trim)(updates)) == expected
+    assert values(AGGREGATORS[name](Config(trim=trim)).combine(updates)) == expected
 
 
 def test_muon_brings_the_singular_values_near_one_and_leaves_the_rest_to_adam():
@@ -138,11 +140,11 @@ def test_muon_brings_the_singular_values_near_one_and_leaves_the_rest_to_adam():
         return np.float32([[0, first], [-second, 0], [0, 0], [0, 0]])
 
     size = 0.2 * 4**0.5
-    direction, memory = SERVER_STEPS["muon"]({"inner": matrix(4, 3), "bias": np.float32([5, -2])}, {}, 1)
+    direction, memory = SERVER_STEPS["muon"][0]({"inner": matrix(4, 3), "bias": np.float32([5, -2])}, {}, 1)
     np.testing.assert_allclose(direction["inner"], size * matrix(1.1192, 0.7229), atol=1e-4)
     np.testing.assert_allclose(direction["bias"], [1, -1], atol=1e-4)
 
-    direction, _ = SERVER_STEPS["muon"]({"inner": matrix(0, 3), "bias": np.float32([5, 2])}, memory, 2)
+    direction, _ = SERVER_STEPS["muon"][0]({"inner": matrix(0, 3), "bias": np.float32([5, 2])}, memory, 2)
     np.testing.assert_allclose(direction["inner"], size * matrix(five_steps(0.228245), five_steps(0.973604)), atol=1e-3)
     # Adam's mean of the second bias is (0.8 × -0.4 + 0.4) / (1 - 0.8^2), and its spread is 2.
     np.testing.assert_allclose(direction["bias"], [1, 0.08 / 0.36 / 2], atol=1e-4)

@@ -52,7 +52,7 @@ def test_state_moves_on_only_with_accepted_reports_also_across_a_resume(close):
     assert all(total == totals[round - 1] for round, total in seen)
 
 
-def test_a_checkpoint_writes_only_the_states_that_changed_and_a_damaged_one_is_named():
+def test_a_checkpoint_writes_only_the_states_that_changed_and_a_resume_goes_back_behind_a_damaged_one():
     def files():
         return {path.name: path.stat().st_mtime_ns for path in Path("run/states").iterdir()}
 
@@ -66,9 +66,11 @@ def test_a_checkpoint_writes_only_the_states_that_changed_and_a_damaged_one_is_n
     assert len(files()) == phones + last  # the checkpoint before needs the states that those replaced
 
     damaged = Path("run/states", min(written)[0])
-    damaged.write_bytes(damaged.read_bytes()[:-1] + b"\1")
-    with pytest.raises(fedkeys.InputError, match=f"{damaged.name} is damaged"):
-        simulate(replace(config, rounds=23, resume=True), **parts)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:-1] + b"\1")
+    rounds = []
+    simulate(replace(config, rounds=23, resume=True), **parts, on_round=lambda record: rounds.append(record.round))
+    assert rounds == [22, 23] and damaged.read_bytes() == whole
 
 
 def test_extras_and_the_broadcast_count_in_bytes_and_in_simulated_time():
@@ -137,15 +139,15 @@ def test_state_that_stays_on_the_phone_goes_with_masks_and_with_noise(privacy):
         ({"secure": True, "aggregator": "median"}, {}, "median.* needs to see single reports"),
         ({"secure": True}, {"aggregate": len}, "aggregate needs to see single reports"),
         ({"secure": True}, {"algorithm": Algorithm(aggregate=len)}, "aggregate needs to see single reports"),
-        ({"dp_noise": 1, "aggregator": "krum"}, {}, "krum.* is no sum"),
-        ({"dp_noise": 1}, {"aggregate": len}, "aggregate is no sum"),
-        ({"trim": 0.1}, {}, "trim needs"),
-        ({"algorithm": "scaffold", "proximal": 0.1}, {}, "no proximal term"),
+        ({"dp_noise": 1, "aggregator": "krum"}, {}, "Krum is no plain sum"),
+        ({"dp_noise": 1}, {"aggregate": len}, "aggregate is no plain sum"),
+        ({"trim": 0.1}, {}, "trim would have no effect"),
+        ({"algorithm": "scaffold", "proximal": 0.1}, {}, "proximal would have no effect"),
         ({"aggregator": "krum"}, {"algorithm": Algorithm(aggregate=len)}, "aggregator would have no effect"),
         ({"algorithm": "fedavg"}, {"algorithm": Algorithm()}, "algorithm would have no effect"),
         ({"workers": "ray"}, {"algorithm": Algorithm(client_update=len)}, "must import your algorithm"),
         ({}, {"algorithm": "ditto"}, "takes a fedkeys.Algorithm"),
-        ({}, {"aggregate": lambda updates: updates}, "aggregate must return.*embedding.weight"),
+        ({}, {"aggregate": lambda updates: updates}, "aggregate's result must be.*embedding.weight"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(settings, parts, cause):
@@ -165,7 +167,7 @@ def test_what_cannot_work_is_refused_by_name(settings, parts, cause):
         ({"client_update": lambda task: task.loss(task.model, [np.array([1, 999])])}, "batch must be"),
         ({"client_update": lambda task: task.gradient(task.model, task.batches)}, "batch must be"),
         ({"personal_model": lambda _: None}, "personal_model's result must be"),
-        ({"broadcast": lambda _: [1]}, "broadcast must return"),
+        ({"broadcast": lambda _: [1]}, "broadcast's result must be"),
         ({"extra_shapes": lambda _: {"n": 3}}, "extra_shapes gave"),
         ({"extra_shapes": lambda _: {"n": (4_000, 4_000)}}, "numbers would travel"),
         ({"defaults": {"seed": 1}}, "can't set seed"),

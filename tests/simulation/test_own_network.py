@@ -118,6 +118,29 @@ def test_a_phone_declines_a_network_that_it_does_not_know():
         decode_model(offer.ref, offer.data)
 
 
+def altered(**layers):
+    network = Leaky()
+    for name, make in layers.items():
+        setattr(network, name, make())
+    return network
+
+
+def test_a_sparse_embedding_trains_as_a_dense_one_does():
+    dense, sparse = (
+        fedkeys.simulate(SMALL, network=partial(altered, table=partial(nn.Embedding, 258, 6, sparse=sparse)))
+        for sparse in (False, True)
+    )
+    assert sparse.bits_per_char == pytest.approx(dense.bits_per_char, abs=1e-3)
+
+
+def test_a_lazy_module_learns_its_shape_and_starts_from_the_seed():
+    network = partial(altered, mix=partial(nn.LazyLinear, 6))
+    spec, runs = OwnModelSpec(network), [fedkeys.simulate(SMALL, network=network) for _ in range(2)]
+    last = load_weights(runs[0].folder / "model.safetensors", spec.shapes)
+    assert runs[0].weights_sha256 == runs[1].weights_sha256
+    assert last["mix.weight"].shape == (6, 6) and (last["mix.weight"] != spec.first_weights(0)["mix.weight"]).all()
+
+
 class LooksAhead(Leaky):
     def forward(self, tokens, state):
         return super().forward(tokens.flip(0), state)
@@ -148,6 +171,9 @@ class Unexportable(Leaky):
         (Unexportable, {}, "can't be exported to ONNX.*bessel"),
         (partial(nn.GRU, 2, 2), {}, "state_size"),
         (lambda: Leaky().double(), {}, "float32"),
+        (lambda: Leaky().requires_grad_(False), {}, "nothing to train"),
+        (partial(altered, table=partial(nn.Embedding, 258, 6, max_norm=1)), {}, "max_norm of table changes weights"),
+        (partial(altered, spare=partial(nn.LazyLinear, 6)), {}, "spare.weight is lazy and forward never uses it"),
         (Leaky(), {}, "takes the class"),
         (Leaky, {"hidden": 8}, "hidden would have no effect"),
         (Leaky, {"kernel": "native"}, "native kernel"),

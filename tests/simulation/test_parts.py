@@ -87,7 +87,7 @@ def test_a_replaced_step_starts_from_the_plain_averages_rate_and_not_from_muons(
         ({"selection": "random"}, "selection takes a function"),
         ({"selection": lambda *_: ["phone-0000"]}, "selection.*candidates"),
         ({"server_step": lambda change, *_: change}, "two dictionaries"),
-        ({"server_step": lambda *_: ({}, {})}, r"no direction of shape \(258, 4\) for embedding.weight"),
+        ({"server_step": lambda *_: ({}, {})}, r"direction.* no embedding.weight of shape \(258, 4\)"),
         ({"server_step": lambda change, *_: (change, {"past": [change]})}, "memory"),
         ({"availability": lambda *_: (0, 1)}, r"availability\(\d, 1.0\) gave \(0, 1\)"),
         ({"availability": lambda *_: True}, "availability.*gave True"),
