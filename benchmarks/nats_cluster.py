@@ -44,7 +44,7 @@ def speaks_mqtt(port: int) -> bool:
     """A node listens at once, but takes no client until the cluster has chosen its leaders."""
 
     async def dial() -> None:
-        (await MqttBroker(Address(LOOPBACK, port)).dial(f"probe-{time.time_ns()}", None, print)).close()
+        (await MqttBroker((Address(LOOPBACK, port),)).dial(f"probe-{time.time_ns()}", None, print)).close()
 
     try:
         asyncio.run(dial())
@@ -76,7 +76,8 @@ def main(devices: int, total: int) -> bool:
         coordinator = rig.fedkeys("coordinator", broker=urls, rounds=total, deadline=15, pause=1, out=out, **TINY)
         rig.wait_until(lambda: any(each["online"] == devices for each in rounds(out)[2:]), coordinator, fleet)
         before = {port: connections_to(port) for port in nodes}
-        [victim] = {each.raddr.port for each in psutil.Process(coordinator.pid).net_connections() if each.raddr}
+        connections = [each for each in psutil.Process(coordinator.pid).net_connections() if each.raddr]
+        victim = max(connections, key=lambda each: each.fd).raddr.port  # the earlier one only holds its claim
         nodes.pop(victim).stop()
         killed_at, closed = time.monotonic(), len(rounds(out))
         print(f"Connections by node: {list(before.values())}. Killed one with {before[victim]} after round {closed}.")

@@ -35,7 +35,7 @@ class _IdlePhones:
     """Connections as phones make them, with a will and a subscription. They only check in."""
 
     def __init__(self, url: str) -> None:
-        self._broker = MqttBroker(Address.parse(url))
+        self._broker = MqttBroker((Address.parse(url),))
         self._welcomes: asyncio.Queue[None] = asyncio.Queue()
         self.links: dict[str, Link] = {}
 

@@ -21,8 +21,6 @@ class Link(Protocol):
 
     own: bool
     """The broker is a simulation's own, so it has no quotas."""
-    throttled: bool
-    """The broker left a publish unanswered, and answered later ones."""
 
     @property
     def lag(self) -> float:
@@ -42,8 +40,8 @@ class Link(Protocol):
     async def flush(self) -> None:
         """Wait until the broker has everything published so far."""
 
-    async def lost(self) -> None:
-        """Wait until the connection has ended, for whatever reason."""
+    async def lost(self) -> str:
+        """Wait until the connection has ended, and say why."""
 
     def close(self) -> None:
         """Say goodbye, so that no will fires."""

@@ -31,7 +31,8 @@ class MemoryBroker:
         return (self._wildcards if "+" in topic or "#" in topic else self._exact)[topic]
 
     def unsubscribe(self, topic: str, link: "MemoryLink") -> None:
-        (links := self.subscribers(topic)).discard(link)
+        links = self.subscribers(topic)
+        links.discard(link)
         if not links:  # or a topic would stay for every phone that was ever online
             self._exact.pop(topic, None)
 
@@ -49,7 +50,7 @@ class MemoryBroker:
 
 
 class MemoryLink:
-    own, throttled, busy, lag = True, False, False, 0.0
+    own, busy, lag = True, False, 0.0
 
     def __init__(self, broker: MemoryBroker, will: Will | None, on_message: OnMessage) -> None:
         self._broker, self._will, self._on_message = broker, will, on_message
@@ -80,8 +81,9 @@ class MemoryLink:
     async def flush(self) -> None:
         await asyncio.sleep(0)
 
-    async def lost(self) -> None:
+    async def lost(self) -> str:
         await self._ended.wait()
+        return "The link was closed."
 
     def close(self) -> None:
         for topic in list(self._topics):

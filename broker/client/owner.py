@@ -10,7 +10,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from fedkeys.broker.client.address import Login
+from fedkeys.broker.client.address import LOOPBACK, Address, Login
 
 OWNER = "owner"
 
@@ -19,11 +19,15 @@ def password_file(port: int) -> Path:
     return user_cache_path("fedkeys") / "brokers" / f"{port}.password"
 
 
-def owners_login(port: int) -> Login | None:
-    """Give the login of this user's broker on a port of 127.0.0.1, if there is one."""
-    with suppress(OSError):
-        return Login(OWNER, password_file(port).read_text("ascii", "replace"))
-    return None
+def as_owner(address: Address, login: Login | None) -> tuple[Address, Login | None]:
+    """Log in as the owner of a broker that this user started here, unless a password was given."""
+    is_here = address.host in (LOOPBACK, "localhost") and not address.tls
+    if is_here and not (login and login.password):
+        with suppress(OSError):
+            password = password_file(address.port).read_text("ascii", "replace")
+            # As `localhost`, another user's socket on ::1 could answer.
+            return Address(LOOPBACK, address.port), Login(OWNER, password)
+    return address, login
 
 
 @contextmanager

@@ -3,18 +3,20 @@
 import asyncio
 import math
 import random
+import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from fedkeys.broker.client.link import Dial, Link, OnMessage, Will
-from fedkeys.broker.client.pacing import Pacer
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerHungUp, BrokerRefused
+from fedkeys.errors import InputError
 
 _FIRST_WAIT = 0.2
 _LONGEST_WAIT = 4.0
 _REFUSAL_WAITS = (0.5, 1, 2, 4, 4, 4, 4)
-_LOST = "The connection to the broker was lost."
-_THROTTLED = "The broker dropped a message without a word, as if over a quota, so fewer are sent each second."
+_HANG_UPS_ALLOWED = 4
+
+Note = Callable[[str], None]
 
 
 async def _subscribe(link: Link, topic: str) -> None:
@@ -32,44 +34,39 @@ class ReconnectingLink:
     def __init__(
         self,
         dial: Dial,
-        client_id: str,
+        name: str,
         topics: Iterable[str],
         on_message: OnMessage,
         *,
         will: Callable[[], Will | None] = lambda: None,
         on_up: Callable[[], None] = lambda: None,
-        on_down: Callable[[BrokerAbsent], None] = lambda _: None,
-        hang_ups_allowed: float = math.inf,
+        note: Note | None = None,
     ) -> None:
-        """A broker that hangs up more often than allowed, without ever having accepted this link, is refusing it."""
-        self._hang_ups_left = hang_ups_allowed
-        self._dial, self._client_id, self._on_message = dial, client_id, on_message
-        self._will, self._on_up, self._on_down = will, on_up, on_down
+        """A link with a `note` speaks for its program: it tells of outages, and takes hang-ups for a refusal."""
+        self._dial, self._on_message, self._will, self._on_up, self._note = dial, on_message, will, on_up, note
+        self._client_id = f"fedkeys-{secrets.token_hex(4)}-{name}"
+        self._hang_ups_left = _HANG_UPS_ALLOWED if note else math.inf
         self._topics = dict.fromkeys(topics)
         self._link: Link | None = None
-        self._last_will: Will | None = None
-        self._pacer, self._retains = Pacer(), True
+        self._error: Exception | None = None
+        self._retains = True
         self.up = asyncio.Event()
 
     @property
     def own(self) -> bool:
-        """Whether the broker is a simulation's own."""
         return bool(self._link and self._link.own)
 
     @property
     def lag(self) -> float:
-        """Seconds by which the broker is behind with what was published."""
-        return self._pacer.lag + self._link.lag if self._link else 0.0
+        return self._link.lag if self._link else 0.0
 
     @property
     def busy(self) -> bool:
-        """Whether a message is on its way, in either direction."""
-        return bool(self._link and (self._link.busy or self._pacer.lag))
+        return bool(self._link and self._link.busy)
 
-    async def connect(self) -> None:
+    async def connect(self) -> Link:
         """Dial once, for those who would rather fail than wait."""
-        self._last_will = self._will()
-        self._link = link = await self._dial_with(self._last_will)
+        self._link = link = await self._dial_with(self._will())
         try:
             subscribed: set[str] = set()
             while waiting := [topic for topic in self._topics if topic not in subscribed]:
@@ -81,38 +78,46 @@ class ReconnectingLink:
         self._hang_ups_left = math.inf
         self.up.set()
         self._on_up()
+        return link
 
     async def _dial_with(self, will: Will | None) -> Link:
         """A broker that keeps no retained messages hangs up on a retained will. Then nothing is retained."""
+        self._retains = True
         if will and will.retain:
             with suppress(BrokerHungUp):
-                link, self._retains = await self._dial(self._client_id, will, self._on_message), True
-                return link
+                return await self._dial(self._client_id, will, self._received)
             will, self._retains = will._replace(retain=False), False
-        return await self._dial(self._client_id, will, self._on_message)
+        return await self._dial(self._client_id, will, self._received)
 
     async def keep_connected(self) -> None:
-        """Dial whenever the link is down, until cancelled or refused with BrokerRefused."""
+        """Dial whenever the link is down, until it is cancelled, refused with BrokerRefused, or given up."""
         wait = _FIRST_WAIT
         while True:
             try:
-                if not self._link:
-                    await self.connect()
-                throttled = False
-                if link := self._link:
-                    await link.lost()
-                    throttled = link.throttled
-                self._pacer.throttled |= throttled
+                link = self._link or await self.connect()
+                trouble = "" if self._error else await link.lost()
                 self.abort()
                 wait = _FIRST_WAIT
-                self._on_down(BrokerAbsent(_THROTTLED if throttled else _LOST))
             except BrokerAbsent as error:
+                trouble = str(error)
                 self._hang_ups_left -= isinstance(error, BrokerHungUp)
-                if self._hang_ups_left < 0:
-                    raise BrokerRefused(str(error)) from error
-                self._on_down(error)
+            if self._error or self._hang_ups_left < 0:
+                raise self._error or BrokerRefused(trouble)
+            if self._note:
+                self._note(f"{trouble} Waiting for it.")
             await asyncio.sleep(random.uniform(wait / 2, wait))
             wait = min(2 * wait, _LONGEST_WAIT)
+
+    def give_up(self, error: Exception) -> None:
+        """Hang up, and have `keep_connected` raise an error that came up in a callback."""
+        self._error = error
+        self.abort()
+
+    def _received(self, topic: str, payload: bytes) -> None:
+        try:
+            self._on_message(topic, payload)
+        except InputError as error:
+            self.give_up(error)
 
     async def subscribe(self, topic: str) -> None:
         self._topics[topic] = None
@@ -127,18 +132,14 @@ class ReconnectingLink:
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if self._link:
-            self._pacer.publish(self._link, topic, payload, retain and self._retains)
+            self._link.publish(topic, payload, retain=retain and self._retains)
 
     async def flushed(self, seconds: float) -> bool:
         """Tell whether the broker confirmed, in time, everything published on this connection."""
         with suppress(BrokerAbsent, TimeoutError):
-            async with asyncio.timeout(seconds):
-                if link := self._link:
-                    await self._pacer.emptied()
-                    if link is not self._link:
-                        return False
-                    await link.flush()
-                    return True
+            if self._link:
+                await asyncio.wait_for(self._link.flush(), seconds)
+                return True
         return False
 
     def close(self) -> None:
@@ -149,8 +150,5 @@ class ReconnectingLink:
     def abort(self) -> None:
         if self._link:
             self._link.abort()
-            if self._last_will:
-                self._pacer.count_retained(self._last_will.topic)
         self._link = None
-        self._pacer.clear()
         self.up.clear()

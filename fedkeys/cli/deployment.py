@@ -29,7 +29,7 @@ def broker(
     import signal
 
     from fedkeys.broker.client.address import DEFAULT_PORT
-    from fedkeys.broker.client.owner import OWNER, owners_login, password_file
+    from fedkeys.broker.client.owner import OWNER, password_file
     from fedkeys.broker.server.launch import LAUNCHERS, allow_connections
 
     launch = LAUNCHERS[checked("broker", choice(*LAUNCHERS), kind)]
@@ -39,7 +39,7 @@ def broker(
     try:
         with launch(port, for_anyone=for_anyone) as running:
             file = password_file(running.address.port)
-            if running.password and not owners_login(running.address.port):
+            if running.password and not file.is_file():
                 raise InputError(f"Can't write {file}, where your other programs would find the broker's password.")
             print(f"The {kind} broker is listening at {running.address}. Ctrl-C stops it.", flush=True)
             if running.password:

@@ -4,119 +4,125 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing
+
+from msgspec.structs import replace
 
 from fedkeys.broker.client.link import Dial
-from fedkeys.broker.client.reconnecting import ReconnectingLink
+from fedkeys.broker.client.reconnecting import Note, ReconnectingLink
+from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.errors import BrokerRefused, ProtocolError
 from fedkeys.broker.protocol.messages import Claim, Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 
 _LISTEN_SECONDS = 0.7
-_UNHEARD_ATTEMPTS = 8
+_ATTEMPTS = 8
+# More than a chunk's line of JSON ever takes.
+_HEADER_BYTES = 250
 
-Ranges = list[tuple[int, int]]
-IsTaken = Callable[[int], bool]
+Choose = Callable[[Callable[[int], bool]], list[int] | None]
+"""Is told which numbers are taken, and picks others. It gives None if it can't do without taken ones."""
 
 
 class Claims:
-    def __init__(self, run_id: str, role: str, conflict: str) -> None:
-        """`conflict` is what to say when another holds what this one needs."""
-        self.topic = Topics(run_id).claims
-        self._stamp, self._role, self._conflict = Stamp(run_id), role, conflict
-        self._name = f"{time.time_ns():016x}-{secrets.token_hex(4)}"  # sorts by age, and the older one wins
-        self._mine: Claim | None = None
+    """Holds numbers in one role, on a connection of its own. Without a `note`, it doesn't wait for the broker."""
+
+    def __init__(self, dial: Dial, run_id: str, role: str, conflict: str, note: Note | None) -> None:
+        self._topic, self._stamp, self._conflict, self._note = Topics(run_id).claims, Stamp(run_id), conflict, note
+        self._link = ReconnectingLink(dial, "claims", [self._topic], self._received, on_up=self._repeat, note=note)
+        claimant = f"{time.time_ns():016x}-{secrets.token_hex(4)}"  # sorts by age, and the older one wins
+        self._mine = Claim(claimant, role, [], settled=False)
         self._others: dict[str, Claim] = {}
-        self._echoed = False
-        self._beaten = asyncio.Event()
+        self._awaited: bytes | None = None
 
-    @property
-    def settled(self) -> bool:
-        return self._mine is not None and self._mine.settled
+    @asynccontextmanager
+    async def holding(self, choose: Choose) -> AsyncIterator[list[int]]:
+        """Claim numbers, and interrupt the body if an older claimant turns up after all, as when a network heals."""
+        if not self._note:
+            await self._link.connect()
+        try:
+            with closing(self._link):
+                async with asyncio.TaskGroup() as tasks:
+                    keeper = tasks.create_task(self._link.keep_connected())
+                    yield await self._settle(choose)
+                    keeper.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
-    async def settle(self, link: ReconnectingLink, choose: Callable[[IsTaken], list[int] | None]) -> list[int]:
-        """Claim the numbers that `choose` picks. It returns None if it can't do without taken ones."""
-        unheard = 0
-        while (numbers := choose(self._is_taken)) is not None:
-            await link.up.wait()
-            self._mine, self._echoed = Claim(self._name, self._role, _ranges(numbers), settled=False), False
-            self.repeat(link)
+    async def comes_back(self, size: int = 0) -> bool:
+        """Tell whether the broker passes this claim on, when it is padded to a size."""
+        payload = self._awaited = seal(self._stamp, self._mine).ljust(size)
+        for _ in range(_ATTEMPTS):
+            await self._link.up.wait()
+            self._link.publish(self._topic, payload)
+            give_up_at = time.monotonic() + _LISTEN_SECONDS
+            while self._link.busy or time.monotonic() < give_up_at:
+                await asyncio.sleep(0.01)
+                if self._awaited is None:
+                    return True
+        return False
+
+    async def _settle(self, choose: Choose) -> list[int]:
+        while numbers := choose(self._is_taken):
+            self._mine = replace(self._mine, ranges=_ranges(numbers))
+            if not await self.comes_back():
+                role = self._mine.role
+                raise BrokerRefused(f"The broker's ACL doesn't let this login use {self._topic}, as a {role} must.")
             await asyncio.sleep(_LISTEN_SECONDS)
-            unheard += link.up.is_set() and not self._echoed
-            if unheard == _UNHEARD_ATTEMPTS:
-                raise BrokerRefused(
-                    f"The broker's ACL doesn't let this login use {self.topic}, as a {self._role} must."
-                )
-            if self._echoed and not any(map(self._is_taken, numbers)):
-                self._mine = Claim(self._name, self._role, _ranges(numbers), settled=True)
-                self.repeat(link)
+            if not any(map(self._is_taken, numbers)):
+                self._mine = replace(self._mine, settled=True)
+                self._repeat()
                 return numbers
         raise InputError(self._conflict)
 
-    async def defend(self) -> None:
-        """Raise if an older claimant turns up after all, as when a broken network heals."""
-        await self._beaten.wait()
-        raise InputError(self._conflict)
+    def _repeat(self) -> None:
+        self._link.publish(self._topic, seal(self._stamp, self._mine))
 
-    def repeat(self, link: ReconnectingLink) -> None:
-        if self._mine:
-            link.publish(self.topic, seal(self._stamp, self._mine))
-
-    def receive(self, link: ReconnectingLink, payload: bytes) -> None:
-        with suppress(ProtocolError):
+    def _received(self, _topic: str, payload: bytes) -> None:
+        if payload == self._awaited:
+            self._awaited = None
+        try:
             _, claim = unseal(payload)
-            if isinstance(claim, Claim) and claim.role == self._role:
-                self._hear(link, claim)
-
-    def _hear(self, link: ReconnectingLink, claim: Claim) -> None:
-        if claim.claimant == self._name:
-            self._echoed = True
-        elif self._mine is None or not self._mine.settled:
-            news = claim.claimant not in self._others
-            self._others[claim.claimant] = claim
-            if news and not claim.settled:
-                self.repeat(link)
-        else:
-            overlap = any(a < d and c < b for a, b in claim.ranges for c, d in self._mine.ranges)
-            if overlap and claim.settled and claim.claimant < self._name:
-                self._beaten.set()
-            elif overlap or not claim.settled:
-                self.repeat(link)
+        except ProtocolError:
+            return
+        mine = self._mine
+        if not isinstance(claim, Claim) or claim.role != mine.role or claim.claimant == mine.claimant:
+            return
+        is_new = claim.claimant not in self._others
+        self._others[claim.claimant] = claim
+        contested = mine.settled and _overlap(claim, mine)
+        if contested and claim.settled and claim.claimant < mine.claimant:
+            raise InputError(self._conflict)
+        if contested or is_new:
+            self._repeat()
 
     def _is_taken(self, number: int) -> bool:
-        ahead = (claim for claim in self._others.values() if claim.settled or claim.claimant < self._name)
+        ahead = (claim for claim in self._others.values() if claim.settled or claim.claimant < self._mine.claimant)
         return any(start <= number < stop for claim in ahead for start, stop in claim.ranges)
 
 
-def coordinator_claims(run_id: str) -> Claims:
-    return Claims(run_id, "coordinator", f"Another coordinator is running {run_id!r}. Choose another --run-id.")
-
-
-def the_only_one(is_taken: IsTaken) -> list[int] | None:
-    """Choose the one number that every coordinator of a run claims, if it is free."""
-    return None if is_taken(0) else [0]
-
-
 @asynccontextmanager
-async def coordinating(dial: Dial, run_id: str) -> AsyncIterator[None]:
-    """Hold a run's id for a simulation, on a connection of its own."""
-    claims = coordinator_claims(run_id)
-    link: ReconnectingLink = ReconnectingLink(
-        dial, f"fedkeys-{secrets.token_hex(6)}", [claims.topic], lambda _topic, payload: claims.receive(link, payload)
-    )
-    await link.connect()
-    keeper = asyncio.create_task(link.keep_connected())
-    try:
-        await claims.settle(link, the_only_one)
+async def coordinating(dial: Dial, run_id: str, transfer_bytes: int, note: Note | None = None) -> AsyncIterator[None]:
+    """Be a run's only coordinator, on a broker that passes its largest message. MQTT 3.1.1 has no way to ask that."""
+    conflict = f"Another coordinator is running {run_id!r}. Choose another {named('run_id')}."
+    claims = Claims(dial, run_id, "coordinator", conflict, note)
+    size = _HEADER_BYTES + min(transfer_bytes, limits.CHUNK_BYTES)
+    async with claims.holding(lambda is_taken: None if is_taken(0) else [0]):
+        if not await claims.comes_back(size):
+            raise BrokerRefused(
+                f"The broker passes small messages, but not one of {size:,} bytes, which this network needs. Raise its "
+                f"limit to {limits.MESSAGE_BYTES:,} bytes: in Mosquitto, message_size_limit and max_packet_size."
+            )
         yield
-    finally:
-        keeper.cancel()
-        link.close()
 
 
-def _ranges(numbers: Iterable[int]) -> Ranges:
-    ranges: Ranges = []
+def _overlap(one: Claim, other: Claim) -> bool:
+    return any(start < end and begin < stop for start, stop in one.ranges for begin, end in other.ranges)
+
+
+def _ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    ranges: list[tuple[int, int]] = []
     for number in numbers:
         start = ranges.pop()[0] if ranges and ranges[-1][1] == number else number
         ranges.append((start, number + 1))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from fedkeys.broker.client.cluster import Cluster
+from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.limits import TRANSFER_BYTES, TRANSFER_CHUNKS
@@ -41,7 +41,7 @@ class OwnPhone(Follower):
 
     def __init__(
         self,
-        broker: Cluster,
+        broker: MqttBroker,
         run_id: str,
         name: str,
         observer: Observer,

@@ -2,14 +2,12 @@
 
 import asyncio
 import math
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
 
 from fedkeys.broker.client.link import Dial, Send
 from fedkeys.broker.client.reconnecting import ReconnectingLink
-from fedkeys.broker.client.size_probe import check_message_size
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import RunState, seal
@@ -18,7 +16,7 @@ from fedkeys.config.facts import Facts
 from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import resolve
 from fedkeys.coordinator.outbox import Effect
-from fedkeys.deployment.claims import coordinator_claims, the_only_one
+from fedkeys.deployment.claims import coordinating
 from fedkeys.errors import RunError
 from fedkeys.recording.health import check_something_averaged
 from fedkeys.recording.observer import Observer
@@ -45,64 +43,60 @@ async def coordinate(config: Config, observer: Observer, parts: Parts | None = N
         recorder = begin_or_resume(folder, settings, observer)
         broker = running_broker(settings.broker)
         observer.started(settings.stored, broker.url)
-        return await _Host(recorder, broker.dial).run()
+        coordinator = recorder.coordinator
+        async with coordinating(broker.dial, coordinator.topics.run, coordinator.largest_transfer, observer.note):
+            return await _Host(recorder, broker.dial).run()
 
 
 class _Host:
     def __init__(self, recorder: Recorder, dial: Dial) -> None:
         self._recorder, self._coordinator, self._observer = recorder, recorder.coordinator, recorder.observer
-        self._dial = dial
-        self._topics = topics = self._coordinator.topics
+        self._topics = self._coordinator.topics
         self._status = StatusPublisher(recorder, time.monotonic)
-        self._claims = coordinator_claims(topics.run)
-        self._begun, self._state = False, RunState.RUNNING
+        self._running = False
         self._sent_since_flush = 0
         self._congested_at = -math.inf
         self._inbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(limits.INBOX_MESSAGES)
         self._link = ReconnectingLink(
             dial,
-            f"fedkeys-{secrets.token_hex(4)}-coordinator",
-            [topics.up("+"), topics.claims, topics.status],
+            "coordinator",
+            [self._topics.status, self._topics.up("+")],
             self._received,
             will=self._status.will,
             on_up=self._ask_for_check_ins,
-            hang_ups_allowed=4,
-            on_down=lambda error: self._observer.note(f"{error} Waiting for it."),
+            note=self._observer.note,
         )
 
     async def run(self) -> Summary:
         try:
-            return await alongside(self._serve(), self._link.keep_connected(), self._claims.defend())
+            return await alongside(self._serve(), self._link.keep_connected())
         except asyncio.CancelledError:
             if not self._recorder.records:
                 raise
             return summary_if_finished(self._recorder) or summarise(self._recorder, "interrupted")
         finally:
-            if self._begun and self._state is RunState.RUNNING:
+            if self._running:
                 self._link.abort()  # the will tells everyone that the run is paused
             self._link.close()
 
     async def _serve(self) -> Summary:
-        await self._claims.settle(self._link, the_only_one)
-        await check_message_size(self._dial, self._topics, self._coordinator.largest_transfer)
-        if not (summary := summary_if_finished(self._recorder)):
-            summary = await self._run_to_the_end()
-        self._state = RunState.FINISHED
+        await self._link.up.wait()
+        summary = summary_if_finished(self._recorder) or await self._run_to_the_end()
+        self._running = False
         with suppress(TimeoutError):
-            async with asyncio.timeout(_ENDING_SECONDS):
-                await self._announce_the_end()
+            await asyncio.wait_for(self._announce_the_end(), _ENDING_SECONDS)
         return summary
 
     async def _run_to_the_end(self) -> Summary:
         self._recorder.begin()
-        self._begun = True
+        self._running = True
         self._ask_for_check_ins()
         try:
             await alongside(self._rounds(), self._status.keep_posting(self._link))
             check_something_averaged(self._recorder.records)
         except RunError as error:
             give_up(self._recorder, error)
-            self._state = RunState.FAILED
+            self._running = False
             self._status.announce(self._link, RunState.FAILED)
             await self._link.flushed(5)
             raise
@@ -124,22 +118,24 @@ class _Host:
                 self._sent_since_flush = 0
                 await self._link.flushed(1)
             await self._link.up.wait()  # a round that opened now could only come out empty
-            idle = coordinator.wake_at == math.inf and coordinator.round is None
-            if idle:
+            if coordinator.wake_at == math.inf and coordinator.round is None:
                 self._observer.note(self._awaited())
-            try:
-                async with asyncio.timeout(min(coordinator.wake_at - time.monotonic(), _LOOK_SECONDS)):
-                    topic, payload = await self._inbox.get()
-            except TimeoutError:
-                self._notice_congestion()
-            else:
-                self._notice_congestion()
-                self._obey(coordinator.receive(topic, payload, time.monotonic()))
+            received = await self._next_message(min(coordinator.wake_at - time.monotonic(), _LOOK_SECONDS))
+            self._notice_congestion()
+            if received:
+                self._obey(coordinator.receive(*received, time.monotonic()))
             if self._link.up.is_set() and time.monotonic() >= coordinator.wake_at and not self._target_reached():
                 self._obey(coordinator.tick(time.monotonic()))
 
+    async def _next_message(self, seconds: float) -> tuple[str, bytes] | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._inbox.get()
+        return None
+
     def _notice_congestion(self) -> None:
-        if self._link.lag > _CONGESTED_SECONDS and (now := time.monotonic()) >= self._congested_at + _LOOK_SECONDS:
+        now = time.monotonic()
+        if self._link.lag > _CONGESTED_SECONDS and now >= self._congested_at + _LOOK_SECONDS:
             self._congested_at = now
             self._coordinator.congested(now)
 
@@ -166,22 +162,18 @@ class _Host:
                 self._status.post(self._link)
 
     def _received(self, topic: str, payload: bytes) -> None:
-        if topic == self._topics.claims:
-            self._claims.receive(self._link, payload)
-        elif not self._begun or self._state is not RunState.RUNNING:
+        if not self._running:
             return
-        elif topic == self._topics.status:
-            if payload != self._status.status(RunState.RUNNING):  # such as the late will of a dead connection
-                self._status.announce(self._link, RunState.RUNNING)
-        else:
+        if topic != self._topics.status:
             # Past the limits, a message is cut short or dropped as a broker would drop it.
             with suppress(asyncio.QueueFull):
                 self._inbox.put_nowait((topic, payload[: limits.MESSAGE_BYTES + 1]))
+        elif self._link.up.is_set() and payload != self._status.status(RunState.RUNNING):
+            self._status.announce(self._link, RunState.RUNNING)  # after the late will of a dead connection
 
     def _ask_for_check_ins(self) -> None:
         """Wills may have been missed while the link was down. Every phone that is there checks in again."""
-        self._claims.repeat(self._link)
-        if self._begun and self._state is RunState.RUNNING:
+        if self._running:
             self._observer.note("Connected to the broker.")
             self._coordinator.ask_for_check_ins(time.monotonic())
             self._status.announce(self._link, RunState.RUNNING)

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from functools import cache
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -16,14 +17,13 @@ from fedkeys.broker.client.link import Dial
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import Outcome, Status
 from fedkeys.broker.protocol.progress import Standing
-from fedkeys.broker.protocol.topics import Topics
 from fedkeys.broker.server.launch import allow_connections
 from fedkeys.broker.server.mosquitto_config import FLEET_LOGIN
 from fedkeys.config import Config
 from fedkeys.config.defaults import DEFAULT_RUN_ID
 from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import resolve_broker, resolve_fleet
-from fedkeys.deployment.claims import Claims, IsTaken
+from fedkeys.deployment.claims import Choose, Claims
 from fedkeys.deployment.phone import LivePhone
 from fedkeys.deployment.terms import shortfall
 from fedkeys.deployment.watcher import Follower
@@ -33,7 +33,7 @@ from fedkeys.device_sim.phone.machine import Activity, StartWork
 from fedkeys.device_sim.training.engine import usable_engine
 from fedkeys.device_sim.workers.jobs import Answer
 from fedkeys.device_sim.workers.pools import Pool, open_pool
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, trying_to
 from fedkeys.files import locked, replacing
 from fedkeys.recording.observer import Observer
 from fedkeys.setup.brokers import read_logins, running_broker
@@ -43,6 +43,7 @@ from fedkeys.setup.tasks import alongside
 
 _SHOWN_SECONDS = 2.0
 _CONNECTIONS_A_SECOND = 500
+_CONFLICT = "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard."
 
 
 class FleetHost(Follower):
@@ -55,73 +56,48 @@ class FleetHost(Follower):
         pool: Pool,
         time_scale: float,
         *,
-        dealt: bool,
+        spread: bool,
         min_cohort: int,
     ) -> None:
-        super().__init__(dial_as(FLEET_LOGIN), run_id, observer, [Topics(run_id).claims])
-        self._min_cohort = min_cohort
+        """`spread` tells that one person's text is on several phones."""
+        super().__init__(dial_as(FLEET_LOGIN), run_id, observer)
         self._dial_as, self._fleet, self._pool, self._scale = dial_as, fleet, pool, time_scale
-        conflict = "Another live fleet already has some of these phones' ids. Stop it, or choose another --shard."
-        self._claims = Claims(run_id, "fleet", conflict)
-        self._dealt, self._private_runs = dealt, asyncio.Queue[str]()
+        self._spread, self._min_cohort = spread, min_cohort
         self._online: dict[int, LivePhone] = {}
         self._lately: dict[int, tuple[Standing, float]] = {}
-        self._began = time.monotonic()
-        self._states: dict[str, PhoneStates] = {}
         self._frozen: dict[int, bytes] = {}
-        self._numbers: list[int] = []
         self.averaged = 0
 
-    async def run(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
+    async def run(self, numbers: list[int]) -> None:
         try:
-            await alongside(self.ended(), self._serve(choose), self.link.keep_connected(), self._claims.defend())
+            await alongside(self.ended(), self._take_part(numbers), self.link.keep_connected())
         finally:
             self.link.close()
             if self.finished.is_set():
-                self._states_in(self.stamp.instance).delete(list(map(phone_name, self._numbers)))
-
-    def connected(self) -> None:
-        super().connected()
-        self._claims.repeat(self.link)
+                _states_in(self.stamp.instance).delete(list(map(phone_name, numbers)))
 
     def running(self, status: Status) -> None:
         if status.private:
-            self._private_runs.put_nowait(self.stamp.instance)
+            self._count_nobody_twice()
         if lacking := shortfall(status, self._min_cohort):
             self.observer.note(f"These phones send nothing: {lacking}.")
         for phone in self._online.values():
             phone.check_in()
 
-    def received(self, topic: str, payload: bytes) -> None:
-        if topic == self._claims.topic:
-            self._claims.receive(self.link, payload)
-        else:
-            super().received(topic, payload)
-
-    async def _serve(self, choose: Callable[[IsTaken], list[int] | None]) -> None:
-        numbers = self._numbers = await self._claims.settle(self.link, choose)
-        self.observer.note(
-            f"This fleet has {len(numbers)} phones, {phone_name(numbers[0])} to {phone_name(numbers[-1])}."
-        )
-        if copies := numbers[-1] >= len(self._fleet.texts):
-            self.observer.note(f"The corpus has {len(self._fleet.texts)} people, so phones hold copies of their text.")
-        await alongside(self._count_nobody_twice(spread=copies or self._dealt), self._take_part(numbers))
-
-    async def _count_nobody_twice(self, *, spread: bool) -> None:
-        """Refuse a private run in which a person could have two phones. One may start at any time, under this id."""
-        while True:
-            record = _text_record(await self._private_runs.get())
-            if spread:
-                raise InputError(
-                    "This run promises differential privacy, and this fleet would spread one person's text over "
-                    f"several phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
-                )
-            text = str(self._fleet.text_crc32())
-            with locked(record.parent, wait=True):
-                if not record.exists():
-                    with replacing(record, 0o600) as file:
-                        file.write_text(text)
-            if record.read_text() != text:
+    def _count_nobody_twice(self) -> None:
+        """Refuse a private run in which a person could have two phones, in this fleet or in another of this user's."""
+        if self._spread:
+            raise InputError(
+                "This run promises differential privacy, and this fleet would spread one person's text over "
+                f"several phones. Use --split person, and at most {len(self._fleet.texts)} phones in all."
+            )
+        checksum = str(self._fleet.text_crc32())
+        record = user_cache_path("fedkeys") / "private-runs" / f"text-{self.stamp.instance}"
+        with trying_to(f"keep this fleet's checksum in {record}"), locked(record.parent, wait=True):
+            if not record.exists():
+                with replacing(record, 0o600) as file:
+                    file.write_text(checksum)
+            if record.read_text() != checksum:
                 raise InputError(
                     "This run promises differential privacy, and an earlier fleet joined it with other text, so a "
                     "person could count on two phones. Give this fleet that one's corpus, unchanged."
@@ -164,7 +140,7 @@ class FleetHost(Follower):
                 await asyncio.sleep(math.inf)
             # Real training queues for a worker only after its modelled time, so late phones cost little.
             await asyncio.sleep(seconds / self._scale)
-            states = self._states_in(phone.machine.stamp.instance)
+            states = _states_in(phone.machine.stamp.instance)
             answer = await self._pool.submit(self._fleet.job(number, start.invite, states), start.model_data)
             return states.take_from(answer, name, start.invite)
 
@@ -180,12 +156,6 @@ class FleetHost(Follower):
             return await alongside(dropped_out.get(), phone.stay_online())
         finally:
             self._frozen[number] = self._online.pop(number).machine.frozen
-
-    def _states_in(self, instance: str) -> PhoneStates:
-        """Give the phones' states in one run. They lie in the user's cache, where a restarted fleet finds them."""
-        if instance not in self._states:
-            self._states[instance] = PhoneStates(user_cache_path("fedkeys") / f"states-{instance}")
-        return self._states[instance]
 
     def _refuse_unknown_code(self) -> None:
         lacks = max((phone.machine.lacks for phone in self._online.values()), default=())
@@ -216,9 +186,10 @@ class FleetHost(Follower):
         return Standing.OFFLINE if activity is Activity.OFFLINE else Standing.IDLE
 
 
-def _text_record(instance: str) -> Path:
-    """Name the file that holds a checksum of the text with which this user's fleets joined a private run."""
-    return user_cache_path("fedkeys") / "private-runs" / f"text-{instance}"
+@cache
+def _states_in(instance: str) -> PhoneStates:
+    """Give the phones' states in one run. They lie in the user's cache, where a restarted fleet finds them."""
+    return PhoneStates(user_cache_path("fedkeys") / f"states-{instance}")
 
 
 async def spawn(
@@ -251,32 +222,30 @@ async def spawn(
     settings, workers = resolve_fleet(replace(config, devices=devices), sizes, observer.note)
     fleet = build_fleet(settings, texts, usable_engine(workers.engine, observer.note), Parts())
     allow_connections(connections_needed(fleet, math.ceil(devices / (shard[1] if shard else 1))))
-    host = FleetHost(
-        dial_as,
-        config.run_id or DEFAULT_RUN_ID,
-        observer,
-        fleet,
-        open_pool(workers.workers),
-        time_scale,
-        dealt=config.split not in (None, "person"),
-        min_cohort=min_cohort,
-    )
-    await host.run(_chooser(allowed, devices, shard))
+    run_id, pool = config.run_id or DEFAULT_RUN_ID, open_pool(workers.workers)
+    claims = Claims(dial_as(FLEET_LOGIN), run_id, "fleet", _CONFLICT, observer.note)
+    async with claims.holding(_chooser(allowed, devices, shard)) as numbers:
+        observer.note(f"This fleet has {len(numbers)} phones, {phone_name(numbers[0])} to {phone_name(numbers[-1])}.")
+        copies = numbers[-1] >= len(texts)
+        if copies:
+            observer.note(f"The corpus has {len(texts)} people, so phones hold copies of their text.")
+        spread = copies or config.split not in (None, "person")
+        host = FleetHost(dial_as, run_id, observer, fleet, pool, time_scale, spread=spread, min_cohort=min_cohort)
+        await host.run(numbers)
     return host.averaged
 
 
-def _chooser(
-    allowed: Sequence[int], devices: int, shard: tuple[int, int] | None
-) -> Callable[[IsTaken], list[int] | None]:
-    if shard is None:
+def _chooser(allowed: Sequence[int], devices: int, shard: tuple[int, int] | None) -> Choose:
+    """Choose the first free numbers, of all that are allowed or of exactly one shard's."""
+    if shard:
+        index, shards = shard
+        if shards > devices:
+            raise InputError(f"{devices} phones can't be divided into {shards} shards.")
+        allowed = allowed[(index - 1) * devices // shards : index * devices // shards]
+        devices = len(allowed)
 
-        def first_free(is_taken: IsTaken) -> list[int] | None:
-            free = list(islice((number for number in allowed if not is_taken(number)), devices))
-            return free if len(free) == devices else None
+    def first_free(is_taken: Callable[[int], bool]) -> list[int] | None:
+        free = list(islice(filterfalse(is_taken, allowed), devices))
+        return free if len(free) == devices else None
 
-        return first_free
-    index, shards = shard
-    if shards > devices:
-        raise InputError(f"{devices} phones can't be divided into {shards} shards.")
-    mine = list(allowed[(index - 1) * devices // shards : index * devices // shards])
-    return lambda is_taken: None if any(map(is_taken, mine)) else mine
+    return first_free

@@ -32,7 +32,7 @@ class LivePhone:
         self._dial, self._work, self._on_outcome = dial, work, on_outcome
         self._connection = ""
         self._link: ReconnectingLink | None = None
-        self._effects: asyncio.Queue[Effect | BaseException] = asyncio.Queue()
+        self._effects: asyncio.Queue[Effect] = asyncio.Queue()
         self._timer: asyncio.TimerHandle | None = None
         self._working: asyncio.Task[None] | None = None
 
@@ -41,7 +41,7 @@ class LivePhone:
         machine = self.machine
         self._link = link = ReconnectingLink(
             self._dial,
-            f"fedkeys-{secrets.token_hex(4)}-{machine.name}",
+            machine.name,
             [machine.topics.down(machine.name)],
             self._received,
             will=self._new_will,
@@ -96,14 +96,13 @@ class LivePhone:
                     await link.subscribe(effect.topic)
                 case Unsubscribe():
                     link.unsubscribe(effect.topic)
-                case BaseException():
-                    raise effect
 
     async def _train(self, work: StartWork) -> None:
+        assert self._link
         try:
             answer = await self._work(work)
         except Exception as error:
-            self._effects.put_nowait(error)
+            self._link.give_up(error)
         else:
             assert isinstance(answer, Trained | Declined)
             self._queue(self.machine.worked(answer, time.monotonic()))

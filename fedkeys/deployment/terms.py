@@ -1,6 +1,6 @@
 """What a run would do with a phone's reports, in words for the phone's owner."""
 
-from fedkeys.broker.client.cluster import Cluster
+from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.masking.graph import FEWEST_REPORTS
 from fedkeys.broker.protocol.messages import Status
 
@@ -14,7 +14,7 @@ def shortfall(status: Status, min_cohort: int) -> str | None:
     return None
 
 
-def disclosure(status: Status, min_cohort: int, *, run_id: str, broker: Cluster, name: str) -> dict[str, str]:
+def disclosure(status: Status, min_cohort: int, *, run_id: str, broker: MqttBroker, name: str) -> dict[str, str]:
     """Say what contributing sends, to whom, and what protects it: a sentence or two under each heading."""
     encrypted = "with TLS" if broker.tls else "unencrypted"
     return {

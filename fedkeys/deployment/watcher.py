@@ -1,7 +1,6 @@
 """Follow a run from outside: is its coordinator there, and has it finished?"""
 
 import asyncio
-import secrets
 from collections.abc import Iterable
 from contextlib import closing
 
@@ -23,27 +22,20 @@ class Follower:
         self.stamp = Stamp(run_id)
         self.started, self.finished = asyncio.Event(), asyncio.Event()
         self._failed = self.paused = False
-        self.link = ReconnectingLink(
-            dial,
-            f"fedkeys-{secrets.token_hex(6)}",
-            [self.topics.status, self.topics.progress, *topics],
-            self.received,
-            on_up=self.connected,
-            on_down=lambda error: observer.note(f"{error} Waiting for it."),
-            hang_ups_allowed=4,
-        )
+        topics = [self.topics.status, self.topics.progress, *topics]
+        self.link = ReconnectingLink(dial, "follower", topics, self.received, on_up=self._connected, note=observer.note)
 
     async def ended(self) -> None:
         await self.finished.wait()
         if self._failed:
             raise RunError(f"The coordinator of run {self.topics.run!r} has given up. Its own output says why.")
 
-    def connected(self) -> None:
+    def _connected(self) -> None:
         if not self.started.is_set():
             self.observer.note(f"Waiting for the coordinator of run {self.topics.run!r}.")
 
     def running(self, status: Status) -> None:
-        """Hear that the coordinator has started, resumed or reconnected."""
+        """Hear that the coordinator has started, resumed or reconnected. An InputError refuses its run."""
 
     def heard(self, message: Message) -> None:
         """Hear anything else from the coordinator that is followed."""
@@ -64,10 +56,10 @@ class Follower:
         state = message.state if isinstance(message, Status) else None
         if isinstance(message, Status) and state is RunState.RUNNING:
             self.stamp, self.paused = stamp, False
-            self.started.set()
             self.finished.clear()
             self.observer.note(f"The coordinator of run {self.topics.run!r} is there.")
             self.running(message)
+            self.started.set()
         elif stamp.instance != self.stamp.instance or not self.started.is_set():
             return
         elif state in (RunState.FINISHED, RunState.FAILED):

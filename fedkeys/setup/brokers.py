@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedkeys.broker.client.address import Address, Login, parse_addresses, tls_context
-from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.link import Dial
 from fedkeys.broker.client.memory import MemoryBroker
 from fedkeys.broker.client.mqtt import MqttBroker
@@ -29,13 +28,13 @@ def check_broker(broker: str | None) -> None:
         parse_addresses(str(broker))
 
 
-def running_broker(settings: BrokerSettings) -> Cluster:
+def running_broker(settings: BrokerSettings) -> MqttBroker:
     """Describe the running broker that separate programs share."""
     if settings.broker in ("memory", *LAUNCHERS):
         raise InputError(
             f"{named('broker', settings.broker)} works only in `run`. Start `fedkeys broker`, and give its URL."
         )
-    broker = Cluster(parse_addresses(settings.broker), _login(settings))
+    broker = MqttBroker(parse_addresses(settings.broker), _login(settings))
     encrypted = broker.nodes[0].tls
     files = (settings.ca_file, settings.cert_file, settings.key_file)
     if any(files) and not encrypted:
@@ -50,7 +49,7 @@ def any_broker(settings: BrokerSettings) -> Iterator[tuple[Dial, str | None]]:
         yield MemoryBroker().dial, None
     elif settings.broker in LAUNCHERS:
         with LAUNCHERS[settings.broker]() as started:
-            own = MqttBroker(started.address, Login(OWNER, started.password), ours=settings.broker == "embedded")
+            own = MqttBroker((started.address,), Login(OWNER, started.password), own=settings.broker == "embedded")
             yield own.dial, str(started.address)
     else:
         broker = running_broker(settings)

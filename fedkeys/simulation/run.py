@@ -1,7 +1,6 @@
 """`fedkeys run`: a whole federation in one process, from its settings to its summary."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -10,7 +9,6 @@ from functools import partial
 
 import msgspec
 
-from fedkeys.broker.client.size_probe import check_message_size
 from fedkeys.broker.protocol.messages import RunState
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.server.launch import allow_connections
@@ -80,11 +78,10 @@ async def run_federation(
         if broker.broker != "memory":
             allow_connections(connections_needed(fleet, devices))
         dial, url = stack.enter_context(any_broker(broker))
-        if broker.run_id and "://" in broker.broker:  # a random id, or a broker of its own, is shared with nobody
-            await stack.enter_async_context(coordinating(dial, broker.run_id))
-        if "://" in broker.broker:
-            await check_message_size(dial, recorder.coordinator.topics, recorder.coordinator.largest_transfer)
-        transport = Transport(dial, f"fedkeys-{secrets.token_hex(4)}")
+        if "://" in broker.broker:  # a broker of its own is shared with nobody
+            coordinator = recorder.coordinator
+            await stack.enter_async_context(coordinating(dial, coordinator.topics.run, coordinator.largest_transfer))
+        transport = Transport(dial)
         stack.callback(transport.close)
         run = _Run(recorder, fleet, devices, transport, pool, states, stop_when)
         return await run.run(url, corpus.fingerprint() if corpus else None)

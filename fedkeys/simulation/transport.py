@@ -29,8 +29,8 @@ class Delivery:
 
 
 class Transport:
-    def __init__(self, dial: Dial, client_prefix: str) -> None:
-        self._dial, self._prefix = dial, client_prefix
+    def __init__(self, dial: Dial) -> None:
+        self._dial = dial
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._expected: dict[tuple[str, str], list[Delivery]] = {}
         self.said_goodbye = False
@@ -40,9 +40,7 @@ class Transport:
         self, party: str, topics: Iterable[str], will: Will, on_up: Callable[[], None] = lambda: None
     ) -> None:
         on_message = partial(self._arrived, party)
-        link = ReconnectingLink(
-            self._dial, f"{self._prefix}-{party}", topics, on_message, will=lambda: will, on_up=on_up
-        )
+        link = ReconnectingLink(self._dial, party, topics, on_message, will=lambda: will, on_up=on_up)
         self.links[party] = link
         try:
             await link.connect()

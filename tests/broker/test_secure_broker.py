@@ -36,7 +36,7 @@ class Secured:
         wait_until(listening, lambda: self.process.output)
 
     def dial(self, login, client_id, inbox=None, certificate="client.pem", authority="ca.pem"):
-        broker = MqttBroker(self.address, login, tls_context(authority, certificate, None))
+        broker = MqttBroker((self.address,), login, tls_context(authority, certificate, None))
         return broker.dial(client_id, None, lambda _topic, payload: inbox.append(payload))
 
 
@@ -139,7 +139,7 @@ def test_a_refused_subscription_says_so():
 
     async def subscribe():
         async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
-            link = await MqttBroker(Address(*server.sockets[0].getsockname())).dial("c", None, print)
+            link = await MqttBroker((Address(*server.sockets[0].getsockname()),)).dial("c", None, print)
             await link.subscribe("some/topic")
 
     with pytest.raises(BrokerRefused, match="refused a subscription to some/topic"):

@@ -12,7 +12,6 @@ from support.processes import TINY, free_port
 
 from fedkeys.broker.client import mqtt
 from fedkeys.broker.client.address import Address, Login
-from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.client.owner import password_file
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerRefused
@@ -28,7 +27,7 @@ def kind(request):
 
 def connect(address, login=None):
     async def dial():
-        (await MqttBroker(address, login).dial("c", None, print)).close()
+        (await MqttBroker((address,), login).dial("c", None, print)).close()
 
     asyncio.run(dial())
 
@@ -74,8 +73,8 @@ def test_a_broker_that_starts_again_has_a_new_password_and_one_that_missed_it_tr
         pass
     with embedded_broker(port) as second:
         assert second.password != first.password
-        found = iter([Login("owner", each.password) for each in (first, second)])
-        monkeypatch.setattr(mqtt, "owners_login", lambda _port: next(found))
+        found = iter([(each.address, Login("owner", each.password)) for each in (first, second)])
+        monkeypatch.setattr(mqtt, "as_owner", lambda *_: next(found))
         with pytest.raises(BrokerAbsent, match="only just started"):
             connect(second.address)
 
@@ -94,5 +93,5 @@ def test_no_password_is_sent_to_another_host_in_the_clear(host):
     """Nothing is dialled here."""
     login, here = Login("alice", "hunter2"), (Address("localhost", 1), Address("::1", 1), Address("127.0.0.2", 1))
     with pytest.raises(BrokerRefused, match="in the clear"):
-        Cluster((*here, Address(host, 1883)), login)
-    Cluster(here, login), Cluster((Address(host, 8883, tls=True),), login), Cluster((Address(host, 1883),))
+        MqttBroker((*here, Address(host, 1883)), login)
+    MqttBroker(here, login), MqttBroker((Address(host, 8883, tls=True),), login), MqttBroker((Address(host, 1883),))

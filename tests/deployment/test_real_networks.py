@@ -12,7 +12,7 @@ from support.proxy import Proxy
 from support.scripted_phones import check_in_and_fall_silent, scripted_phones
 
 import fedkeys as api
-from fedkeys.broker.client import acknowledgements, mqtt
+from fedkeys.broker.client import mqtt, outbox
 from fedkeys.broker.client.address import Address
 from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.client.reconnecting import ReconnectingLink
@@ -88,14 +88,14 @@ def test_a_run_finishes_inside_the_quotas_of_a_broker_that_throttles_in_silence(
         with scripted_phones(broker, 150):  # more welcomes than a second allows
             coordinator.says("as if over a quota").ends_with(0)
     assert [each["reported"] for each in metrics("run")[-2:]] == [10, 10]
-    assert {(each.connection, each.retain) for each in proxy.swallowed} == {(1, False)}
+    assert {(each.connection, each.retain) for each in proxy.swallowed} == {(2, False)}  # the first holds the claim
 
 
 def test_a_link_redials_when_no_acknowledgement_comes(broker, monkeypatch):
-    monkeypatch.setattr(acknowledgements, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(outbox, "PATIENCE_SECONDS", 0.5)
 
     async def publish_until_heard(proxy):
-        heard, dial = asyncio.Queue(), MqttBroker(Address.parse(str(proxy))).dial
+        heard, dial = asyncio.Queue(), MqttBroker((Address.parse(str(proxy)),)).dial
         link = ReconnectingLink(
             dial, "c", ["t"], lambda _, payload: heard.put_nowait(payload), on_up=lambda: link.publish("t", b"hello")
         )
@@ -116,9 +116,9 @@ def test_a_link_outlives_a_download_longer_than_its_keepalive_and_shows_that_it_
 
     async def download(proxy):
         heard = asyncio.Queue()
-        slow = await MqttBroker(Address.parse(str(proxy))).dial("slow", None, lambda _, data: heard.put_nowait(data))
+        slow = await MqttBroker((Address.parse(str(proxy)),)).dial("slow", None, lambda _, data: heard.put_nowait(data))
         await slow.subscribe("t")
-        sender = await MqttBroker(broker).dial("sender", None, print)
+        sender = await MqttBroker((broker,)).dial("sender", None, print)
         sender.publish("t", bytes(20_000))
         await asyncio.sleep(2)
         sent_midway = proxy.bytes_out
@@ -132,7 +132,7 @@ def test_a_link_outlives_a_download_longer_than_its_keepalive_and_shows_that_it_
 
 def test_a_chunk_is_not_sent_again_while_its_copy_waits(broker):
     async def publish(proxy):
-        link = await MqttBroker(Address.parse(str(proxy))).dial("c", None, print)
+        link = await MqttBroker((Address.parse(str(proxy)),)).dial("c", None, print)
         for copies in (3, 1):
             for _ in range(copies):
                 link.publish("t", bytes(10_000))

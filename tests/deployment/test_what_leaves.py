@@ -12,7 +12,7 @@ from support.processes import NETWORK, PHONES, TINY, fedkeys, free_port, metrics
 from support.screen import Screen
 
 from fedkeys.broker.client.address import Address
-from fedkeys.broker.client.cluster import Cluster
+from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.protocol.messages import Progress, RunState, Status, unseal
 from fedkeys.deployment.terms import disclosure
 from fedkeys.setup.brokers import read_logins
@@ -134,7 +134,7 @@ def test_a_contributor_by_default_reports_only_under_masks(programs, broker):
     ],
 )
 def test_no_more_protection_is_claimed_than_the_coordinator_announces(status, masks, noise):
-    broker = Cluster((Address("127.0.0.1", 1),))
+    broker = MqttBroker((Address("127.0.0.1", 1),))
     told = disclosure(Status(RunState.RUNNING, **status), 0, run_id="default", broker=broker, name="me")
     assert told["Masks"].startswith(masks) and noise in told["Noise"]
 

@@ -12,8 +12,8 @@ from support.processes import PHONES, free_port
 from fedkeys import Config
 from fedkeys.broker.client import reconnecting as steady
 from fedkeys.broker.client.address import Address, parse_addresses
-from fedkeys.broker.client.cluster import Cluster
 from fedkeys.broker.client.memory import MemoryBroker
+from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.errors import BrokerAbsent, BrokerRefused
 from fedkeys.broker.server.launch import mosquitto_broker
@@ -29,7 +29,7 @@ def connections_to(address):
 
 def test_clients_spread_over_the_live_nodes_and_move_when_one_is_lost(mosquitto):
     async def scenario(doomed, survivor, stop_doomed):
-        cluster, heard = Cluster((Address("127.0.0.1", free_port()), doomed, survivor)), asyncio.Queue()
+        cluster, heard = MqttBroker((Address("127.0.0.1", free_port()), doomed, survivor)), asyncio.Queue()
         links = [
             ReconnectingLink(cluster.dial, f"c{n}", ["news"], lambda *_, n=n: heard.put_nowait(n)) for n in range(30)
         ]
@@ -53,7 +53,7 @@ def test_clients_spread_over_the_live_nodes_and_move_when_one_is_lost(mosquitto)
 def test_with_no_node_alive_the_error_names_them_all():
     nodes = parse_addresses(f"mqtt://127.0.0.1:{free_port()}, mqtt://127.0.0.1:{free_port()}")
     with pytest.raises(BrokerAbsent, match=f"{nodes[0]}.*{nodes[-1]}"):
-        asyncio.run(Cluster(nodes).dial("c", None, print))
+        asyncio.run(MqttBroker(nodes).dial("c", None, print))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ async def _work(start):
 
 @contextmanager
 def scripted_phones(broker, count):
-    dial = MqttBroker(Address.parse(str(broker))).dial
+    dial = MqttBroker((Address.parse(str(broker)),)).dial
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
 
     async def run():
@@ -54,7 +54,7 @@ def scripted_phones(broker, count):
 
 def check_in_and_fall_silent(broker, count):
     async def run():
-        link = await MqttBroker(broker).dial("silent", None, print)
+        link = await MqttBroker((broker,)).dial("silent", None, print)
         for number in range(count):
             link.publish(Topics("default").up(f"silent-{number}"), seal(Stamp("default"), CheckIn("first")))
         await link.flush()
