@@ -113,10 +113,6 @@ class Total:
     peak: float
     """The mean of the phones' largest entries, before clamping."""
 
-    def mean(self) -> NDArray[np.float32] | None:
-        """Give the weighted mean change, or None if nothing had any weight."""
-        return (self.change / self.shares).astype(np.float32) if self.shares else None
-
 
 def encode_report(
     change: NDArray[np.float32],

@@ -1,7 +1,6 @@
 """A run's topics. Names are restricted, so one can never add a level or a wildcard."""
 
 import re
-from dataclasses import dataclass
 
 NAME_PATTERN = r"\A[A-Za-z0-9_-]{1,64}\Z"
 NAME_RULE = "up to 64 letters, digits, dashes and underscores"
@@ -16,34 +15,19 @@ def is_model_topic(topic: str) -> bool:
     return topic.split("/")[2:] == ["model"]
 
 
-@dataclass(frozen=True)
 class Topics:
-    run: str
-
-    def _at(self, path: str) -> str:
-        return f"fedkeys/{self.run}/{path}"
-
-    @property
-    def status(self) -> str:
-        return self._at("status")
-
-    @property
-    def progress(self) -> str:
-        return self._at("progress")
-
-    @property
-    def model(self) -> str:
-        return self._at("model")
-
-    @property
-    def claims(self) -> str:
-        return self._at("claims")
+    def __init__(self, run: str) -> None:
+        self.run = run
+        self.status = f"fedkeys/{run}/status"
+        self.progress = f"fedkeys/{run}/progress"
+        self.model = f"fedkeys/{run}/model"
+        self.claims = f"fedkeys/{run}/claims"
 
     def up(self, phone: str) -> str:
-        return self._at(f"up/{phone}")
+        return f"fedkeys/{self.run}/up/{phone}"
 
     def down(self, phone: str) -> str:
-        return self._at(f"down/{phone}")
+        return f"fedkeys/{self.run}/down/{phone}"
 
     def sender(self, topic: str) -> str | None:
         """Name the phone that an `up` topic belongs to. This, not the payload, is what an ACL vouches for."""

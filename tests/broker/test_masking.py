@@ -370,16 +370,16 @@ def test_rounding_is_unbiased_and_keeps_zeros(value):
     scale = Scale.fitted(13, 1.0, 100, peak=0.1)
     total = unmasked(np.full(100_000, value), 50, scale)
     assert scale.bits == 16 and abs(value) < scale.step
-    assert total.mean().mean() == pytest.approx(value, rel=0.03)
+    assert total.change.mean() / total.shares == pytest.approx(value, rel=0.03)
 
 
 def test_a_change_is_clipped_then_weighted_then_clamped():
     total = unmasked([6.0, -8.0], 50, Scale.fitted(13, 1.0, 100, peak=None))
-    assert total.change == pytest.approx([0.3, -0.4], abs=1e-6) and total.mean() == pytest.approx([0.6, -0.8])
+    assert total.change == pytest.approx([0.3, -0.4], abs=1e-6) and total.shares == 0.5
     clamped = unmasked([0.06, -0.8], 500, Scale.fitted(13, 1.0, 100, peak=0.1))
     assert clamped.change == pytest.approx([0.06, -0.15], abs=1e-4) and clamped.tallies.weight == 100
     assert clamped.peak == pytest.approx(0.8)
-    assert unmasked([1.0], 0, Scale.fitted(13, 1.0, 100, peak=None)).mean() is None
+    assert unmasked([1.0], 0, Scale.fitted(13, 1.0, 100, peak=None)).shares == 0
     with pytest.raises(ProtocolError, match="not_finite"):
         unmasked([np.nan], 1, Scale.fitted(13, 1.0, 100, peak=None))
 
