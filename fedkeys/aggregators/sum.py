@@ -13,7 +13,8 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.transfers import encode_sparse, encode_vector, encoded_size
 from fedkeys.errors import InputError, named
-from fedkeys.models.weights import Array, Weights, is_inner_matrix, shapes_of, size_of, unflatten
+from fedkeys.models.symbols import SYMBOLS
+from fedkeys.models.weights import Array, Shapes, Weights, shapes_of, size_of, unflatten
 
 # Sums are kept in 64-bit integers, in which this stands for 1.
 _ONE = 2.0**24
@@ -43,7 +44,7 @@ class Sum(Aggregator):
     @staticmethod
     def on_phone(change: Array, invite: Invite, rng: np.random.Generator) -> tuple[Encoding, bytes]:
         """Encode a change, without its zeros where that is allowed and shorter."""
-        if invite.sparse and _is_sparse(unflatten(change, invite.model.trainable)):
+        if invite.sparse and _is_sparse(change, invite.model.trainable):
             data = encode_sparse(change, invite.encoding, rng)
             if len(data) < encoded_size(len(change), invite.encoding):
                 return Encoding.SPARSE, data
@@ -80,13 +81,13 @@ class Sum(Aggregator):
         self._changes.add(opened.change, opened.weight, opened.scale)
 
 
-def _is_sparse(change: Weights) -> bool:
-    """Tell whether a tensor is left out or half empty. Tables by symbol don't count, since any text skips most rows."""
-    for tensor in change.values():
-        is_table = tensor.ndim == 2 and not is_inner_matrix(tensor)
-        if np.count_nonzero(tensor != 0) <= (0 if is_table else tensor.size / 2):
+def _is_sparse(change: Array, shapes: Shapes) -> bool:
+    """Tell whether a change has more zeros than plain training leaves, which are in the rows of rare symbols."""
+    for tensor in unflatten(change, shapes).values():
+        by_symbol = tensor.shape[:1] == (SYMBOLS,)
+        if np.count_nonzero(tensor) <= (0 if by_symbol else tensor.size / 2):
             return True
-    return False
+    return np.count_nonzero(change) <= len(change) / 8
 
 
 @dataclass

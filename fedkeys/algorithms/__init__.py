@@ -22,6 +22,8 @@ ALGORITHMS = {
     "top-k": top_k.ALGORITHM,
     "quantised": quantised.ALGORITHM,
 }
+# Those that are built on `tuned`, and so share the defaults that suit it.
+TUNED = [name for name, each in ALGORITHMS.items() if each.defaults.items() >= tuned.DEFAULTS.items()]
 SELECTIONS: dict[str, Selection] = {"random": fedavg.at_random, "freshest": tuned.freshest_first}
 # Each with the rate that suits it.
 SERVER_STEPS: dict[str, tuple[ServerStep, float]] = {

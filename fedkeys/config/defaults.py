@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from fedkeys.algorithms import SERVER_STEPS
+from fedkeys.algorithms import SERVER_STEPS, TUNED
 from fedkeys.broker.client.address import DEFAULT_URL
 from fedkeys.config import private, suited
 from fedkeys.config.facts import Facts
@@ -56,7 +56,7 @@ def _preset(values: Folded, facts: Facts) -> Layer:
 def _algorithm(values: Folded, facts: Facts) -> Layer:
     allowed = ["rounds", "selection", "init_gain", "wire_precision", *in_groups("Learning")]
     own = _checked("An algorithm", facts.algorithm(values).defaults, allowed)
-    if facts.is_tuned(values) and values.preset == "thorough":
+    if values.algorithm in TUNED and values.preset == "thorough":
         own |= _THOROUGHLY_TUNED
     return {name: value for name, value in own.items() if name not in _PRESETS[values.preset]}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from fedkeys.algorithms import algorithm_named, tuned
+from fedkeys.algorithms import algorithm_named
 from fedkeys.algorithms.interface import Algorithm
 from fedkeys.config.layers import Folded
 from fedkeys.config.parts import Parts
@@ -45,10 +45,6 @@ class Facts:
 
     def needs_torch(self, values: Folded) -> bool:
         return not self.has_lstm(values) or bool(self.algorithm(values).loss)
-
-    def is_tuned(self, values: Folded) -> bool:
-        """Tell whether the algorithm is `tuned`, or built on its defaults."""
-        return self.algorithm(values).defaults.items() >= tuned.DEFAULTS.items()
 
     def has_built_in_corpus(self, values: Folded) -> bool:
         return self.simulated and not self.parts.texts and values.corpus in BUILT_IN

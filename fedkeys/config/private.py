@@ -5,6 +5,7 @@ from typing import Any
 
 from fedkeys.aggregators.privacy.accounting import Noise, gaussian_deviation
 from fedkeys.aggregators.privacy.participation import Limits
+from fedkeys.algorithms import TUNED
 from fedkeys.config.facts import Facts
 from fedkeys.config.file import is_a_runs_own
 from fedkeys.config.layers import Folded, Layer
@@ -64,7 +65,7 @@ def noise(values: Folded, facts: Facts) -> Layer:
 def recipe(values: Folded, facts: Facts) -> Layer:
     """Give what a new private run of `tuned` needs to improve a trained model."""
     is_new = values.given.is_private and not is_a_runs_own(values.given)
-    if not (is_new and is_trained(values.init) and facts.is_tuned(values) and _knows_fleet(values, facts)):
+    if not (is_new and is_trained(values.init) and values.algorithm in TUNED and _knows_fleet(values, facts)):
         return {}
     phones, always_online = values.devices, values.availability == "always"
     deviation = values.dp_noise or gaussian_deviation(values.dp_epsilon, values.dp_delta)

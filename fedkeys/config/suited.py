@@ -4,6 +4,7 @@ import math
 from statistics import median_low
 from typing import Any
 
+from fedkeys.algorithms import TUNED
 from fedkeys.broker.protocol.messages import Encoding
 from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.config.facts import Facts
@@ -54,7 +55,7 @@ def own_text(values: Folded, facts: Facts) -> Layer:
     if chars >= _SMALL_CORPUS_CHARS:
         return layer
     trained = is_trained(values.init)
-    if facts.is_tuned(values):
+    if values.algorithm in TUNED:
         cap = math.inf if values.max_examples == "all" else values.max_examples * values.window
         a_phone = sum(min(size, cap) for size in facts.text_sizes) / len(facts.text_sizes)
         a_round, passes = a_phone * min(values.devices, cohort), _PASSES / 2 if trained else _PASSES

@@ -6,6 +6,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
+from fedkeys.algorithms import TUNED
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.file import read_config
@@ -51,7 +52,7 @@ async def run_arm(runner: Runner, study: Study, arm: Arm, trial: Trial, parent: 
 
 def rate_setting(arm: Arm) -> str:
     """Name the rate to search for. Where the server normalises its step, its own rate is the one that matters."""
-    return "server_lr" if arm.settings.get("algorithm") == "tuned" else "client_lr"
+    return "server_lr" if arm.settings.get("algorithm") in TUNED else "client_lr"
 
 
 def at_rate(arm: Arm, rate: float) -> Arm:

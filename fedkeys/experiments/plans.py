@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fedkeys.algorithms import TUNED
 from fedkeys.errors import InputError, named
 from fedkeys.experiments.fleets import Trial
 from fedkeys.experiments.study import Arm, Study
@@ -24,7 +25,7 @@ def planned_arms(study: Study, trial: Trial, changes: Mapping[str, Any]) -> list
     for arm in study.arms:
         settings = {"broker": "memory", **_STEADY_PHONES, **study.base, **study.settings, **arm.settings}
         settings["rounds"] = max(1, round(trial.length * settings["rounds"]))
-        if changes.get("algorithm") == "tuned":  # the stored rates are for the phones of FedAvg
+        if changes.get("algorithm") in TUNED:  # the stored rates are for the phones of FedAvg
             settings.pop("client_lr", None)
         for part in ("availability", "algorithm"):
             if getattr(arm.phones(trial), part):  # this also names a missing corpus before any work is done

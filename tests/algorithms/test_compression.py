@@ -33,7 +33,7 @@ VALUES = st.just(0.0) | st.floats(-8, 8, width=32, allow_subnormal=False)
 
 def uploads(summary):
     rows = csv.DictReader((summary.folder / "assignments.csv").read_text().splitlines())
-    return [int(row["bytes_up"]) for row in rows if int(row["bytes_up"])]
+    return [int(row["bytes_up"]) for row in rows if row["outcome"] == "reported"]
 
 
 def keeping(*names):
@@ -81,6 +81,12 @@ def test_what_a_change_leaves_out_costs_neither_bytes_nor_simulated_time():
     # Each round has two turns of uploads.
     saved = 2 * 2 * (4 * SIZE - 4 * 258) / 1e4
     assert whole.simulated_seconds - bias.simulated_seconds == pytest.approx(saved, rel=0.01)
+
+
+@pytest.mark.parametrize("algorithm", ["scaffold", "fedper", "ditto"])
+def test_the_zeros_that_training_leaves_never_move_a_built_in_algorithms_clock(algorithm):
+    config = small(algorithm=algorithm, init="public", embedding=None, hidden=None, rounds=1, client_lr=0.01)
+    assert set(uploads(simulate(config))) == {(8 if algorithm == "scaffold" else 4) * Architecture().size}
 
 
 def test_a_sparse_report_moves_the_model_as_the_same_numbers_do_in_an_own_encoding():

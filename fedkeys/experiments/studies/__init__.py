@@ -12,5 +12,6 @@ QUESTIONS = {
     "stragglers": "What should a round do about slow phones?",
     "bias": "Whom does the model neglect, and can that be corrected?",
     "faulty": "Which aggregator withstands faulty phones, and what does it cost?",
+    "compression": "How much accuracy do smaller reports cost?",
     "privacy": "What does a federation give away, and what does stopping that cost?",
 }
