@@ -23,7 +23,9 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and import-linter need the packages where they are once installed, so they get a folder of links.
-lint: .venv/installed-dev
+lint: .venv/installed-dev .ci/node_modules
+	.ci/node_modules/.bin/biome check --config-path .ci fedkeys/web/page
+	.ci/node_modules/.bin/tsc --project .ci
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf $(SHAPE) && mkdir -p $(SHAPE)/fedkeys
@@ -45,6 +47,10 @@ bench: $(BENCH_NEEDS)
 
 bench-search: $(BENCH_NEEDS)
 	@$(BENCH) --search $(ARGS)
+
+.ci/node_modules: .ci/package-lock.json
+	@npm ci --silent --prefix .ci
+	@touch $@
 
 build/peers/installed: benchmarks/peers/requirements.txt
 	@echo "Installing the peers into build/peers. This happens once, and takes a few minutes."

@@ -62,6 +62,16 @@ def compiler():
     return any(map(shutil.which, ("cc", "gcc", "clang"))) or skip_unless_in_ci("No C compiler is installed")
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import chromium, find_chromium
+
+    if not find_chromium():
+        skip_unless_in_ci("Chromium isn't installed")
+    with chromium() as started:
+        yield started
+
+
 @pytest.fixture
 def broker():
     """Open to anyone, so that a test can listen in, or put a proxy before it."""

@@ -13,7 +13,7 @@ from fedkeys.broker.protocol.progress import Standing, averaged_down
 from fedkeys.view.formats import amount, duration, percent, printable, time_of_day
 
 # Shapes as well as colours. Where phones must share a cell, the later entry shows.
-_CELLS = {
+CELLS = {
     Standing.OFFLINE: ("·", "bright_black"),
     Standing.IDLE: ("o", "blue"),
     Standing.REPORTED: ("■", "green"),
@@ -21,7 +21,7 @@ _CELLS = {
     Standing.DROPPED: ("x", "red"),
     Standing.TRAINING: ("▲", "yellow"),
 }
-_PRECEDENCE = "".join(_CELLS)
+_PRECEDENCE = "".join(CELLS)
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _BORDER = "bright_black"
 _BAR_CELLS = 13
@@ -53,8 +53,8 @@ def fleet_panel(standings: str, counts: Mapping[str, int], width: int, rows: int
     for cell, start in enumerate(range(0, len(standings), per_cell)):
         if cell and cell % columns == 0:
             grid.append("\n")
-        grid.append(*_CELLS[Standing(max(standings[start : start + per_cell], key=_PRECEDENCE.index))])
-    legend = [(f"{_CELLS[each][0]} {each.name.lower()}", _CELLS[each][1]) for each in Standing]
+        grid.append(*CELLS[Standing(max(standings[start : start + per_cell], key=_PRECEDENCE.index))])
+    legend = [(f"{CELLS[each][0]} {each.name.lower()}", CELLS[each][1]) for each in Standing]
     total = sum(counts.values())
     title = f"{total} phones, {total - counts.get(Standing.OFFLINE, 0)} online"
     title += f", {per_cell} to a cell" if per_cell > 1 else ""
@@ -70,7 +70,7 @@ def _headline(progress: Progress) -> Text:
     # While a closed round is being scored, the model's version is already ahead of the newest record.
     shown = progress.recent[-1].round if progress.recent else 0
     number = progress.model.version + 1 if progress.open_round else shown
-    facts = [printable(progress.algorithm), f"round {number} of {progress.rounds}"]
+    facts = [printable(progress.algorithm), f"round {number} of {progress.rounds}".removesuffix(" of 0")]
     if progress.clock is not None:
         facts.append(f"{time_of_day(progress.clock)} simulated")
     if progress.seconds_left:
