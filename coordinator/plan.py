@@ -48,11 +48,18 @@ class Cohort:
     fleet: int | None = None
     """None: the phones heard of so far."""
     over_select: float = 1.0
+    group: int | None = None
+    """The most reports to ask for at once. The round then goes on, a group at a time, until its cohort is full."""
 
     def wanted(self, heard_of: int = 0) -> int:
         if self.fraction is not None:
             return max(1, round(self.fraction * (self.fleet or heard_of)))
         return self.size or 1
+
+    def at_once(self, heard_of: int = 0) -> int:
+        """Give the reports that are asked for together, and so share their masks."""
+        wanted = self.wanted(heard_of)
+        return min(wanted, self.group or wanted)
 
     def invitations(self, wanted: int) -> int:
         return math.ceil(round(wanted * self.over_select, 6))

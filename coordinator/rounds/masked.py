@@ -166,7 +166,7 @@ class MaskedRounds(SynchronousRounds):
 
     def _willing(self, candidates: list[Candidate]) -> list[Candidate]:
         roster = self._state.roster
-        return roster.willing(candidates, max(self._plan.cohort.wanted(roster.size), FEWEST_REPORTS))
+        return roster.willing(candidates, max(self._plan.cohort.at_once(roster.size), FEWEST_REPORTS))
 
     def _seated(self, invites: dict[str, Invite], now: float) -> dict[str, Invite]:
         if invites:

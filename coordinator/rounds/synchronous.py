@@ -16,6 +16,7 @@ from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.rounds.groups import Groups
 from fedkeys.coordinator.rounds.invitations import invite, select
 from fedkeys.coordinator.rounds.round import Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.uploads import Uploads
@@ -40,6 +41,7 @@ class SynchronousRounds:
     def __init__(self, plan: Plan, state: CoordinatorState, outbox: Outbox) -> None:
         self._plan, self._state, self._outbox = plan, state, outbox
         self.round: Round | None = None
+        self._groups = Groups()
         self.offer = plan.task.offer(state.weights, state.rounds, state.broadcast)
         plan.aggregator.start(state)
 
@@ -47,17 +49,20 @@ class SynchronousRounds:
         return min(round.remind_at, round.deadline, round.broadcast_at, round.uploads.wake_at)
 
     def open(self, now: float) -> None:
-        """Open a round and invite its cohort, if enough phones are there."""
-        plan, state, fewest = self._plan, self._state, self.fewest_phones
+        """Open a round, or go on to its next group, and invite phones if enough are there."""
+        plan, state, groups, fewest = self._plan, self._state, self._groups, self.fewest_phones
         in_flight, state.opens_at, state.in_flight = state.in_flight, None, None
         busy = in_flight.assignments if in_flight else {}
         there = self._willing(state.roster.candidates(busy))
-        if len(there) + len(busy) < fewest:
-            return
+        if not groups.ended:
+            if len(there) + len(busy) < fewest:
+                return
+            self.terms, self._reports = plan.aggregator.open(plan.task.terms(state)), dict[str, Report]()
         # Limits on taking part count in rounds, so where they leave too few phones, an empty round must pass.
-        allowed = self._willing([each for each in there if plan.aggregator.admits(each.phone, state.rounds + 1)])
-        wanted = min(max(plan.cohort.wanted(state.roster.size), fewest), len(allowed) + len(busy))
-        self.terms, self._reports = plan.aggregator.open(plan.task.terms(state)), dict[str, Report]()
+        admitted = (each for each in there if plan.aggregator.admits(each.phone, state.rounds + 1))
+        allowed = self._willing([each for each in admitted if each.phone not in groups.done])
+        lacking = min(self._lacking(), plan.cohort.at_once(state.roster.size))
+        wanted = min(max(lacking, fewest), len(allowed) + len(busy)) if lacking > 0 else 0
         in_flight = in_flight or InFlight(Uploads.of(self.largest_report(self.terms), plan.timing.upload_patience))
         self.round = round = Round(in_flight, wanted, now, plan.timing.deadline)
         if wanted >= fewest:
@@ -67,10 +72,14 @@ class SynchronousRounds:
 
     def advance(self, now: float) -> None:
         """Close the open round if it is over, or else send whatever is due."""
-        if self.round and self._can_close(self.round, now):
-            self._close(self.round, now)
-        elif self.round:
-            self._continue(self.round, now)
+        if not (round := self.round):
+            return
+        if not self._can_close(round, now):
+            self._continue(round, now)
+        elif self._plan.cohort.group and round.assignments:
+            self._end_group(round, now)
+        else:
+            self._close(round, now)
 
     def transfer_moved(self, round: Round, phone: str, now: float) -> None:
         """Note that a phone's download or upload is going on, which puts a flexible deadline off."""
@@ -166,6 +175,16 @@ class SynchronousRounds:
     def _can_close(self, round: Round, now: float) -> bool:
         return round.is_over(now)
 
+    def _lacking(self) -> int:
+        return self._plan.cohort.wanted(self._state.roster.size) - self._groups.reports
+
+    def _end_group(self, round: Round, now: float) -> None:
+        """Keep a group's reports in the aggregator. The round closes once a group finds nobody to invite."""
+        self._settle_remaining(round, now)
+        self._groups.add(round)
+        self._state.outcomes |= {name: each.outcome for name, each in round.assignments.items()}
+        self.round, self._state.opens_at = None, now + (self._plan.timing.pause if self._lacking() > 0 else 0)
+
     def _close(self, round: Round, now: float) -> None:
         plan, state = self._plan, self._state
         figures = self._figures()
@@ -174,9 +193,10 @@ class SynchronousRounds:
             plan.task.apply(state, total, None if total.noised else figures, fleet)
             if total.weight and figures.steps and not total.noised:
                 plan.trust.note_steps(state, figures)
+        self._settle_remaining(round, now)
+        self._groups.empty_into(round)
         for phone in state.outcomes.keys() - round.assignments.keys():
             state.roster.update(phone, standing=Standing.IDLE)
-        self._settle_remaining(round, now)
         state.rounds += 1
         state.chars_trained += figures.chars
         self._outbox.announce(self._closed(round, figures))

@@ -14,7 +14,7 @@ from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError, named
 from fedkeys.importing import import_folders, imported, is_import_name
-from fedkeys.tasks import task_named
+from fedkeys.tasks import DISCOVER, task_named
 from fedkeys.tasks.interface import Task
 
 
@@ -22,26 +22,24 @@ class OwnCode(msgspec.Struct, frozen=True):
     """Tells a worker what it may import. A name in a message only ever chooses among these and the built-in ones."""
 
     algorithm: str | None = None
-    """Or the counting task, which an invitation names in the same place."""
     network: str | None = None
     folders: tuple[str, ...] = ()
     """Where the fleet looks for modules."""
-    is_task: bool = False
+    task: str | None = None
+    """An invitation names it as its algorithm."""
 
     @classmethod
-    def named(cls, algorithm: str | None, network: str | None, *, is_task: bool = False) -> Self:
-        """Take what two settings name, and import it now, so that a mistake is named before any round."""
-        imports = is_import_name(algorithm) or is_import_name(network)
-        code = cls(
-            algorithm, network if is_import_name(network) else None, import_folders() if imports else (), is_task
-        )
-        code.algorithm_for(code.algorithm)
+    def named(cls, algorithm: str | None, network: str | None, task: str | None = None) -> Self:
+        """Take what the settings name, and import it now, so that a mistake is named before any round."""
+        folders = import_folders() if any(map(is_import_name, (algorithm, network, task))) else ()
+        code = cls(algorithm, network if is_import_name(network) else None, folders, task)
+        code.algorithm_for(task or algorithm)
         code.network_for(code.network)
         return code
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (self.algorithm, self.network) if name]
+        return [name for name in (self.algorithm, self.network, self.task) if name]
 
     @property
     def is_imported(self) -> bool:
@@ -49,8 +47,10 @@ class OwnCode(msgspec.Struct, frozen=True):
 
     def algorithm_for(self, name: str | None) -> Algorithm | Task:
         """Find an invitation's algorithm or task, or decline it."""
+        if name == DISCOVER or (name and name == self.task):
+            return task_named(name, self.folders)
         if name and name == self.algorithm:
-            return (task_named if self.is_task else algorithm_named)(self.algorithm, self.folders)
+            return algorithm_named(self.algorithm, self.folders)
         if name and name not in ALGORITHMS:
             raise ProtocolError(Refusal.WRONG_TYPE)
         return ALGORITHMS[name or "fedavg"]

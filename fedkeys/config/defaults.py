@@ -104,15 +104,16 @@ def _other_step(values: Folded, facts: Facts) -> Layer:
 
 
 def _task(values: Folded, facts: Facts) -> Layer:
-    """A count hears everyone, once."""
+    """A count hears everyone, and can do so in every round."""
     if facts.trains(values) or isinstance(values.task, Recorded):
         return {}
+    own = _checked("A task", facts.task(values).defaults, ["rounds", *in_groups("Round", "Privacy")])
     layer: dict[str, Any] = {"rounds": 1, "over_select": 1.0}
-    if not (values.given.deadline or values.given.close):
-        layer["close"] = "all" if facts.simulated else "deadline"
-    if values.devices:
-        layer["cohort"] = values.devices
-    return layer | _checked("A task", facts.task(values).defaults, ["rounds", *in_groups("Round", "Privacy")])
+    if "cohort" not in own:
+        layer |= {"cohort": None, "fraction": 1.0}
+    if facts.simulated:
+        layer |= {"pause": private.LONG_PAUSE, "close": "deadline" if values.given.deadline else "all"}
+    return layer | {"dp_times": values.given.rounds or own.get("rounds", 1), "dp_gap": 1} | own
 
 
 def _close(values: Folded, facts: Facts) -> Layer:

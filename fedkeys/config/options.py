@@ -15,7 +15,7 @@ from fedkeys.broker.protocol.topics import NAME_PATTERN, NAME_RULE
 from fedkeys.config import kinds
 from fedkeys.config.kinds import Kind, choice, name_or_path, path, real, switch, text, whole, whole_or_all
 from fedkeys.errors import InputError, named
-from fedkeys.tasks import TRAINING
+from fedkeys.tasks import DISCOVER, TRAINING
 from fedkeys.tasks.interface import Task
 
 
@@ -54,7 +54,7 @@ class Config:
     preset: str | None = _setting(
         "Run", choice("standard", "thorough", "paper"), "The network and its recipe.", "standard"
     )
-    task: str | None = _setting("Run", kinds.choice_or_code(TRAINING), "What the rounds carry.", TRAINING)
+    task: str | None = _setting("Run", kinds.choice_or_code(TRAINING, DISCOVER), "What the rounds carry.", TRAINING)
     init: Path | str | None = _setting(
         "Run", kinds.start(), "Start from a run's model, from public, or from none. Default: public, with noise."
     )
@@ -100,6 +100,9 @@ class Config:
 
     cohort: int | None = _setting("Round", whole(1), "Reports wanted in each round.", 10)
     fraction: float | None = _setting("Round", _SOME_SHARE, "The cohort as a share of the fleet (C).")
+    group_size: int | None = _setting(
+        "Round", whole(3), "The most phones that a count asks at once, in one masked sum.", 50, applies="to a count"
+    )
     over_select: float | None = _setting("Round", real(1, 100), "Invite this many times the cohort.", 1.3)
     selection: str | None = _setting("Round", choice(*SELECTIONS), "Whom to invite.", "random")
     deadline: float | None = _setting(
@@ -294,7 +297,7 @@ def in_groups(*groups: str) -> list[str]:
 # Left out of `--help`, and shown by `--help-all`.
 SELDOM_NEEDED = {
     *("encoding", "keep", "eval_every", "tuning", "faulty_rate", "fault"),
-    *("task", "full_step_chars", "trim", "pause", "window", "examples", "max_examples"),
+    *("task", "group_size", "full_step_chars", "trim", "pause", "window", "examples", "max_examples"),
     *("gradient_clip", "server_decay", "weight_decay", "averaging", "forget_bias", "init_gain", "kernel", "train_on"),
     *("clip_norm", "dp_noise", "dp_delta", "dp_times", "dp_gap", "dp_repeatable"),
 }

@@ -26,8 +26,10 @@ from fedkeys.coordinator.tasks.counting import Counting
 from fedkeys.coordinator.tasks.interface import RoundTask
 from fedkeys.coordinator.tasks.training import Training
 from fedkeys.coordinator.trust import Trust, Wary
+from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.errors import InputError, named
 from fedkeys.models.lineage import OWN_TEXT
+from fedkeys.tasks import DISCOVER
 
 # In wall time messages get lost, so an unanswered invitation is repeated.
 _RETRY_SECONDS = 2.0
@@ -46,7 +48,7 @@ def plan_for(values: Folded, facts: Facts) -> Plan:
     else:
         algorithm = facts.parts.laid_over
         aggregator = _protected(Sum(), values, _noise(values, facts, cohort, clip_norm=1.0, correlated=False))
-        task = Counting(facts.task(values), SCRIPT if facts.parts.task else values.task)
+        task, cohort = _counting_for(values, facts), replace(cohort, group=values.group_size)
     plan = Plan(
         task=task,
         aggregator=aggregator,
@@ -71,6 +73,18 @@ def people_of(values: Folded, facts: Facts) -> str | None:
     if not facts.simulated or facts.parts.texts:
         return None
     return str(values.corpus) if facts.has_built_in_corpus(values) else OWN_TEXT
+
+
+def _counting_for(values: Folded, facts: Facts) -> Counting:
+    if values.close not in ("deadline", "all"):
+        raise InputError(f"{named('close', values.close)} is for training. A count has a deadline, or waits for all.")
+    task, name = facts.task(values), SCRIPT if facts.parts.task else values.task
+    if name == DISCOVER:
+        from fedkeys.tasks.discovery import first_ballot
+
+        language = values.language or ("en" if people_of(values, facts) in BUILT_IN else "none")
+        task = replace(task, start=first_ballot(language))
+    return Counting(task, name)
 
 
 def _mean_for(values: Folded, facts: Facts, algorithm: Algorithm, cohort: Cohort) -> Aggregator:

@@ -35,7 +35,7 @@ _STEP, _BEARABLE_NOISE = 1.44, 0.022
 # Muon lengthens weak directions, so it needs them to stand out from the noise.
 _STRONG: Layer = {"rounds": 200, "clip_norm": 0.25, "server_lr": 0.02}
 # Under the daily rhythm, about this many cohorts make a fleet, and it takes this long for other phones to come.
-_SMALL_COHORTS, _LONG_PAUSE = 32, 4 * 3_600.0
+_SMALL_COHORTS, LONG_PAUSE = 32, 4 * 3_600.0
 
 
 def public_start(values: Folded, facts: Facts) -> Layer:
@@ -81,7 +81,7 @@ def recipe(values: Folded, facts: Facts) -> Layer:
     if phones and not (values.given.close or values.deadline):  # a late report would be missed more than the time
         layer |= {"close": "all", "over_select": 1.0}
     if phones and not always_online:
-        layer["pause"] = _LONG_PAUSE
+        layer["pause"] = LONG_PAUSE
     if values.origin("server_optimizer") != "algorithm":  # the recipe's rate is for its own optimiser
         layer.pop("server_lr", None)
     return layer
@@ -89,7 +89,7 @@ def recipe(values: Folded, facts: Facts) -> Layer:
 
 def limits(values: Folded, facts: Facts) -> Layer:
     """Say how often a phone may count."""
-    if not ((values.dp_epsilon or values.dp_noise) and _knows_fleet(values, facts)):
+    if not (values.given.is_private and facts.trains(values) and _knows_fleet(values, facts)):
         return {}
     fleet = _fleet_size(values)
     cohort = cohort_among(fleet, values)

@@ -162,7 +162,7 @@ class FleetHost(Follower):
         if lacks:
             raise InputError(
                 f"This run needs phones that can run {' and '.join(lacks)}. If you have that code and trust it, give "
-                "`spawn` the coordinator's --algorithm and --network."
+                "`spawn` the coordinator's --algorithm, --network or --task."
             )
 
     def _mark(self, number: int, standing: Standing) -> None:

@@ -81,6 +81,12 @@ class Dictionary:
         index = self._index(word)
         return index is not None and bool(self._checked[index])
 
+    def lacks(self, word: str) -> bool:
+        """Whether no list vouches for it, in any capitals, nor for its stem if it ends in 's."""
+        if self.language != "en":  # only English has checked lists
+            return not self.frequency(word)
+        return not any(self.is_checked(each) or each in self._capitals for each in (word, word.removesuffix("'s")))
+
     def forms(self, word: str) -> list[str]:
         """How the word is written in mid-sentence. Folding loses the German ß, so there may be two ways."""
         stem, apostrophe, ending = word.partition("'")

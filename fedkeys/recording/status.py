@@ -87,7 +87,7 @@ class StatusPublisher:
     def _status(self, state: RunState) -> Status:
         plan = self._coordinator.plan
         masked, noised = bool(plan.aggregator.masks), bool(plan.aggregator.noise)
-        return Status(state, noised, self._epsilon, masked, plan.cohort.size, self._language)
+        return Status(state, noised, self._epsilon, masked, plan.cohort.group or plan.cohort.size, self._language)
 
     @cached_property
     def _epsilon(self) -> float | None:

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from fedkeys.algorithms import ALGORITHMS, runs_on_any_phone
-from fedkeys.algorithms.interface import Algorithm
+from fedkeys.algorithms import ALGORITHMS, algorithm_named, runs_on_any_phone
 from fedkeys.config.parts import Parts
 from fedkeys.config.settings import SCRIPT, FleetSettings
 from fedkeys.corpora.text import PhoneText
@@ -15,25 +14,22 @@ from fedkeys.device_sim.fleet.traces import Traces, load_traces
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.own_code import OwnCode
 from fedkeys.importing import is_import_name
-from fedkeys.tasks.interface import Task
+from fedkeys.tasks import DISCOVER
 
 
 def build_fleet(settings: FleetSettings, texts: list[PhoneText], engine: Engine, parts: Parts) -> Fleet:
     """Build the simulated phones."""
     availability = parts.availability or _availability(settings.availability, settings.seed)
     hardware = lru_cache(maxsize=16_384)(parts.hardware or partial(hardware_of, settings.seed))
-    code = OwnCode.named(settings.task or settings.algorithm, settings.network, is_task=bool(settings.task))
+    code = OwnCode.named(settings.algorithm, settings.network, settings.task)
     known = {name: each.gradients_per_batch for name, each in ALGORITHMS.items() if not runs_on_any_phone(each)}
+    known |= {task: 1 for task in (DISCOVER, SCRIPT if parts.task else code.task) if task}
     if code.algorithm and (is_import_name(code.algorithm) or parts.laid_over.loss):
-        known[code.algorithm] = _effort(code.algorithm_for(code.algorithm))
-    if own := parts.algorithm or parts.task:
-        known[SCRIPT] = _effort(own)
+        known[code.algorithm] = algorithm_named(code.algorithm).gradients_per_batch
+    if parts.algorithm:
+        known[SCRIPT] = parts.algorithm.gradients_per_batch
     faults = (settings.faulty_rate, settings.fault)
     return Fleet(texts, availability, hardware, settings.seed, settings.dropout_rate, engine, *faults, code, known)
-
-
-def _effort(work: Algorithm | Task) -> float:
-    return work.gradients_per_batch if isinstance(work, Algorithm) else 1
 
 
 def _availability(name: str | None, seed: int) -> Availability:

@@ -73,7 +73,7 @@ async def run_federation(
         recorder = begin_or_resume(folder, settings, observer, partial(_check_states, states))
         if finished := summary_if_finished(recorder):
             return finished
-        check_fleet(fleet, devices, settings.plan.cohort.wanted(), note)
+        check_fleet(fleet, devices, settings.plan.cohort.at_once(), note)
 
         if broker.broker != "memory":
             allow_connections(connections_needed(fleet, devices))

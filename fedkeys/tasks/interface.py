@@ -16,8 +16,8 @@ class Task:
     """The server's arrays before the first round."""
     on_phone: Callable[[Weights, list[str]], Weights]
     """Gives a phone's report, from the server's arrays and the phone's messages."""
-    apply: Callable[[Weights, Weights], Weights]
-    """Gives the server's next arrays, from its last ones and the sum of a round's reports."""
+    apply: Callable[[Weights, Weights, float], Weights]
+    """Gives the server's next arrays, from its last ones, the sum of a round's reports, and its noise's deviation."""
     bound: float
     """The longest report, as the norm of all its numbers. A longer one is scaled down, and noise is sized for this."""
     report_shapes: Callable[[Weights], Shapes] | None = None
@@ -28,8 +28,10 @@ class Task:
     def __post_init__(self) -> None:
         if not (isinstance(self.bound, int | float) and 0 < self.bound < 1e30):
             raise InputError(f"A Task's bound must be a number above 0, not {self.bound!r}.")
-        if not (callable(self.on_phone) and callable(self.apply)):
-            raise InputError("A Task's on_phone and apply take functions.")
+        if not all(map(callable, (self.on_phone, self.apply, self.report_shapes or len))):
+            raise InputError("A Task's on_phone, apply and report_shapes take functions.")
+        if not isinstance(self.defaults, Mapping):
+            raise InputError("A Task's defaults must be a dictionary of settings.")
 
     def shapes_for(self, arrays: Weights) -> Shapes:
         """Give the shapes of the reports that answer these arrays."""
