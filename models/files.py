@@ -6,6 +6,7 @@ from fedkeys.errors import InputError, named
 
 WEIGHTS = "model.safetensors"
 KEYBOARD = "keyboard.onnx"
+ADDED_WORDS = "added_words.json"
 KEYBOARD_FORMAT = 1
 
 

@@ -76,7 +76,7 @@ class SynchronousRounds:
             return
         if not self._can_close(round, now):
             self._continue(round, now)
-        elif self._plan.cohort.group and round.assignments:
+        elif self._plan.cohort.group and self._groups.go_on_after(round):
             self._end_group(round, now)
         else:
             self._close(round, now)
@@ -179,7 +179,7 @@ class SynchronousRounds:
         return self._plan.cohort.wanted(self._state.roster.size) - self._groups.reports
 
     def _end_group(self, round: Round, now: float) -> None:
-        """Keep a group's reports in the aggregator. The round closes once a group finds nobody to invite."""
+        """Keep a group's reports in the aggregator. The round closes once nobody is left to invite."""
         self._settle_remaining(round, now)
         self._groups.add(round)
         self._state.outcomes |= {name: each.outcome for name, each in round.assignments.items()}

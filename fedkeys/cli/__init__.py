@@ -11,7 +11,7 @@ import typer
 
 import fedkeys
 from fedkeys.broker.protocol.errors import BrokerError
-from fedkeys.cli import corpus, deployment, keyboard, serve, studies, training
+from fedkeys.cli import corpus, deployment, discover, keyboard, serve, studies, training
 from fedkeys.cli.flags import switch
 from fedkeys.errors import InputError, RunError, name_flags
 from fedkeys.view.formats import printable
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for commands in (training, corpus, keyboard, serve, studies, deployment):
+for commands in (training, corpus, keyboard, serve, discover, studies, deployment):
     app.add_typer(commands.app)
 
 

@@ -66,7 +66,7 @@ def coordinator(config: Config) -> None:
 
     with Screen() as screen:
         summary = run_to_end(coordinate(config, screen))
-        screen.summary(summary, resume_with="coordinator")
+        screen.summary(summary, "coordinator")
     raise typer.Exit(INTERRUPTED if summary.stopped == "interrupted" else 0)
 
 

@@ -29,5 +29,5 @@ def run(config: Config) -> None:
 
     with Screen() as screen:
         summary = run_to_end(run_federation(config, screen, Parts()))
-        screen.summary(summary, resume_with="run", simulated=True)
+        screen.summary(summary, "run", simulated=True)
     raise typer.Exit(INTERRUPTED if summary.stopped == "interrupted" else 0)

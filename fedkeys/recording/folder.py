@@ -19,7 +19,7 @@ from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError, named, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
-from fedkeys.models.files import KEYBOARD, WEIGHTS, refuse_newer
+from fedkeys.models.files import ADDED_WORDS, KEYBOARD, WEIGHTS, refuse_newer
 from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
 from fedkeys.recording.journal import OFFLINE, ROSTER, Journals, Table
 from fedkeys.recording.paths import (
@@ -35,6 +35,7 @@ from fedkeys.recording.paths import (
     RUNS,
     STATES,
     SUMMARY,
+    WORDS,
 )
 from fedkeys.recording.tables import csv_lines
 
@@ -50,6 +51,8 @@ _OF_A_RUN = (
     WEIGHTS,
     KEYBOARD,
     RESULT,
+    WORDS,
+    ADDED_WORDS,
     NOISE_KEY,
     CHECKPOINTS,
     STATES,

@@ -18,6 +18,7 @@ DIVERGED = "diverged.txt"
 CHECKPOINTS = "checkpoints"
 STATES = "states"
 RESULT = "result.safetensors"
+WORDS = "words.json"
 NOISE_KEY = "noise.key"
 
 

@@ -38,10 +38,10 @@ class Ballot(msgspec.Struct, frozen=True):
     prefixes: list[str] = msgspec.field(default_factory=lambda: [""])
     """Those that may grow by a letter. Once there are none, the remaining rounds count the `words` afresh."""
     words: dict[str, float] = {}
-    """The prefixes that have ended, each with the sum of its fresh counts."""
+    """The prefixes that have ended, each with the mean of its fresh counts."""
     counts: int = 0
-    variance: float = 0.0
-    """Of the noise in such a sum."""
+    noise: float = 0.0
+    """The deviation of the noise in such a mean."""
 
     @classmethod
     def of(cls, arrays: Weights) -> "Ballot":
@@ -53,34 +53,28 @@ class Ballot(msgspec.Struct, frozen=True):
 
     @property
     def choices(self) -> list[str]:
-        """List what can be voted for. A report has one number at least, so the last may be the empty word."""
+        """List what can be voted for. A report needs one number, even where nothing is left."""
         longer = [prefix + letter for prefix, letter in product(self.prefixes, self.letters)]
         return longer or [word + _END for word in self.words] or [_END]
 
-    @property
-    def noise(self) -> float:
-        """The deviation of the noise in the votes of `found`."""
-        return math.sqrt(self.variance) / max(self.counts, 1)
-
     def found(self) -> dict[str, float]:
-        """Give the words that the fresh counts confirm, with their mean votes, the most first."""
-        votes = Counter({word: round(total / max(self.counts, 1), 1) for word, total in self.words.items()})
+        """Give the words that the fresh counts confirm, with their votes, the most first."""
         least = _FEWEST_VOTES + _TO_CONFIRM * self.noise
-        return {word: count for word, count in votes.most_common() if count > least}
+        return {word: round(votes, 1) for word, votes in Counter(self.words).most_common() if votes > least}
 
 
 @cache
 def first_ballot(language: str) -> Weights:
     """Begin with the letters of a language's commonest words, which owe nothing to the phones' text."""
-    letters = set("".join(_dictionary(language).commonest("", _WORDS_FOR_LETTERS)))
+    letters = set("".join(dictionary_for(language).commonest("", _WORDS_FOR_LETTERS)))
     return Ballot(language, "".join(sorted(letters | {"'", _END}))).arrays
 
 
 @lru_cache(maxsize=1_024)  # a simulation's worker meets each phone again at every level
 def unlisted_words(language: str, *messages: str) -> list[str]:
     """List the words that the dictionary lacks, the commonest first. Pieces of addresses and numbers are no words."""
-    typed = Counter(chunk.strip(_PUNCTUATION) for chunk in folded(" ".join(messages)).split())
-    dictionary = _dictionary(language)
+    typed = Counter(chunk.strip(_PUNCTUATION) for chunk in folded(" ".join(messages), language).split())
+    dictionary = dictionary_for(language)
     return [word for word, _ in typed.most_common() if WORD.fullmatch(word) and dictionary.lacks(word)]
 
 
@@ -100,16 +94,17 @@ def tally(arrays: Weights, total: Weights, noise: float) -> Weights:
     ballot = Ballot.of(arrays)
     votes = dict(zip(ballot.choices, total["votes"].tolist(), strict=True))
     if not ballot.prefixes:
-        words = {word: before + votes[word + _END] for word, before in ballot.words.items()}
-        return replace(ballot, words=words, counts=ballot.counts + 1, variance=ballot.variance + noise**2).arrays
+        counts = ballot.counts + 1
+        words = {word: mean + (votes[word + _END] - mean) / counts for word, mean in ballot.words.items()}
+        return replace(ballot, words=words, counts=counts, noise=noise / math.sqrt(counts)).arrays
     kept = [choice for choice, count in votes.items() if count > max(_TO_GROW * noise, _FEWEST_VOTES)]
-    ended = {choice.strip(_END): 0.0 for choice in kept if choice.endswith(_END)}
+    ended = {choice.strip(_END): votes[choice] for choice in kept if choice.endswith(_END)}
     may_grow = ballot.level + 1 < _LEVELS  # the last round must be left for a fresh count
     prefixes = [choice for choice in kept if may_grow and not choice.endswith(_END)]
-    return replace(ballot, level=ballot.level + 1, prefixes=prefixes, words=ballot.words | ended).arrays
+    return replace(ballot, level=ballot.level + 1, prefixes=prefixes, words=ballot.words | ended, noise=noise).arrays
 
 
-def _dictionary(language: str) -> Dictionary:
+def dictionary_for(language: str) -> Dictionary:
     if not (dictionary := load_dictionary(language)):
         raise InputError(f"New words are those that a dictionary lacks. Give the text's {named('language')}.")
     return dictionary

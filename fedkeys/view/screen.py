@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -93,7 +93,7 @@ class Screen(Observer):
             self._last_fleet_line = time.monotonic()
             self.say(line)
 
-    def summary(self, summary: Summary, resume_with: str, *, simulated: bool = False) -> None:
+    def summary(self, summary: Summary, *resume_with: object, simulated: bool = False) -> None:
         """Say how a run went. The phones' text is at hand only in a simulated one, to compare keyboards on."""
         self.__exit__()
         verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
@@ -109,9 +109,23 @@ class Screen(Observer):
             self._compare_keyboards(Path(summary.folder))
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
-            self.say(f"Continue: {command(resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
+            self.say(f"Continue: {command(*resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
         if trained and summary.phones_averaged:
             self.say(f"Try it: {command('type', summary.folder)}")
+
+    def words(self, found: dict[str, Any]) -> None:
+        """Show what `discover` found, and what that means for the run that it added words to."""
+        words, run = found["words"], found.get("run")
+        self.say()
+        self.say(f"{len(words)} new words, with their votes (± {found['noise']:.1f}). A phone has one vote to share.")
+        for word, votes in words.items():
+            self.say(f"  {votes:8.1f}  {word}" + " (a misspelling)" * bool(run and word not in run["added"]))
+        if run:
+            self.say(f"Added {len(run['added'])} words to the keyboard. Try it: {command('type', run['folder'])}")
+            if run["epsilon"] is None:
+                self.say("No ε holds for that folder as a whole, since noise didn't protect all that it holds.")
+            else:
+                self.say(f"Its model and its words together spend ε = {run['epsilon']:.3g} at δ = {run['delta']:g}.")
 
     def _compare_keyboards(self, run: Path) -> None:
         from fedkeys.evaluation.comparison import compare
@@ -146,6 +160,7 @@ def _settings(config: Config) -> list[str]:
     if config.devices:
         phones = f"{config.devices}, {config.corpus} by {config.split}, {config.availability}"
         lines.append(f"Phones    {phones}, dropout rate {config.dropout_rate:g}")
+    cohort += f" in groups of {config.group_size}" if config.group_size else ""
     lines.append(
         f"Round     {cohort}, inviting {config.over_select:g} times that, {close}, pause {config.pause or 0:g} s"
     )
@@ -212,7 +227,7 @@ def _findings(summary: Summary, text: str) -> list[tuple[str, str]]:
     if summary.kept_round != summary.rounds:
         findings.append(("kept", f"the model of round {summary.kept_round}, which scored best"))
     if summary.secure:
-        findings.append(("masked", "the coordinator saw only each round's sum"))
+        findings.append(("masked", "the coordinator saw only sums of reports"))
     if privacy := summary.privacy:
         findings.append(("privacy", _promise(summary)))
     if summary.refusals:

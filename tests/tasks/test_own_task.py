@@ -24,9 +24,7 @@ in_every_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
 
 @pytest.fixture(autouse=True)
 def truth(own_folder):
-    rows = [
-        f"p{person},{'so ' * (1 + person * line % 7)}good" for person in range(PEOPLE) for line in range(10 + person)
-    ]
+    rows = [f"p{n},{'so ' * (1 + n * line % 7)}good" for n in range(PEOPLE) for line in range(10 + n)]
     Path("said.csv").write_text("\n".join(["person,text", *rows]))
     lengths = np.array([len(each) for text in fedkeys.load_texts(config()).values() for each in text.training])
     return {"chars": lengths.sum(), "messages": len(lengths), "longer": (lengths > lengths.mean()).sum()}
@@ -141,7 +139,7 @@ def test_an_interrupted_count_resumes_to_the_same_result(mode):
     [
         ({"on_phone": lambda arrays, messages: [1]}, {}, "on_phone's result must be a dictionary"),
         ({"on_phone": lambda arrays, messages: {"words": 1}}, {}, "has words .* no such name"),
-        ({"apply": lambda arrays, total, noise: None}, {}, "apply must give a dictionary"),
+        ({"apply": lambda arrays, total, noise: None}, {}, "apply.s result must be a dictionary"),
         ({"start": {}}, {}, "start must give one array"),
         ({"report_shapes": lambda arrays: {}}, {}, "report_shapes must name one"),
         ({"defaults": {"client_lr": 1}}, {}, "defaults can't set client_lr"),
