@@ -125,7 +125,7 @@ class Screen(Observer):
             if run["epsilon"] is None:
                 self.say("No ε holds for that folder as a whole, since noise didn't protect all that it holds.")
             else:
-                self.say(f"Its model and its words together spend ε = {run['epsilon']:.3g} at δ = {run['delta']:g}.")
+                self.say(f"Its model and its words together spend ε = {run['epsilon']:.4g} at δ = {run['delta']:g}.")
 
     def _compare_keyboards(self, run: Path) -> None:
         from fedkeys.evaluation.comparison import compare

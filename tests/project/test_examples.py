@@ -70,3 +70,12 @@ def test_tensorboard_gets_the_curves_and_the_scripts_own_measure():
     losses = [each["train_loss"] for each in metrics(summary.folder)]
     assert [point.value for point in board.Scalars("train_loss")] == pytest.approx(losses)
     assert [point.step for point in board.Scalars("question_accuracy")] == [2, 4]
+
+
+def test_the_counting_example_finds_the_shares_within_its_noise():
+    script, config = example("message_lengths"), fedkeys.Config(**PHONES, broker="memory", dropout_rate=0)
+    summary = script["main"](replace(config, dp_epsilon=500))
+    texts = fedkeys.load_texts(config).values()
+    people = sum(script["on_phone"]({}, text.training)["people"] for text in texts)
+    assert summary.secure
+    assert 0 < abs(summary.result["people"] - people).max() < 6 * summary.result["noise"] < 0.3
