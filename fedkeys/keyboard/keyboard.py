@@ -25,9 +25,10 @@ class Keyboard:
         *,
         filter_obscenities: bool = True,
         language: str = "none",
+        run: Path | None = None,
     ) -> None:
         folder = None if profile is None else Path(profile)
-        self._predictor = NetworkPredictor(model, language, folder, filter_obscenities=filter_obscenities)
+        self._predictor = NetworkPredictor(model, language, folder, filter_obscenities=filter_obscenities, run=run)
 
     @classmethod
     def load(
@@ -41,7 +42,9 @@ class Keyboard:
         """Load a run's keyboard, with the dictionary of its language. Without a profile folder, nothing is stored."""
         onnx = keyboard_file(Path(run_or_onnx))
         language = language or language_of(onnx.parent)
-        return cls(OnnxModel.load(onnx), profile, filter_obscenities=filter_obscenities, language=language)
+        return cls(
+            OnnxModel.load(onnx), profile, filter_obscenities=filter_obscenities, language=language, run=onnx.parent
+        )
 
     def suggest(self, text: str) -> list[str]:
         """Up to three whole words, best first, for the word that `text` ends in, or the next one after a space."""

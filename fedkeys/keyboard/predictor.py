@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedkeys.errors import InputError
+from fedkeys.keyboard.added_words import dictionary_of
 from fedkeys.keyboard.autocorrect import Autocorrect
 from fedkeys.keyboard.dictionary import Dictionary
 from fedkeys.keyboard.mix import mix
@@ -13,7 +14,6 @@ from fedkeys.keyboard.profile import Profile
 from fedkeys.keyboard.secrets import SecretFilter
 from fedkeys.keyboard.strip import Candidates, Strip, Suggestion
 from fedkeys.keyboard.with_dictionary import WithDictionary
-from fedkeys.keyboard.word_lists import load_dictionary
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.symbols import normalise
 from fedkeys.models.word_search import WordModel, WordSearch
@@ -145,9 +145,16 @@ class NetworkPredictor(Predictor):
     """The keyboard of a phone: a `Predictor` on the federated network, with a language's dictionary beside it."""
 
     def __init__(
-        self, model: OnnxModel, language: str, profile: Path | None = None, *, filter_obscenities: bool = True
+        self,
+        model: OnnxModel,
+        language: str,
+        profile: Path | None = None,
+        *,
+        filter_obscenities: bool = True,
+        run: Path | None = None,
     ) -> None:
-        super().__init__(WordSearch(model), load_dictionary(language), profile, filter_obscenities=filter_obscenities)
+        dictionary = dictionary_of(run, language)
+        super().__init__(WordSearch(model), dictionary, profile, filter_obscenities=filter_obscenities)
         self.use_model(model)
 
     def next_chars(self, text: str, count: int = 5) -> list[tuple[str, float]]:

@@ -27,12 +27,12 @@ class Preferences:
     language: str | None
     """None: the run's."""
 
-    def keyboard(self, model: OnnxModel, runs_language: str) -> NetworkPredictor:
+    def keyboard(self, model: OnnxModel, runs_language: str, run: Path | None = None) -> NetworkPredictor:
         """Make a keyboard on a model."""
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
         usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())
         language, profile = self.language or runs_language, self.profile if usable else None
-        return NetworkPredictor(model, language, profile, filter_obscenities=self.filter_obscenities)
+        return NetworkPredictor(model, language, profile, filter_obscenities=self.filter_obscenities, run=run)
 
 
 def is_interactive() -> bool:
@@ -48,7 +48,7 @@ def answer_piped_lines(keyboard: NetworkPredictor) -> None:
 
 def type_on(onnx: Path, preferences: Preferences, network: ModelSpec | None) -> None:
     """Type on a run's model until the person leaves. /train needs its `network`, unless that is the LSTM."""
-    keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent))
+    keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent), onnx.parent)
     if not is_interactive():
         answer_piped_lines(keyboard)
         return

@@ -117,11 +117,11 @@ class Screen(Observer):
         """Show what `discover` found, and what that means for the run that it added words to."""
         words, run = found["words"], found.get("run")
         self.say()
-        self.say(f"{len(words)} new words, with their votes (± {found['noise']:.1f}). A phone has one vote to share.")
+        self.say(f"Words found: {len(words)}. Their votes hold noise of ± {found['noise']:.1f}.")
         for word, votes in words.items():
             self.say(f"  {votes:8.1f}  {word}" + " (a misspelling)" * bool(run and word not in run["added"]))
         if run:
-            self.say(f"Added {len(run['added'])} words to the keyboard. Try it: {command('type', run['folder'])}")
+            self.say(f"Added to the keyboard: {len(run['added'])}. Try it: {command('type', run['folder'])}")
             if run["epsilon"] is None:
                 self.say("No ε holds for that folder as a whole, since noise didn't protect all that it holds.")
             else:

@@ -59,7 +59,9 @@ def test_the_longest_word_has_eleven_letters():
     assert list(found([(["zorblyblorp zorblyblorps"], 9)])) == ["zorblyblorp"]
 
 
-@pytest.mark.parametrize(("language", "typed", "word"), [("de", "das ist Knörzig", "knörzig"), ("ru", "да Жмырк", "жмырк")])
+@pytest.mark.parametrize(
+    ("language", "typed", "word"), [("de", "das ist Knörzig", "knörzig"), ("ru", "да Жмырк", "жмырк")]
+)
 def test_other_languages_have_their_own_letters_and_words(language, typed, word):
     assert found([([typed], 5)], language=language) == {word: 5}
 
@@ -96,9 +98,10 @@ def test_the_words_reach_the_keyboard_and_epsilon_adds_up(said):
     after = fedkeys.Keyboard.load(run)
     assert (before.correct("my frendz"), after.correct("my frendz")) == ("my friends", "my frendz")
     assert ("zorbly" in before.suggest("so zorb"), "zorbly" in after.suggest("so zorb")) == (False, True)
-    assert [after.correct(typed) for typed in ("so zorvly", "I dont", "definately")] == ["so zorbly", "I don't", "definitely"]
+    assert after.correct("so zorvly") == "so zorbly"
+    assert (after.correct("I dont"), after.correct("definately")) == ("I don't", "definitely")
     assert "zorbly" in command("type", run, stdin="so zorb\n").stdout
-    assert files_in(run).items() - stored.items() == {(run / "added_words.json", (run / "added_words.json").read_bytes())}
+    assert [path.name for path, _ in files_in(run).items() ^ stored.items()] == ["added_words.json"]
     assert (run / "added_words.json").stat().st_mode & 0o077 == 0
 
     assert "together spend ε = 2003 " in command("discover", run, "--resume", out="found").stdout
@@ -109,8 +112,9 @@ def test_the_words_reach_the_keyboard_and_epsilon_adds_up(said):
 def test_a_separate_fleet_finds_words_for_a_released_run_which_had_no_noise(said, programs, broker):
     run = shutil.copytree(RELEASED / "2/deployed", "run")
     assert "--separate" in command("discover", run).stderr
-    fleet = programs.fedkeys("spawn", corpus="said.csv", workers=1, broker=broker).says("This fleet has")
-    server = programs.fedkeys("discover", run, "--separate", language="en", dp_epsilon=2_000, broker=broker, out="found")
+    fleet = programs.fedkeys("spawn", corpus="said.csv", workers=1, dropout_rate=0, broker=broker)
+    fleet.says("This fleet has")
+    server = programs.fedkeys("discover", run, "--separate", language="en", dp_epsilon=999, broker=broker, out="found")
     server.reaches(2).send_signal(signal.SIGINT)
     server.says("discover run --separate --resume --out found").ends_with(130)
     server = programs.fedkeys("discover", run, "--separate", "--resume", out="found")
