@@ -245,6 +245,7 @@ class Progress(_Tagged, frozen=True, tag="progress"):
     clock: Seconds | None
     """Simulated seconds since the first midnight; None in wall time."""
     seconds_left: Seconds | None
+    """Of the whole run, in wall time."""
     open_round: OpenRound | None
     fleet: Standings
     """A `Standing` for each phone, or for the first few thousand."""
@@ -263,6 +264,7 @@ class Claim(_Tagged, frozen=True, tag="claim"):
     claimant: Name
     role: Name
     ranges: list[tuple[Count, Count]]
+    """Each from its start up to, but without, its stop."""
     settled: bool
 
 

@@ -50,4 +50,4 @@ def _noise(status: Status) -> str:
             "from those who get the model, and not from the coordinator."
         )
     kind = "Only for a study, which protects nobody" if status.private else "None"
-    return f"{kind}. The model may memorise your phrases, and every phone gets it."
+    return f"{kind}. Every phone gets each model, which shows its round's step and may memorise your phrases."
