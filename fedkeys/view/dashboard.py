@@ -85,7 +85,7 @@ def _round(progress: Progress) -> Text:
         if nobody or not progress.recent:
             return _line(("waiting for phones to check in", "dim"))
         last = progress.recent[-1]
-        return _line(*_reports(last.reported, last.wanted, last.invited), ("closed; the next round is coming", "dim"))
+        return _line(*_reports(last.reported, last.wanted, last.invited), ("closed", "dim"))
     parts = _reports(round.reported, round.wanted, round.invited)
     if not round.deadline:
         return _line(*parts, "no deadline")
