@@ -1,4 +1,4 @@
-"""Time and peak memory of `fedkeys corpus`, for each format and size.
+"""CPU time and peak memory of `fedkeys corpus`, for each format and size.
 
 python benchmarks/readers.py [MESSAGES ...]
 
@@ -11,10 +11,9 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-SIZES = (100_000, 1_000_000)
+SIZES = (100_000,)
 # Workbooks are slow to write and to read, so they get a tenth of the messages.
 FORMATS = {"whatsapp": 1, "delimited": 1, "json_lines": 1, "telegram": 1, "messenger": 1, "sms_backup": 1, "xlsx": 10}
 PEOPLE = 50
@@ -33,12 +32,11 @@ def write(folder: Path, size: int) -> None:
 
 
 def measure(file: Path, size: int) -> None:
-    started = time.perf_counter()
     command = [sys.executable, "-m", "fedkeys", "corpus", str(file), "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=file.parent) as child:
         report = json.load(child.stdout)
         usage = os.wait4(child.pid, 0)[2]
-    seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     if (read := sum(person["messages"] for person in report["people"].values())) != size:
         sys.exit(f"{file.name}: {read:,} messages were read of {size:,}.")
     [format] = report["file_formats"]

@@ -24,8 +24,9 @@ def corpus(
 ) -> None:
     """Show what a corpus holds, and what was skipped.
 
-    It reads exports from WhatsApp, Telegram, Messenger, Instagram, Discord, Slack, Signal and SMS Backup & Restore;
-    CSV, TSV, xlsx, JSON, JSON Lines and LEAF; and plain text, with a file or a folder for each person.
+    It reads exports from WhatsApp, Telegram, Messenger, Instagram, Discord, Slack, Signal and SMS Backup & Restore.
+
+    It also reads CSV, TSV, xlsx, JSON, JSON Lines, LEAF, and plain text with a file or a folder for each person.
     """
     from fedkeys.corpora.corpora import load_corpus
     from fedkeys.view.corpus import corpus_report, show_corpus

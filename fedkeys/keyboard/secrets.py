@@ -5,6 +5,7 @@ It needs no language: the names for a secret are looked for in all of them at on
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from fedkeys.models.symbols import normalise
 from fedkeys.models.words import WORD
@@ -101,6 +102,7 @@ class SecretFilter:
         return awaited or has_password or has_code
 
 
+@lru_cache(maxsize=2**16)  # a corpus repeats its words
 def _looks_secret(chunk: str) -> bool:
     core = chunk.strip(_PUNCTUATION)
     if not any(character.isalpha() for character in core) or _SHORT_MEASURE.fullmatch(core):

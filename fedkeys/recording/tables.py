@@ -67,6 +67,6 @@ def read_table(path: Path, kind: type[Record], *, growing: bool = False) -> list
 def _value(cell: str, kind: msgspec.inspect.Type) -> str | None:
     if isinstance(kind, msgspec.inspect.StrType):
         return cell
-    if isinstance(kind, msgspec.inspect.IntType) and not cell.isdigit():  # 1.000 isn't 1
-        raise ValueError("its counts aren't plain whole numbers")
+    if isinstance(kind, msgspec.inspect.IntType) and not cell.removesuffix(".0").isdigit():  # 1.000 isn't 1
+        raise ValueError(f"{cell[:20]!r} isn't a plain whole number")
     return cell.replace(",", ".") or None

@@ -23,7 +23,7 @@ _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {"So
 
 
 def file_name(description: str) -> str:
-    return "-".join(re.findall(r"\w+", description.lower())) + ".pdf"
+    return "-".join(re.findall(r"\w+", description.lower().replace("'", ""))) + ".pdf"
 
 
 def drawn(figure: Figure, suffix: str) -> bytes:

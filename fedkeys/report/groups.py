@@ -8,6 +8,7 @@ from typing import Any
 
 from fedkeys.config.options import SETTINGS
 from fedkeys.errors import InputError
+from fedkeys.importing import is_import_name
 from fedkeys.report.runs import StoredRun
 from fedkeys.sweeps.grid import INCIDENTAL, label
 
@@ -58,6 +59,8 @@ def renamed(groups: list[Group], renamings: Sequence[str]) -> list[Group]:
             raise InputError(f"--rename takes OLD=NEW, and {renaming!r} begins with none of the names: {names}.")
         new = renaming[len(old) + 1 :]
         groups = [Group(f", {group.name}, ".replace(f", {old}, ", f", {new}, ")[2:-2], group.runs) for group in groups]
+        if len({group.name for group in groups}) < len(groups):
+            raise InputError(f"After --rename {renaming!r}, two groups would have one name.")
     return groups
 
 
@@ -78,14 +81,15 @@ def _names(runs: list[StoredRun]) -> list[str]:
     differing = [name for name in SETTINGS if name in given and len({run.settings.get(name) for run in runs}) > 1]
     differing.sort(key=lambda name: name != "algorithm")
     parts_differ = len({tuple(run.replaced) for run in runs}) > 1
+    shown = {name: _shortened([run.settings.get(name) for run in runs]) for name in differing}
     names = []
     for run in runs:
-        settings = {name: _short(run.settings.get(name)) for name in differing}
+        settings = {name: shown[name][run.settings.get(name)] for name in differing}
         words = [str(settings.pop("algorithm"))] if "algorithm" in settings else []
         words += [label(settings), *(f"own {part}" for part in run.replaced if parts_differ)]
         names.append(", ".join(filter(None, words)))
     if len(runs) == 1:
-        return [str(runs[0].settings.get("algorithm", "the run"))]
+        return [str(_short(runs[0].settings.get("algorithm", "the run")))]
     folders = [run.folder.name for run in runs]
     folders = folders if len(set(folders)) == len(runs) else [str(run.folder) for run in runs]
     return [
@@ -94,5 +98,18 @@ def _names(runs: list[StoredRun]) -> list[str]:
     ]
 
 
+def _shortened(values: list[Any]) -> dict[Any, Any]:
+    """Give each value its short name, unless two would share that."""
+    short = {value: _short(value) for value in values}
+    holders = Counter(short.values())
+    return {value: name if holders[name] == 1 else value for value, name in short.items()}
+
+
 def _short(value: Any) -> Any:
+    """A path is called by its file. `mine:FEDDYN` is feddyn, beside fedavg, and so is `feddyn:ALGORITHM`."""
+    if is_import_name(value):
+        module, _, name = value.partition(":")
+        if name.lower() in SETTINGS:
+            return module.rpartition(".")[2]
+        return name.lower() if name.isupper() else name
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value

@@ -84,7 +84,9 @@ class StoredRun:
     def assignments(self) -> list[AssignmentRow]:
         """Read its invitations. A run of an earlier release has none."""
         path = self.folder / ASSIGNMENTS
-        return read_table(path, AssignmentRow, growing=True) if path.exists() and path.stat().st_size else []
+        if not (path.exists() and path.stat().st_size):
+            return []
+        return read_table(path, AssignmentRow, growing=self.state != "finished")
 
 
 def read_runs(paths: Sequence[Path]) -> list[StoredRun]:

@@ -13,11 +13,11 @@ from fedkeys.config import Config
 from fedkeys.config.options import IMPORTED
 from fedkeys.corpora.corpora import BUILT_IN, load_corpus
 from fedkeys.errors import InputError, RunError, named, trying_to
-from fedkeys.files import LOCK, locked, replacing
+from fedkeys.files import locked, replacing
 from fedkeys.importing import is_import_name
 from fedkeys.models.public_start import starting_weights
 from fedkeys.recording.folder import RunFolder, replaced_parts
-from fedkeys.recording.paths import CONFIG, SWEEP, runs_in
+from fedkeys.recording.paths import CONFIG, SWEEP
 from fedkeys.sweeps import checksums
 from fedkeys.sweeps.grid import deciding_settings, spelled
 from fedkeys.sweeps.lanes import PlannedRun
@@ -34,9 +34,10 @@ _OWN_HEADER = re.compile(rb".*stopped,rounds_done,accuracy,bits_per_char,.*error
 def sweeping_in(folder: Path, runs: list[PlannedRun], script: Mapping[str, object]) -> Iterator[None]:
     """Lock the folder for these runs, unless it holds something that they would replace or be mistaken for."""
     _refuse_other_files(folder)
+    if any(run.parts.texts or str(run.config.corpus or "chat") not in BUILT_IN for run in runs):
+        with trying_to(f"write in {folder}"):  # one that is there may serve other purposes, and each run closes its own
+            folder.mkdir(0o700, parents=True, exist_ok=True)
     with locked(folder):
-        if any(run.parts.texts or str(run.config.corpus or "chat") not in BUILT_IN for run in runs):
-            _keep_to_owner(folder)
         stored = _read_inputs(folder)
         for run, inputs in zip(runs, _inputs_of(runs, script), strict=True):
             if given := RunFolder(run.folder).read_given():
@@ -68,15 +69,7 @@ def _refuse_other_files(folder: Path) -> None:
     with trying_to(f"read {table}"):
         is_another_file = table.exists() and not _OWN_HEADER.match(table.read_bytes())
     if is_another_file:
-        raise InputError(f"{table} isn't as a sweep wrote it, and would be lost. Choose another {named('out')}.")
-
-
-def _keep_to_owner(folder: Path) -> None:
-    """Close the folder to other users, unless it serves other purposes too. Each run closes its own."""
-    own = {*runs_in(folder), folder / SWEEP, folder / _INPUTS, folder / LOCK}
-    if own.issuperset(folder.iterdir()):
-        with trying_to(f"close {folder} to other users"):
-            folder.chmod(0o700)
+        raise InputError(f"{table} isn't as a sweep wrote it, and would be lost. Move it, and it is made anew.")
 
 
 def _read_inputs(folder: Path) -> dict[str, Inputs]:

@@ -13,7 +13,7 @@ import fedkeys
 from fedkeys.recording.folder import RunFolder
 from fedkeys.report import figures, page, timelines
 from fedkeys.report.files import write_all
-from fedkeys.report.groups import grouped
+from fedkeys.report.groups import grouped, renamed
 from fedkeys.report.runs import PhoneRow, StoredRun, read_runs
 
 
@@ -45,13 +45,22 @@ def test_a_report_compares_runs_needs_no_network_and_keeps_names_and_settings_as
 
 def test_figures_are_written_to_files_under_the_names_that_are_given(run):
     other = variant(run, "other", 0.3, algorithm="mine:FEDDYN", cohort=7)
-    renaming = ("--rename", "mine:FEDDYN=FedDyn, α=1", "--rename", "cohort=7=seven")
+    renaming = ("--rename", "feddyn=FedDyn, α=1", "--rename", "cohort=7=seven")
     assert command("report", run, other, *renaming, out="fig.svg", figures="all").returncode == 0
     assert "FedDyn, α=1, seven" in Path("fig.svg").read_text()
     assert Path("all/held-out-accuracy-against-rounds.pdf").read_bytes().startswith(b"%PDF")
     assert len(list(Path("all").iterdir())) > 5
     assert "none of the names: tuned" in command("report", run, "--rename", "a=b").stderr
+    with pytest.raises(fedkeys.InputError, match="two groups would have one name"):
+        renamed(grouped(read_runs([run, variant(run, "third", algorithm="fedavg")])), ["fedavg=tuned"])
     assert ".html, .pdf" in command("report", run, out="fig.docx").stderr
+
+
+def test_a_researchers_algorithms_get_short_names_that_tell_them_apart(run):
+    algorithms = ["mine:FEDDYN", "ideas.fednova:ALGORITHM", "mine:FedX", "a:SAME", "b:SAME"]
+    runs = read_runs([variant(run, str(at), algorithm=name) for at, name in enumerate(algorithms)])
+    assert [group.name for group in grouped(runs)] == ["feddyn", "fednova", "FedX", "a:SAME", "b:SAME"]
+    assert grouped(runs[:1])[0].name == "feddyn"
 
 
 @pytest.mark.parametrize("name", ["fig.pdf", "page.html"])
@@ -70,6 +79,7 @@ def test_a_report_replaces_only_its_own_files(run, name):
     "text",
     [
         "phone,reported,held_out_symbols,accuracy\na,2,300,0.5\nb,0,0,\n",
+        "phone,reported,held_out_symbols,accuracy\na,2.0,300.0,0.5\nb,0.0,0.0,\n",
         "My phones\r\n\r\nPhone; Reported;Held out symbols;Accuracy\r\na;2;300;0,5\r\nb;0;0\r\nTotal;2;300;\r\n",
     ],
 )
@@ -169,9 +179,12 @@ def test_a_round_is_drawn_with_a_mark_where_each_phones_work_ended(run):
 def test_assignments_read_the_same_after_a_spreadsheet_saved_them_or_while_a_row_is_being_written(run):
     file, rows = run / "assignments.csv", StoredRun.read(run).assignments()
     text = file.read_text()
-    for changed in (text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), text + "4,phone-0001,rep"):
+    for changed in (text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), text.rstrip()):
         file.write_bytes(changed.encode("utf-8-sig"))
         assert StoredRun.read(run).assignments() == rows
+    (run / "summary.json").unlink()
+    file.write_text(text + "4,phone-0001,rep")
+    assert StoredRun.read(run).assignments() == rows
 
 
 def test_the_releases_runs_are_reported_and_named():
