@@ -173,10 +173,16 @@ def test_two_members_exports_are_one_chat_whatever_their_contacts_and_time_zones
 
 
 def test_a_short_export_takes_its_order_of_day_and_month_from_a_long_one():
-    shared = "".join(f"2/3/24, 10:0{at} - Ann: {text}\n" for at, text in enumerate("bcd"))
-    saved("both/long.txt", f"1/20/24, 10:00 - Ann: a\n{shared}")
-    saved("both/short.txt", f"{shared}2/3/24, 10:05 - Ann: e\n")
-    assert load("both").people == {"Ann": list("abcde")}
+    saved("both/long.txt", "1/20/24, 10:00 - Ann: one\n2/3/24, 10:00 - Ann: two\n")
+    saved("both/short.txt", "2/3/24, 10:00 - Ann: two\n2/3/24, 10:05 - Ann: three\n")
+    assert load("both").people == {"Ann": ["one", "two", "three"]}
+
+
+def test_an_overlap_may_begin_between_two_people_who_say_the_same_in_one_minute():
+    shared = "13/02/2024, 10:00 - Bo: ok\n13/02/2024, 10:05 - Bo: off we go\n"
+    saved("both/a.txt", f"13/02/2024, 09:00 - Cy: ready?\n13/02/2024, 10:00 - Ann: ok\n{shared}")
+    saved("both/b.txt", shared)
+    assert load("both").people == {"Cy": ["ready?"], "Ann": ["ok"], "Bo": ["ok", "off we go"]}
 
 
 def test_stamps_of_an_unknown_kind_are_not_taken_for_one_persons_lines():

@@ -5,6 +5,7 @@ over the time that both cover: a greeting sent to two chats in one minute was ty
 """
 
 from collections import Counter, defaultdict
+from datetime import datetime, timedelta
 
 from fedkeys.corpora.exports.log import REPEATED, Log, Message
 from fedkeys.corpora.exports.sms import SMS
@@ -26,17 +27,29 @@ def drop_overlaps(logs: list[Log]) -> None:
     holders: dict[object, list[tuple[Log, float]]] = defaultdict(list)
     for log in logs:
         keyed = _invariants(log)
-        shifts = Counter((other, theirs - ours) for key, ours in keyed.items() for other, theirs in holders[key])
+        shifts: Counter[tuple[Log, float]] = Counter()
+        for key, ours in keyed.items():
+            for other, theirs in holders[key]:
+                shifts[other, theirs - ours] += _evidence(ours, theirs)
         compared, moved = set(), 0.0
         for (other, shift), votes in shifts.most_common():
-            # Two messages can show another time zone, and three that a short export's day and month were swapped.
-            needed = 1 if shift == 0 else 2 if abs(shift) <= _FURTHEST_ZONE else _TELLING_MESSAGES
-            if votes >= needed and other not in compared:
+            if votes >= 2 and other not in compared:
                 compared.add(other)
                 moved += _join(log, other, shift - moved, logs, set(unnamed))
         for key, time in keyed.items():
             holders[key].append((log, time + moved))
     _name_the_rest(logs, unnamed)
+
+
+def _evidence(ours: float, theirs: float) -> int:
+    """Weigh the two times of one text. It takes two texts to show another time zone, and otherwise one."""
+    if ours == theirs:
+        return 2
+    # An export of one day can't show which number of its date is the month.
+    one, other = (datetime(1970, 1, 1) + timedelta(seconds=time) for time in (ours, theirs))
+    if (one.day, one.month, one.time()) == (other.month, other.day, other.time()):
+        return 2
+    return int(abs(theirs - ours) <= _FURTHEST_ZONE)
 
 
 def _name_the_rest(logs: list[Log], unnamed: dict[str, Log]) -> None:
@@ -78,7 +91,11 @@ def _join(log: Log, other: Log, shift: float, logs: list[Log], unnamed: set[str]
     waiting = defaultdict(list)
     for key, message in zip(theirs, other.messages, strict=True):
         waiting[key].append(message)
-    twins = [(message, waiting[key].pop(0)) for key, message in zip(ours, log.messages, strict=True) if waiting[key]]
+    twins = []
+    for key, message in zip(ours, log.messages, strict=True):
+        if alike := waiting[key]:  # two people may say "ok" in one minute
+            at = next((at for at, each in enumerate(alike) if each.person == message.person), 0)
+            twins.append((message, alike.pop(at)))
     names = _same_people(twins, log, unnamed)
     repeats = [one for one, twin in twins if twin.person in (one.person, names.get(one.person))]
     if not repeats or not _is_one_conversation(log, other, ours, theirs, len(repeats)):
