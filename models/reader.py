@@ -9,8 +9,6 @@ from fedkeys.models.inference import OnnxModel, softmax
 from fedkeys.models.symbols import BOUNDARY
 from fedkeys.models.weights import Array
 
-_POSITIONS_KEPT = 2_048
-
 
 class Position(NamedTuple):
     state: Array
@@ -25,8 +23,8 @@ class Reader:
 
     def __init__(self, model: OnnxModel) -> None:
         self.model = model
-        self._start = self.step(Position(model.zero_state(1), np.ones(BOUNDARY + 1, np.float32), 0.0), BOUNDARY)
-        self._text, self._forgotten, self._positions = b"", 0, [self._start]
+        start = self.step(Position(model.zero_state(1), np.ones(BOUNDARY + 1, np.float32), 0.0), BOUNDARY)
+        self._text, self._positions = b"", [start]
 
     def step(self, position: Position, symbol: int) -> Position:
         logits, state = self.model.run(np.array([[symbol]]), position.state)
@@ -36,17 +34,12 @@ class Reader:
     def after(self, text: bytes) -> Position:
         """Give the position at the end of a text, reading only what differs from the last one."""
         shared = shared_length(text, self._text)
-        if shared < self._forgotten:
-            self._text, self._forgotten, self._positions, shared = b"", 0, [self._start], 0
         if shared < len(text):
-            del self._positions[shared - self._forgotten + 1 :]
+            del self._positions[shared + 1 :]
             for symbol in text[shared:]:
                 self._positions.append(self.step(self._positions[-1], symbol))
-                if len(self._positions) > 2 * _POSITIONS_KEPT:
-                    del self._positions[:_POSITIONS_KEPT]
-                    self._forgotten += _POSITIONS_KEPT
             self._text = text
-        return self._positions[len(text) - self._forgotten]
+        return self._positions[len(text)]
 
     def next_chars(self, text: bytes, count: int) -> list[tuple[str, float]]:
         """Whole characters, likeliest first. A line break stands for the end of the message."""

@@ -10,8 +10,15 @@ LONGEST_WORD = 32
 _MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark) in ("Mn", "Mc"))
 _LETTERS = rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*"
 WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*")
+_PICTURE = (
+    "[\u2194-\u21aa\u231a-\u23fa\u2600-\u27bf\u2b05-\u2b55\U0001f000-\U0001faff][\ufe0f🏻-🏿\U000e0020-\U000e007f]*"
+)
+EMOJI = re.compile(f"[🇦-🇿]{{2}}|{_PICTURE}(?:\u200d{_PICTURE})*")
+"""A whole one: a flag, or a picture with its skin tone and whatever is joined to it."""
 _TOKEN = re.compile(rf"{WORD.pattern}|\d+|\S")
 _OPENERS = "\"'([{<“‘«¿¡-–—/@#*_"
+# A run of characters that is an address, a tag or code.
+_NOT_PROSE = re.compile(r"[@#/\\_=`]|\w[.:]\w")
 _UNFINISHED = re.compile(rf"{WORD.pattern}['’]?")
 _SENTENCE_OVER = re.compile(
     r"""(^\s*|([!?]|(?<!\.)(?<!\.\w)(?<!\b(?:vs|mr|ms|dr))(?<!\b(?:etc|mrs))\.)["'”’)]*\s+)["“¿¡]*$""", re.IGNORECASE
@@ -37,6 +44,11 @@ def words_in_context(message: str) -> Iterator[tuple[str, str, str]]:
     """Each word, after the two tokens that `last_tokens` gives for the text before it."""
     tokens = ["^", "^", *_TOKEN.findall(message)]
     return (triple for triple in zip(tokens, tokens[1:], tokens[2:], strict=False) if triple[2][0].isalpha())
+
+
+def prose_words(text: str) -> list[str]:
+    """Give the words of a text, without the pieces of its addresses, tags and code."""
+    return [word for run in text.split() if not _NOT_PROSE.search(run) for word in WORD.findall(run)]
 
 
 def in_lower_case(text: str, language: str = "none") -> str:

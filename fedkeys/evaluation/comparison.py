@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedkeys.config import Config
+from fedkeys.evaluation.baselines import WordNgram
 from fedkeys.evaluation.scores import fleet_of, people_of
 from fedkeys.keyboard import Keyboard
-from fedkeys.keyboard.baselines import WordNgram
 from fedkeys.keyboard.typist import Effort, type_all
 from fedkeys.models.files import keyboard_file
 from fedkeys.models.seeds import generator

@@ -5,9 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from importlib.resources import files
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+import spylls.hunspell
 
 from fedkeys.config import Config
 from fedkeys.config.defaults import with_defaults
@@ -16,13 +19,13 @@ from fedkeys.corpora.text import Population
 from fedkeys.device_sim.workers.jobs import Answer, Scored, Typed, TypeJob
 from fedkeys.device_sim.workers.process_pool import WorkerPool
 from fedkeys.errors import InputError
+from fedkeys.evaluation.baselines import WordNgram
 from fedkeys.keyboard import Keyboard
-from fedkeys.keyboard.baselines import WordNgram
 from fedkeys.keyboard.predictor import Predictor
 from fedkeys.keyboard.trial import Trial
 from fedkeys.keyboard.typist import Effort, Person, Suggest, type_all
 from fedkeys.keyboard.with_dictionary import WithDictionary
-from fedkeys.keyboard.word_lists import hunspell_words, load_dictionary
+from fedkeys.keyboard.word_lists import load_dictionary
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score
 from fedkeys.models.seeds import generator
@@ -178,8 +181,9 @@ def _group_report(scores: list[Score], typed: list[Person], efforts: list[dict[s
 def _invented_share(trials: list[Trial], in_corpus: set[str]) -> float | None:
     """The share of the shown suggestions that neither Hunspell nor the corpus has."""
     shown = _summed(trial.shown for trial in trials)
-    unseen = shown.keys() - in_corpus
-    return _ratio(sum(shown[word] for word in unseen - hunspell_words(unseen)), shown.total())
+    hunspell = spylls.hunspell.Dictionary.from_files(str(files("spylls") / "hunspell/data/en/en_US"))
+    invented = (word for word in shown.keys() - in_corpus if not any(map(hunspell.lookup, (word, word.upper()))))
+    return _ratio(sum(shown[word] for word in invented), shown.total())
 
 
 def _correction_scores(trials: list[Trial]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 from fedkeys.keyboard.dictionary import Dictionary
 from fedkeys.keyboard.personal import TIMES_TO_LEARN, PersonalModel
@@ -27,6 +28,7 @@ from fedkeys.models.words import (
 
 # Before a word, in the same run of characters, these mark an address, a number, a tag, an emoticon or code.
 _NOT_PROSE = re.compile(r"([\d@#$%&/\\_=<>{}\[\]|^+:;]|\w[.(]|(?<!\w)-)\S*$")
+_ABOVE_SPACE = "zxcvbnm"
 _DRAWN_OUT = re.compile(r"(.)\1\1|(..)\2")  # sooo, hahah
 # What stands before an apostrophe in place of a whole word, where a vowel follows.
 _ELISIONS = {
@@ -34,26 +36,31 @@ _ELISIONS = {
     "it": "c d l un all dall dell nell sull quell quest",
     "ca": "d l m n s t",
 }
-_ELIDING = "aeiouyhàâéèêîô"
-_LOST_ELISION = 100
-# Chosen on the tuning slice. An unlisted word is real with probability _NEW_WORD * p ** _TRUST, where p is the
-# network's probability for its spelling, and never less than _A_LETTER for each letter.
-_NEW_WORD, _TRUST, _A_LETTER = 5e-6, 0.5, 0.04
+# Counts can't tell which of them lost an apostrophe, since dune and selle are words. These never are.
+_ELIDED = {"fr": "c'est c'était d'accord d'un j'ai j'aime j'avais j'étais n'est qu'elle qu'il qu'ils qu'on s'il"}
+# Words that are written for each other because they sound alike.
+_CONFUSED = "their there they're, your you're, its it's, whose who's, to too, then than, of have, lose loose"
+
+# The numbers were chosen on the tuning slice. An unlisted word is real with probability _NEW_WORD * p ** _TRUST, where
+# p is the network's probability for its spelling, and never less than _A_LETTER for each letter.
+_NEW_WORD, _TRUST, _A_LETTER = 3e-6, 0.5, 0.04
 _NO_CHECKED_LIST, _NO_DICTIONARY = 100.0, 1_000.0
 _COUNTED_WORD = 0.3
-# Chat has this many times more names and abbreviations than the text that was counted.
-_IN_CHAT, _FLATTER = 1e-2, 0.5
-# Slips are this much rarer in that text, which was mostly read over.
-_COUNTED_SLIPS = 0.004
-# How much likelier a word is to be meant with a capital in mid-sentence, in capitals, or after a hyphen.
-_NAME, _ACRONYM, _SUFFIX = 1_000.0, 10.0, 10.0
+# Chat has more names and abbreviations than the text that was counted, above all short ones. That text was mostly
+# read over, so its slips are this much rarer than a typist's.
+_IN_CHAT, _SHORT, _LONGER, _COUNTED_SLIPS = 2e-2, 4, 0.1, 0.004
+# How much likelier a word is to be meant if it has a capital in mid-sentence, is in capitals, follows a hyphen, or is
+# spelled right. One that is spelled right and is commoner than _RARE waits for the next word.
+_NAME, _ACRONYM, _SUFFIX, _SPELLED_RIGHT, _RARE = 100.0, 10.0, 10.0, 30.0, 1e-5
 # The owner's word stays unless they type its correction this many times as often, as people do with teh and the.
 _USUAL_SLIP = 20
 _OWN_WORD = 1e-4
 _COMMON_WORD = 1e-4
-_LOST_APOSTROPHE = 0.3
+_LOST_APOSTROPHE = 0.1
 # A name that is rarer than this may well be something else, so it gets no capital.
-_KNOWN_NAME = 1e-5
+_KNOWN_NAME = 2e-5
+# The word before gives way to one that is this many times likelier, given the chance of its slip or its confusion.
+_REVISION, _LIKELY_SLIP, _CONFUSION, _BARE = 5.0, 1e-3, 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -64,26 +71,58 @@ class Autocorrect:
     dictionary: Dictionary | None
     personal: PersonalModel
     allows: Callable[[str, str], bool]
-
-    @property
-    def _language(self) -> str:
-        return self.dictionary.language if self.dictionary else "none"
+    language: str
 
     def correct(self, context: str, typed: str) -> str:
         """Give the word, or the two words, that should stand in place of `typed`."""
-        if not is_prose(context, typed) or self.personal.is_added(typed):
-            return typed
-        if typed in context.split():  # its owner has just let it stand
+        if not self._may_change(context, typed) or typed in context.split():  # its owner has just let it stand
             return typed
         elided, apostrophe, rest = typed.replace("’", "'").partition("'")
-        if apostrophe and elided.lower() in _ELISIONS.get(self._language, "").split():
+        if apostrophe and elided.lower() in _ELISIONS.get(self.language, "").split():
             start = typed.removesuffix(typed[-len(rest) :])
             return start + self.correct(f"{context}{elided} ", typed[len(start) :])
         meant = self._in_any_case(context, typed)
         return typed if meant == typed or self._is_owners(typed, meant) else meant
 
+    def revise(self, context: str, typed: str, following: str) -> str:
+        """Give the word that should stand in place of a rightly spelled one, now that the next is known."""
+        key, next_key, dictionary = folded(typed), folded(following), self.dictionary
+        if not (dictionary and dictionary.is_checked(key) and dictionary.is_checked(next_key)):
+            return typed
+        is_name = not typed.islower() and not opens_sentence(context)
+        if is_name or len(key) == 1 or not self._may_change(context, typed):
+            return typed
+        chances = {word: chance for word, chance in dictionary.near(key).items() if chance >= _LIKELY_SLIP}
+        chances |= dict.fromkeys(dictionary.with_apostrophe(key), _BARE)
+        for alike in map(str.split, _CONFUSED.split(", ")):
+            chances |= {word: _CONFUSION for word in alike if key in alike and word != key}
+
+        def by_dictionary(word: str) -> float:
+            first, second = dictionary.entries(context, [word]), dictionary.entries(f"{context}{word} ", [next_key])
+            return chances.get(word, 1) * first[word].probability * second[next_key].probability
+
+        # The network is slower, so it is asked only about a rival that the dictionary gives a chance.
+        rival = max(filter(dictionary.is_checked, chances), key=by_dictionary, default=key)
+        if rival == key or by_dictionary(rival) * _REVISION < by_dictionary(key):
+            return typed
+        meant = cased_like(typed, dictionary.forms(rival)[0])
+        odds = chances[rival] * self._in_turn(context, meant, following) / self._in_turn(context, typed, following)
+        return meant if odds > _REVISION and self.allows(meant, typed) else typed
+
+    def _may_change(self, context: str, typed: str) -> bool:
+        """Not a word in an address, between backticks, or of the owner's own."""
+        is_prose = not (_NOT_PROSE.search(context[-4 * LONGEST_WORD :]) or context.count("`") % 2)
+        is_word = WORD.fullmatch(typed) and len(typed) <= LONGEST_WORD
+        return bool(is_word and is_prose and not self.personal.is_added(typed))
+
+    def _in_turn(self, context: str, first: str, second: str) -> float:
+        """The probability that these two words come next."""
+        [start] = self.model.probabilities(context, [first])
+        [end] = self.model.probabilities(f"{context}{first} ", [second])
+        return start * end
+
     def _in_any_case(self, context: str, typed: str) -> str:
-        quiet, language = in_lower_case(typed, self._language), self._language
+        quiet, language = in_lower_case(typed, self.language), self.language
         if typed[1:] == in_lower_case(typed[1:], language):
             caution = _NAME if typed != quiet and not opens_sentence(context) else 1
             return self._with_capital(self._likeliest(context, typed, caution * _SUFFIX ** context.endswith("-")))
@@ -102,13 +141,17 @@ class Autocorrect:
         return typed
 
     def _likeliest(self, context: str, typed: str, caution: float) -> str:
-        key, dictionary = folded(typed, self._language), self.dictionary
+        key, dictionary = folded(typed, self.language), self.dictionary
         if dictionary and dictionary.is_checked(key):
-            return _with_lost_apostrophe(dictionary, context, typed)
-        if dictionary and (mended := _with_only_apostrophe(dictionary, key)):
-            return cased_like(typed, mended, self._language)
-        if dictionary and "'" in key and dictionary.attested(key.partition("'")[0]) and _takes_ending(dictionary, key):
-            return typed
+            marked = _with_lost_apostrophe(dictionary, context, typed)
+            if marked != typed or dictionary.frequency(key) > _RARE or len(key) < _SHORT:
+                return marked
+            caution *= _SPELLED_RIGHT
+        elif dictionary and (mended := _with_only_apostrophe(dictionary, key)):
+            return cased_like(typed, mended, self.language)
+        stem, _, ending = key.partition("'")
+        if dictionary and ending and dictionary.frequency(stem) and (ending == "s" or self.language != "en"):
+            return typed  # any word may take such an ending: Mei's, or the Turkish Ankara'da
         if len(key) == 1 or (_DRAWN_OUT.search(key) and self._is_drawn_out(key)):
             return typed
         scores = self._owners_words(typed) | self._shared_words(context, typed) | self._two_words(context, typed)
@@ -118,18 +161,18 @@ class Autocorrect:
 
     def _is_drawn_out(self, key: str) -> bool:
         """Whether letters were repeated for effect. Three where the word has two are a slip: realllly, but not alll."""
-        if re.fullmatch(r"\w?(..)\1+\w?|\w*(..)\2\2\w*", key):
+        if re.fullmatch(r"\w?(?=.?[hjlx])(..)\1+\w?|\w*(..)\2\2\w*", key):
             return True
         once = re.sub(r"(.)\1\1", r"\1\1", key, count=1)
         return once != key and not (self.dictionary and self.dictionary.is_checked(once) and key[-1] != key[-2])
 
     def _as_typed(self, context: str, typed: str, rival: str, caution: float) -> float:
         """The probability that the word is meant just as it stands."""
-        key, dictionary = folded(typed, self._language), self.dictionary
+        key, dictionary = folded(typed, self.language), self.dictionary
         if dictionary and key == folded(rival).replace("'", "") and not dictionary.attested(key):
             return 0.0  # the fleet writes dont so often that the network takes it for a word
         [probability] = self.model.probabilities(context, [typed])
-        if dictionary and dictionary.language != "en" and dictionary.frequency(key):
+        if dictionary and (dictionary.is_checked(key) or (dictionary.language != "en" and dictionary.frequency(key))):
             return caution * probability
         doubt = _NO_DICTIONARY if not dictionary else 1 if dictionary.language == "en" else _NO_CHECKED_LIST
         spelling = max(probability, _A_LETTER ** (len(key) + 1))
@@ -139,7 +182,7 @@ class Autocorrect:
         return caution * max(probability * _COUNTED_WORD, doubt * _NEW_WORD * math.pow(spelling, _TRUST), counted)
 
     def _shared_words(self, context: str, typed: str) -> dict[str, float]:
-        key = folded(typed, self._language)
+        key = folded(typed, self.language)
         if self.dictionary:
             return weighed(self.model, self.dictionary, context, typed, self.dictionary.near(key))
         # The network's own search allows for slips, and its best word must stand out to count as one.
@@ -153,38 +196,24 @@ class Autocorrect:
         for word, spellings in self.personal.spellings(one_edit_away(key)).items():
             if spellings.total() >= TIMES_TO_LEARN and not (self.dictionary and self.dictionary.frequency(word)):
                 form = max(spellings, key=lambda form: (bool(form and spellings[form]), spellings[form])) or word
-                scores[cased_like(typed, form, self._language)] = _OWN_WORD * typo_chance(word, key)
+                scores[cased_like(typed, form, self.language)] = _OWN_WORD * typo_chance(word, key)
         return scores
 
     def _two_words(self, context: str, typed: str) -> dict[str, float]:
         """Two words without their space, or with a key from just above the space bar in its place."""
-        if not (dictionary := self.dictionary):
+        if not (dictionary := self.dictionary) or dictionary.is_checked(folded(typed)):
             return {}
-        key, splits = folded(typed, self._language), dict[tuple[str, str], float]()
-        for cut in range(1, len(key)):
-            rests = {key[cut:]: MISSING_SPACE} | ({key[cut + 1 :]: MISSING_SPACE / 5} if key[cut] in "cvbn" else {})
-            for first in self._whole_words(dictionary, key[:cut]):
-                for rest, chance in rests.items():
-                    splits |= {(first, second): chance for second in self._whole_words(dictionary, rest)}
+        key, splits = folded(typed, self.language), dict[tuple[str, str], float]()
+        cuts = [(key[:cut], key[cut:], MISSING_SPACE) for cut in range(1, len(key))]
+        cuts += [(start, rest[1:], chance / 5) for start, rest, chance in cuts if rest[0] in _ABOVE_SPACE]
+        for start, rest, chance in cuts:
+            splits |= dict.fromkeys(product(_whole_words(dictionary, start), _whole_words(dictionary, rest)), chance)
         scores = {}
         for pair in sorted(splits, key=lambda pair: -math.prod(map(dictionary.frequency, pair)) * splits[pair])[:2]:
-            first = cased_like(typed, dictionary.forms(pair[0])[0], self._language)
+            first = cased_like(typed, dictionary.forms(pair[0])[0], self.language)
             second = dictionary.forms(pair[1])[0]
-            [start] = self.model.probabilities(context, [first])
-            [end] = self.model.probabilities(f"{context}{first} ", [second])
-            scores[f"{first} {second}"] = start * end * splits[pair]
+            scores[f"{first} {second}"] = self._in_turn(context, first, second) * splits[pair]
         return scores
-
-    @staticmethod
-    def _whole_words(dictionary: Dictionary, key: str) -> list[str]:
-        if dictionary.language != "en":  # many languages join words on purpose, but seldom two common ones
-            return [key] if dictionary.frequency(key) > _COMMON_WORD else []
-        words = [word for word in (key, *dictionary.with_apostrophe(key)) if dictionary.is_checked(word)]
-        return [
-            word
-            for word in words
-            if len(word) > 2 or word in ("a", "i") or (word[1:] and dictionary.frequency(word) > _COMMON_WORD)
-        ]
 
     def _with_capital(self, word: str) -> str:
         key, dictionary = folded(word), self.dictionary
@@ -202,11 +231,21 @@ class Autocorrect:
         return times >= TIMES_TO_LEARN and rival < _USUAL_SLIP * times
 
 
+def _whole_words(dictionary: Dictionary, key: str) -> list[str]:
+    """The words that a part of a run-together string may be."""
+    is_common = len(key) > 1 and dictionary.frequency(key) > _COMMON_WORD
+    if dictionary.language != "en":  # many languages join words on purpose, but seldom two common ones
+        return [key] * is_common
+    bare = [key] * (is_common or len(key) > 2 or key in ("a", "i"))
+    return list(filter(dictionary.is_checked, bare + dictionary.with_apostrophe(key)))
+
+
 def _in_chat(dictionary: Dictionary, key: str) -> float:
     """How common a word is in chat, by the part of its count that slips of other words don't explain."""
     slips = sum(dictionary.frequency(word) * chance for word, chance in dictionary.near(key).items())
-    meant = max(0.0, dictionary.attested(key) - _COUNTED_SLIPS * slips)
-    return _IN_CHAT * math.pow(meant, _FLATTER)
+    counted = dictionary.attested(key)
+    meant = counted / (counted + _COUNTED_SLIPS * slips) if counted else 0
+    return _IN_CHAT * math.sqrt(counted) * meant**3 * _LONGER ** max(0, len(key) - _SHORT)
 
 
 def _with_lost_apostrophe(dictionary: Dictionary, context: str, typed: str) -> str:
@@ -220,25 +259,6 @@ def _with_lost_apostrophe(dictionary: Dictionary, context: str, typed: str) -> s
 
 def _with_only_apostrophe(dictionary: Dictionary, key: str) -> str | None:
     """Give what an apostrophe makes of a string that is hardly a word without one: it'd, c'est."""
-    for word in filter(dictionary.is_checked, dictionary.with_apostrophe(key)):
-        if not dictionary.attested(key):
-            return dictionary.forms(word)[0]
-    own = dictionary.frequency(key)
-    for elided in _ELISIONS.get(dictionary.language, "").split():
-        rest = key.removeprefix(elided)
-        elides = rest != key and rest[1:] and rest[0] in _ELIDING
-        if elides and own < _KNOWN_NAME < dictionary.frequency(rest) > _LOST_ELISION * own:
-            return f"{elided}'{rest}"
-    return None
-
-
-def _takes_ending(dictionary: Dictionary, key: str) -> bool:
-    """Whether what follows the apostrophe may be added to any word: Mei's, or the Turkish Ankara'da."""
-    return dictionary.language != "en" or key.endswith("'s")
-
-
-def is_prose(context: str, typed: str) -> bool:
-    """Not so a word in an address, or between backticks."""
-    if not WORD.fullmatch(typed) or len(typed) > LONGEST_WORD:
-        return False
-    return not (_NOT_PROSE.search(context[-4 * LONGEST_WORD :]) or context.count("`") % 2)
+    elided = [word for word in _ELIDED.get(dictionary.language, "").split() if word.replace("'", "") == key]
+    marked = [] if dictionary.attested(key) else filter(dictionary.is_checked, dictionary.with_apostrophe(key))
+    return next((dictionary.forms(word)[0] for word in (*elided, *marked)), None)

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from fedkeys.keyboard.emoji import Emoji
 from fedkeys.keyboard.typos import letter_bags, typo_chance
 from fedkeys.models.words import LONGEST_WORD, WORD, folded, last_tokens
 
@@ -37,6 +38,7 @@ class Tables(msgspec.Struct, frozen=True):
     """The frequencies of short words that are too rare to offer, but are no misspellings."""
     abbreviations: frozenset[str]
     """The words after which a full stop ends no sentence."""
+    emoji: Emoji
 
 
 class Trigrams(Protocol):
@@ -56,7 +58,7 @@ class Dictionary:
     def __init__(self, language: str, tables: Tables, trigrams: Trigrams | None = None) -> None:
         self.language, self._trigrams = language, trigrams
         self._words, self._capitals = tables.words.split("\n"), tables.capitals
-        self._rare, self.abbreviations = tables.rare, tables.abbreviations
+        self._rare, self._abbreviations, self.emoji = tables.rare, tables.abbreviations, tables.emoji
         self._frequencies = np.frombuffer(tables.frequencies, np.float64)
         self._checked = np.frombuffer(tables.checked, np.bool_)
         self._bags = np.frombuffer(tables.bags, np.uint64)
@@ -86,6 +88,10 @@ class Dictionary:
         if self.language != "en":  # only English has checked lists
             return not self.frequency(word)
         return not any(self.is_checked(each) or each in self._capitals for each in (word, word.removesuffix("'s")))
+
+    def is_abbreviation(self, word: str) -> bool:
+        """Whether a full stop after the word ends no sentence."""
+        return word.lower() in self._abbreviations
 
     def forms(self, word: str) -> list[str]:
         """How the word is written in mid-sentence. Folding loses the German ß, so there may be two ways."""
@@ -122,7 +128,7 @@ class Dictionary:
 
     def _near(self, typed: str) -> dict[str, float]:
         """The words within two slips of `typed`, each with the chance that it comes out so."""
-        slips, [bag] = (1 if len(typed) <= 3 else 2), letter_bags([typed])
+        slips, [bag] = (1 if len(typed) <= 4 else 2), letter_bags([typed])
         near = np.flatnonzero(np.bitwise_count(self._bags ^ bag) <= 2 * slips)
         lost, gained = np.bitwise_count(self._bags[near] & ~bag), np.bitwise_count(~self._bags[near] & bag)
         distance = np.maximum(lost, gained)

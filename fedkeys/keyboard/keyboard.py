@@ -1,22 +1,23 @@
-"""`fedkeys.Keyboard`: the part of a `NetworkPredictor` that is promised to users."""
+"""`fedkeys.Keyboard`: a `Predictor` on the federated network, with a language's dictionary beside it."""
 
 import os
 from pathlib import Path
 from typing import Self
 
-from fedkeys.keyboard.predictor import NetworkPredictor
+from fedkeys.errors import InputError
+from fedkeys.keyboard.added_words import dictionary_of
+from fedkeys.keyboard.predictor import Predictor
+from fedkeys.keyboard.with_dictionary import WithDictionary
 from fedkeys.models.files import keyboard_file
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_of
+from fedkeys.models.word_search import WordSearch
 
 PathLike = str | os.PathLike[str]
 
 
-class Keyboard:
-    """Suggests and corrects words, and learns its owner's. `Keyboard.load` makes one.
-
-    Its answers depend on the text and on what has been learned, never on earlier calls.
-    """
+class Keyboard(Predictor):
+    """Suggests and corrects words, and learns its owner's. `Keyboard.load` makes one."""
 
     def __init__(
         self,
@@ -28,7 +29,8 @@ class Keyboard:
         run: Path | None = None,
     ) -> None:
         folder = None if profile is None else Path(profile)
-        self._predictor = NetworkPredictor(model, language, folder, filter_obscenities=filter_obscenities, run=run)
+        super().__init__(WordSearch(model), dictionary_of(run, language), folder, filter_obscenities=filter_obscenities)
+        self.use_model(model)
 
     @classmethod
     def load(
@@ -46,26 +48,25 @@ class Keyboard:
             OnnxModel.load(onnx), profile, filter_obscenities=filter_obscenities, language=language, run=onnx.parent
         )
 
-    def suggest(self, text: str) -> list[str]:
-        """Up to three whole words, best first, for the word that `text` ends in, or the next one after a space."""
-        return self._predictor.suggest(text)
-
-    def correct(self, text: str) -> str:
-        """The text with its last word as a space would leave it: corrected if it is a typo, and else as it is."""
-        return self._predictor.correct(text)
-
     def next_chars(self, text: str, count: int = 5) -> list[tuple[str, float]]:
-        """The likeliest next characters, with their probabilities. A line break is the end of the message."""
-        return self._predictor.next_chars(text, count)
+        """Give the likeliest next characters, with their probabilities. A line break is the end of the message."""
+        if count < 1:
+            raise InputError(f"count must be 1 at least, not {count}.")
+        return self.search.next_chars(self._as_read(text), count)
 
-    def learn(self, message: str, *more: str) -> None:
-        """Learn the owner's messages, without their secrets and forgotten words."""
-        self._predictor.learn(message, *more)
+    def use_model(self, shared: OnnxModel) -> None:
+        """Switch to a shared model, or to the owner's fine-tuned copy of it where the profile has one."""
+        self._shared = shared
+        with self.profile.reading():
+            tuned = self.profile.network(shared.serialised)
+        self.search = WordSearch(OnnxModel(tuned) if tuned else shared)
+        self.words = WithDictionary(self.search, self.dictionary) if self.dictionary else self.search
+        self._strip.source_changed()
 
-    def forget(self, word: str, *more: str) -> None:
-        """Erase any stored text. A word is never offered or learned again, in any capitalisation."""
-        self._predictor.forget(word, *more)
+    def keep_fine_tuned(self, tuned: OnnxModel) -> None:
+        """Store the owner's fine-tuned copy of the shared model, and type on it."""
+        self.profile.keep_network(self._shared.serialised, tuned.serialised)
+        self._profile_changed()
 
-    def reset(self) -> None:
-        """Wipe all that was learned, and the list of forgotten words."""
-        self._predictor.reset()
+    def _profile_changed(self) -> None:
+        self.use_model(self._shared)

@@ -10,16 +10,26 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fedkeys.keyboard.profile import Profile
-from fedkeys.models.words import LONGEST_WORD, WORD, folded, last_tokens, opens_sentence, words_in_context
+from fedkeys.models.words import (
+    EMOJI,
+    LONGEST_WORD,
+    WORD,
+    folded,
+    last_tokens,
+    opens_sentence,
+    prose_words,
+    words_in_context,
+)
 
 HALF_LIFE_MESSAGES = 500
 _LARGEST_UNIT = 1e100
 _WORDS_A_CONTEXT = 8
 TIMES_TO_LEARN = 2
 ANY_FORM = ""
-# The words that the owner added stand under this context, which no text has.
-_ADDED = "+"
-_RECENT_MESSAGES, _RECENT_DECAY = 16, 0.8
+# The words that the owner added, and their emoji, stand under these contexts, which no text has.
+_ADDED, _EMOJI = "+", ":"
+_EMOJI_KNOWN = 64
+_RECENT_MESSAGES, _RECENT_CHARS, _RECENT_DECAY = 16, 1_000, 0.8
 
 _HEAVIEST = "SELECT form, weight FROM words INDEXED BY heaviest WHERE context = ? ORDER BY weight DESC LIMIT ?"
 _BEGINNING_WITH = (
@@ -91,10 +101,15 @@ class PersonalModel:
         """Give the owner's words in their usual forms, and whether each was added. The most used lately come first."""
         return [(form, bool(added)) for form, added in self._database.execute(_WORDS, [_ADDED, TIMES_TO_LEARN])]
 
+    def emoji(self, after: str = "") -> list[str]:
+        """Give the owner's emoji, or those that followed a word. The most used lately come first."""
+        context = f"{_EMOJI} {folded(after)} " if after else _EMOJI
+        return [form for form, _ in self._database.execute(_HEAVIEST, [context, _EMOJI_KNOWN])]
+
     def recent(self) -> Recent:
         """Give what the last few messages show of the topic, and of the owner's habits."""
         rows = self._database.execute("SELECT text FROM messages ORDER BY id DESC LIMIT ?", [_RECENT_MESSAGES])
-        return _recent(tuple(text for (text,) in rows))
+        return _recent(tuple(text[:_RECENT_CHARS] for (text,) in rows))
 
     def starting_with_any(self, beginnings: Iterable[str]) -> dict[str, float]:
         """Folded words that were typed more than once, with their share of all that was typed."""
@@ -114,6 +129,14 @@ class PersonalModel:
             for piece in kept:
                 _count(database, piece)
         return kept
+
+    def unlearn(self, texts: Iterable[str]) -> None:
+        """Take back what `learn` gave."""
+        with self._profile.changing() as database:
+            for text in texts:
+                newest = "DELETE FROM messages WHERE id = (SELECT max(id) FROM messages WHERE text = ?)"
+                if database.execute(newest, [text]).rowcount:
+                    _uncount(database, _counted_in(text))
 
     def add(self, word: str) -> None:
         """Make a word the owner's at once, even one that was forgotten."""
@@ -142,7 +165,7 @@ class PersonalModel:
         with self._profile.changing() as database:
             database.execute("REPLACE INTO forgotten VALUES (?)", [_digest(key)])
             known = database.execute("SELECT DISTINCT folded FROM words WHERE context = '' AND instr(folded, ?)", [key])
-            for form in [form for (form,) in known.fetchall() if self.is_forgotten(form)]:
+            for form in sorted({key, *(form for (form,) in known.fetchall() if self.is_forgotten(form))}):
                 rows = database.execute("SELECT form FROM words WHERE context = '' AND folded = ?", [form])
                 erased += [each for (each,) in rows]
                 database.execute("DELETE FROM words WHERE folded = ? OR instr(context, ?)", [form, f" {form} "])
@@ -164,12 +187,9 @@ class PersonalModel:
             for row, message in holding.items():
                 rest = " ".join(unwanted.sub(" ", message).split())
                 database.execute("UPDATE messages SET text = ? WHERE id = ?", [rest, row])
-                gone = Counter(_seen_in(message)) - Counter(_seen_in(rest))
-                database.executemany(_UNCOUNT, [(each[0], folded(each[1]), each[1]) for each in gone.elements()])
+                _uncount(database, (Counter(_seen_in(message)) - Counter(_seen_in(rest))).elements())
                 database.execute("DELETE FROM networks")  # they may have learned it
             database.execute("DELETE FROM messages WHERE text = ''")
-            database.execute("DELETE FROM words WHERE count = 0")
-            database.execute("DELETE FROM contexts WHERE context NOT IN (SELECT context FROM words)")
         self._profile.erase_traces()
         return bool(holding)
 
@@ -186,8 +206,9 @@ def _digests(word: str) -> list[bytes]:
 def _recent(newest_first: tuple[str, ...]) -> Recent:
     words, capitals = defaultdict[str, float](float), 1
     for age, message in enumerate(newest_first):
+        for each in prose_words(message):
+            words[folded(each)] += _RECENT_DECAY**age
         for word in WORD.finditer(message):
-            words[folded(word[0])] += _RECENT_DECAY**age
             if folded(word[0]).partition("'")[0] != "i" and opens_sentence(message[: word.start()]):
                 capitals += 1 if word[0][0].isupper() else -1
     total = sum(words.values())
@@ -206,7 +227,7 @@ def _contexts(before_last: str, last: str) -> tuple[str, str, str]:
 
 def _without(text: str, unwanted: Callable[[str], bool]) -> list[str]:
     pieces = WORD.sub(lambda word: "\0" if unwanted(word[0]) else word[0], text).split("\0")
-    return [piece.strip() for piece in pieces if WORD.search(piece)]
+    return [piece.strip() for piece in pieces if WORD.search(piece) or EMOJI.search(piece)]
 
 
 def _not_among(stored: Counter[str], pieces: list[str]) -> list[str]:
@@ -231,17 +252,30 @@ def _count(database: sqlite3.Connection, text: str) -> None:
         unit = 1.0
     database.execute("UPDATE clock SET unit = ?", [unit])
     database.execute("INSERT INTO messages (text) VALUES (?)", [text])
-    _add_up(database, _seen_in(text), unit)
+    _add_up(database, _counted_in(text), unit)
 
 
 def _seen_in(text: str) -> list[tuple[str, str]]:
-    """Give each word of a text with each of its contexts."""
-    return [
-        (context, word)
-        for before_last, last, word in words_in_context(text)
-        if len(word) <= LONGEST_WORD
-        for context in _contexts(before_last, last)
-    ]
+    """Give each word and each emoji of a text with each of its contexts."""
+    seen = [(context, word) for *before, word in words_in_context(text) for context in _contexts(*before)]
+    for emoji in EMOJI.finditer(text):
+        before = text[max(0, emoji.start() - LONGEST_WORD) : emoji.start()]
+        contexts = [_EMOJI, *(f"{_EMOJI} {folded(word)} " for word in prose_words(before)[-1:])]
+        seen += [(context, emoji[0]) for context in contexts]
+    return [(context, word) for context, word in seen if len(word) <= LONGEST_WORD]
+
+
+def _counted_in(text: str) -> list[tuple[str, str]]:
+    meant = {*prose_words(text), *EMOJI.findall(text)}
+    return [(context, word) for context, word in _seen_in(text) if word in meant]
+
+
+def _uncount(database: sqlite3.Connection, seen: Iterable[tuple[str, str]]) -> None:
+    rows = [(context, folded(word), word) for context, word in seen]
+    database.executemany(_UNCOUNT, rows)
+    database.executemany("DELETE FROM words WHERE context = ? AND folded = ? AND form = ? AND count = 0", rows)
+    unused = "DELETE FROM contexts WHERE context = ?1 AND NOT EXISTS (SELECT 1 FROM words WHERE context = ?1)"
+    database.executemany(unused, [row[:1] for row in rows])
 
 
 def _add_up(database: sqlite3.Connection, seen: list[tuple[str, str]], unit: float) -> None:

@@ -106,6 +106,17 @@ class Profile:
         with self.reading():
             return [text for (text,) in self.database.execute("SELECT text FROM messages ORDER BY id")]
 
+    def switches(self) -> dict[str, bool]:
+        """Give the switches that the owner has set. Their table is made along with the first."""
+        with self.reading():
+            has_any = self.database.execute("SELECT 1 FROM sqlite_master WHERE name = 'switches'").fetchone()
+            return {name: bool(on) for name, on in self.database.execute("SELECT * FROM switches")} if has_any else {}
+
+    def switch(self, name: str, on: bool) -> None:
+        with self.changing() as database:
+            database.execute("CREATE TABLE IF NOT EXISTS switches (name TEXT PRIMARY KEY, is_on INTEGER)")
+            database.execute("REPLACE INTO switches VALUES (?, ?)", [name, on])
+
     def network(self, base: bytes) -> bytes | None:
         """The owner's fine-tuned copy of a shared model."""
         digest = hashlib.sha256(base).digest()

@@ -8,7 +8,7 @@ import unicodedata
 from functools import lru_cache
 
 from fedkeys.models.symbols import normalise
-from fedkeys.models.words import WORD
+from fedkeys.models.words import EMOJI, WORD
 
 # A * stands for any letters, and a _ for a space, a hyphen or nothing. Capitals and accents don't matter.
 _PASSWORDS = """
@@ -87,7 +87,7 @@ class SecretFilter:
         self.found += "\0" in line
         if not self._keeps_numbers:
             line = _SHORT_NUMBER.sub("\0", line)
-        return [piece.strip() for piece in line.split("\0") if WORD.search(piece)]
+        return [piece.strip() for piece in line.split("\0") if WORD.search(piece) or EMOJI.search(piece)]
 
     def _is_announced(self, line: str) -> bool:
         """Whether this line or an earlier one names a secret, which may then stand anywhere and look like any word."""

@@ -46,7 +46,7 @@ def try_keyboards(model: OnnxModel, language: str, person: Person, seed: int) ->
         return words
 
     for keyboard in learners.values():
-        keyboard.learn(*person.history)
+        keyboard.learn("", *person.history)
     for message in person.messages:  # a message at a time, so that the keyboards share their searches
         for name, keyboard in (keyboards | learners).items():
             suggest = watched if name == "shared" else keyboard.suggest

@@ -9,7 +9,7 @@ from fedkeys.device_sim.training.client_update import train_locally
 from fedkeys.device_sim.training.engine import Engine
 from fedkeys.device_sim.training.model_spec import LstmSpec, ModelSpec
 from fedkeys.errors import InputError
-from fedkeys.keyboard.predictor import NetworkPredictor
+from fedkeys.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.scores import Score, score_messages
 from fedkeys.models.seeds import generator
@@ -29,7 +29,7 @@ class FineTuning(NamedTuple):
         return self.after.bits < self.before.bits
 
 
-def fine_tune(keyboard: NetworkPredictor, shared: Weights, network: ModelSpec | None = None) -> FineTuning:
+def fine_tune(keyboard: Keyboard, shared: Weights, network: ModelSpec | None = None) -> FineTuning:
     """Train the LSTM, or another `network`, from the shared weights: a copy may have seen the lines that judge it."""
     messages = keyboard.profile.messages()[-_NEWEST_MESSAGES:]
     if len(messages) < _LEAST_MESSAGES:

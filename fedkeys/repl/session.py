@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.errors import InputError, RunError
-from fedkeys.keyboard.predictor import NetworkPredictor
+from fedkeys.keyboard import Keyboard
 from fedkeys.models.weights import Weights
 from fedkeys.models.words import WORD, folded
 from fedkeys.repl.editing import Editor
@@ -36,6 +36,7 @@ COMMANDS = {
 }
 _KEYS = {
     "Tab Ctrl-N Ctrl-T": "take the first, second or third word; Right takes the first",
+    "Ctrl-O": "take the emoji; :piz finds one by its name",
     "Backspace": "undo that, or a correction, which teaches it your word",
     "Enter": "end the message and learn it; * marks your own words",
     "Up Down": "recall an earlier line",
@@ -43,16 +44,17 @@ _KEYS = {
 _LEARN_FROM = "To teach it your words from a chat export: fedkeys type --learn-from chat.zip"
 _PARTLY_SECRET = "Part of that line may be a secret or an address. The rest was learned."
 _WORDS_LISTED = 100
+_LONGEST_MESSAGE = 10_000
 
 
 class Session:
     """One person's time at the keyboard."""
 
-    def __init__(self, keyboard: NetworkPredictor, weights: Callable[[], Weights], *, shared_only: bool) -> None:
+    def __init__(self, keyboard: Keyboard, weights: Callable[[], Weights], *, shared_only: bool) -> None:
         """`weights` gives the shared model's, which only /train needs."""
         self.keyboard, self.weights, self.shared_only = keyboard, weights, shared_only
-        self.editor = Editor(keyboard.correct)
-        self.incognito = False
+        self.editor, switches = Editor(keyboard), keyboard.profile.switches()
+        self.editor.automatic, self.incognito = switches.get("autocorrect", True), switches.get("incognito", False)
         self.asking = False
         """Whether the next line answers the question that /reset asked."""
         self.phone: OwnPhone | None = None
@@ -61,10 +63,13 @@ class Session:
         """What /train trains, unless that is the built-in LSTM."""
 
     async def enter(self, line: str) -> str:
-        """Learn or obey a line, and give what to tell the person."""
+        """Learn or obey a line, and give what to tell the person. An empty one takes back the last message."""
         asked, self.asking = self.asking, False
         answer = line.lower().rstrip(".!")
         try:
+            if not line:
+                self.keyboard.unlearn()
+                return "Taken back."
             if asked and answer in ("y", "yes"):
                 return self._wipe()
             if asked and answer in ("n", "no"):
@@ -87,9 +92,9 @@ class Session:
         return await method(*words)
 
     def _learn(self, line: str) -> str:
-        if self.incognito:
-            self.keyboard.without_secrets(line)  # it may announce a secret on the next line
-            return ""
+        if self.incognito or len(line) > _LONGEST_MESSAGE:
+            self.keyboard.without_secrets(line[-_LONGEST_MESSAGE:])  # it may announce a secret on the next line
+            return "" if self.incognito else "That line is too long to have been typed, and was not learned."
         kept, had_secret = self.keyboard.without_secrets(line) if self.shared_only else self.keyboard.learn(line)
         if self.phone and self.contributing:
             self.phone.offer(kept)
@@ -99,8 +104,8 @@ class Session:
         if had_secret:
             replies.append(_PARTLY_SECRET if kept else "That line may hold a secret, and was not learned.")
         # Only now is it known that a word was meant, and isn't a secret.
-        spared, words = self.editor.spared, dict.fromkeys(map(folded, WORD.findall(" ".join(kept))))
-        if not self.shared_only and (taught := [spared.pop(word) for word in words if word in spared]):
+        taught = [self.editor.spared.pop(folded(word), "") for word in WORD.findall(" ".join(kept))]
+        if not self.shared_only and (taught := list(filter(None, taught))):
             replies.append(self._add_words(taught))
         return "\n".join(replies)
 
@@ -141,14 +146,17 @@ class Session:
 
     async def _autocorrect(self) -> str:
         self.editor.automatic = not self.editor.automatic
+        self.keyboard.profile.switch("autocorrect", self.editor.automatic)
         return f"Autocorrect and sentence capitals are {'on' if self.editor.automatic else 'off'}."
 
     async def _incognito(self) -> str:
         self.incognito = not self.incognito
+        self.keyboard.profile.switch("incognito", self.incognito)
         return "Incognito: nothing is learned." if self.incognito else "Learning again."
 
     async def _filter(self) -> str:
         self.keyboard.filter_obscenities = not self.keyboard.filter_obscenities
+        self.keyboard.profile.switch("filter", self.keyboard.filter_obscenities)
         return f"The filter is {'on' if self.keyboard.filter_obscenities else 'off'}."
 
     async def _train(self) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from fedkeys.device_sim.training.model_spec import ModelSpec
-from fedkeys.keyboard.predictor import NetworkPredictor
+from fedkeys.keyboard import Keyboard
 from fedkeys.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
@@ -27,12 +27,14 @@ class Preferences:
     language: str | None
     """None: the run's."""
 
-    def keyboard(self, model: OnnxModel, runs_language: str, run: Path | None = None) -> NetworkPredictor:
+    def keyboard(self, model: OnnxModel, runs_language: str, run: Path | None = None) -> Keyboard:
         """Make a keyboard on a model."""
         # Piped lines aren't the owner's typing: they read a profile, but never start one.
         usable = self.profile and (is_interactive() or (self.profile / DATABASE).exists())
         language, profile = self.language or runs_language, self.profile if usable else None
-        return NetworkPredictor(model, language, profile, filter_obscenities=self.filter_obscenities, run=run)
+        keyboard = Keyboard(model, profile, language=language, run=run)
+        keyboard.filter_obscenities = self.filter_obscenities and keyboard.profile.switches().get("filter", True)
+        return keyboard
 
 
 def is_interactive() -> bool:
@@ -40,7 +42,7 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def answer_piped_lines(keyboard: NetworkPredictor) -> None:
+def answer_piped_lines(keyboard: Keyboard) -> None:
     """Print a line of suggestions for each line of standard input."""
     for line in sys.stdin:
         print(" ".join(keyboard.suggest(line.rstrip("\r\n").removeprefix("\ufeff"))), flush=True)

@@ -3,23 +3,32 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Point
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
-from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
-from prompt_toolkit.layout.processors import AfterInput, BeforeInput
+from prompt_toolkit.layout import (
+    BufferControl,
+    ConditionalContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    UIContent,
+    Window,
+)
 from prompt_toolkit.styles import Style
 
 from fedkeys.errors import InputError
-from fedkeys.keyboard.strip import Suggestion
+from fedkeys.keyboard.strip import SLOTS, Suggestion
 from fedkeys.repl.editing import Correction, Line
 from fedkeys.repl.session import COMMANDS, Session
 from fedkeys.setup.tasks import alongside
@@ -33,6 +42,28 @@ _CHAR_NAMES = {" ": "space", "\n": "enter"}
 _STYLE = Style.from_dict(
     {"dim": "ansibrightblack", "word": "bold", "own": "bold ansigreen", "reply": "ansicyan", "status": "reverse"}
 )
+_SHOWN_CHARS = 600
+
+
+class _Offer(NamedTuple):
+    words: list[Suggestion]
+    emoji: list[str]
+    next_chars: list[tuple[str, float]]
+
+
+class _LineControl(BufferControl):
+    """Draws only the text around the cursor, so that a key costs no more in a long line."""
+
+    def __init__(self, buffer: Buffer, ghost: Callable[[], str]) -> None:
+        super().__init__(buffer)
+        self._ghost = ghost
+
+    def create_content(self, width: int, height: int, preview_search: bool = False) -> UIContent:
+        text, cursor = self.buffer.text, self.buffer.cursor_position
+        start = max(0, cursor // _SHOWN_CHARS - 1) * _SHOWN_CHARS
+        prompt, shown = "… " if start else "> ", text[start : cursor + _SHOWN_CHARS]
+        line: StyleAndTextTuples = [("class:dim", prompt), ("", shown), ("class:dim", f"{self._ghost()} ")]
+        return UIContent(lambda _: line, 1, Point(len(prompt) + cursor - start, 0))
 
 
 class Terminal:
@@ -50,9 +81,9 @@ class Terminal:
         self._corrections: list[Correction] = []
         self._length = self._keys = self._keys_before_word = 0  # of the line being typed
         self._chars_entered = self._keys_saved = 0
-        self._answered: tuple[Line, list[Suggestion], list[tuple[str, float]]] | None = None
+        self._answered: tuple[Line, _Offer] | None = None
         self._latency = 0.0
-        line = BufferControl(self._buffer, [BeforeInput("> ", "class:dim"), AfterInput(self._ghost, "class:dim")])
+        line = _LineControl(self._buffer, self._ghost)
         text = partial(FormattedTextControl, show_cursor=False)
         windows = [
             Window(text(self._transcript_text), wrap_lines=True, dont_extend_height=True),
@@ -85,10 +116,10 @@ class Terminal:
 
     def _bindings(self) -> KeyBindings:
         keys = KeyBindings()
-        for slot, key in enumerate(_SLOT_KEYS):
+        for slot, key in enumerate([*_SLOT_KEYS, "c-o"]):
             keys.add(key)(partial(self._take, slot))
         keys.add("right", filter=Condition(lambda: not self._line.after))(partial(self._take, 0))
-        keys.add(Keys.Any)(self._type)
+        keys.add(Keys.Any, save_before=lambda event: not event.is_repeat)(self._type)
         keys.add("backspace")(self._backspace)
         keys.add("up")(partial(self._recall, -1))
         keys.add("down")(partial(self._recall, 1))
@@ -113,27 +144,35 @@ class Terminal:
         self._length = len(buffer.text)
         self._corrections = [each for each in self._corrections if each.meant in buffer.text]
 
-    def _type(self, event: KeyPressEvent) -> None:
-        if self._busy:  # /train has the keyboard to itself
-            self._buffer.insert_text(event.data)
-            return
+    def _edit(self, edit: Callable[[Line], Line], keys: int | None = None) -> None:
         try:
-            self._show(self._editor.type(self._line, event.data))
+            self._show(edit(self._line), keys)
         except InputError as error:
             self._fail(error)
         if correction := self._editor.last(self._line).correction:
             self._corrections.append(correction)
 
+    def _type(self, event: KeyPressEvent) -> None:
+        if self._busy:  # /train has the keyboard to itself
+            self._buffer.insert_text(event.data)
+        else:
+            self._edit(partial(self._editor.type, key=event.data))
+
     def _take(self, slot: int, _: KeyPressEvent) -> None:
-        if slot < len(words := self._answer()[0]):
+        offer = self._answer()
+        for word in offer.emoji[:1] if slot == SLOTS else [each.word for each in offer.words[slot : slot + 1]]:
             self._keys_before_word = self._keys
-            self._show(self._editor.take(self._line, words[slot].word))
+            self._edit(partial(self._editor.take, word=word))
 
     def _backspace(self, _: KeyPressEvent) -> None:
         last = self._editor.last(self._line)
+        keys = self._keys_before_word if last.took_word else None
         if last.correction:
             del self._corrections[-1:]
-        self._show(self._editor.backspace(self._line), self._keys_before_word if last.took_word else None)
+        if last.undone and not self._buffer.text:  # Enter made the correction
+            self._entered.put_nowait("")
+            keys = len("".join(last.undone))
+        self._edit(self._editor.backspace, keys)
 
     def _recall(self, step: int, _: KeyPressEvent) -> None:
         if 0 <= self._recalled + step < len(self._history):
@@ -146,8 +185,11 @@ class Terminal:
         self._buffer.insert_text(" ".join(event.data.replace("\t", " ").splitlines()))
 
     def _enter(self, _: KeyPressEvent) -> None:
-        line = self._buffer.text.strip()
-        if line.split()[:1] == ["/quit"]:
+        self._edit(self._send)
+
+    def _send(self, typed: Line) -> Line:
+        line = (self._buffer.text if self._busy or self._session.asking else self._editor.send(typed)).strip()
+        if line.split(maxsplit=1)[:1] == ["/quit"]:
             self._app.exit()
         elif line:
             self._entered.put_nowait(line)
@@ -156,7 +198,7 @@ class Terminal:
                 self._chars_entered += len(self._buffer.text)
                 self._keys_saved += self._saved_on_this_line
         self._recalled = len(self._history) - 1
-        self._show(Line(""))
+        return Line("")
 
     def _fail(self, error: InputError) -> None:
         if not self._busy:
@@ -166,7 +208,7 @@ class Terminal:
     async def _obey_lines(self) -> None:
         while True:
             line = await self._entered.get()
-            self.tell(f"> {line}", "")
+            self.tell(f"> {line[:_SHOWN_CHARS]}{'…' * (len(line) > _SHOWN_CHARS)}" if line else "", "")
             self._busy = True
             try:
                 self.tell(await self._session.enter(line))
@@ -176,23 +218,30 @@ class Terminal:
 
     # The screen
 
-    def _answer(self) -> tuple[list[Suggestion], list[tuple[str, float]]]:
-        line, keyboard = self._line, self._session.keyboard
+    def _answer(self) -> _Offer:
+        line = self._line
         if line.before.startswith("/"):
-            return [Suggestion(name, 1.0, False) for name in self._commands()], []
+            return _Offer([Suggestion(name, 1.0, False) for name in self._commands()], [], [])
         if self._busy or self._session.asking:
-            return [], []
+            return _Offer([], [], [])
         if self._answered is None or self._answered[0] != line:
             started = time.perf_counter()
             try:
-                words = keyboard.suggestions(line.to_end_of_word)
-                words = [each._replace(word=self._editor.offered(line, each.word)) for each in words]
-                self._answered = (line, words, keyboard.next_chars(line.before))
+                self._answered = (line, self._offer(line))
             except InputError as error:
                 self._fail(error)
-                return [], []
+                return _Offer([], [], [])
             self._latency = time.perf_counter() - started
-        return self._answered[1:]
+        return self._answered[1]
+
+    def _offer(self, line: Line) -> _Offer:
+        keyboard = self._session.keyboard
+        emoji = keyboard.emoji(line.to_end_of_word)
+        if line.search and emoji:
+            return _Offer([Suggestion(each, 1.0, False) for each in emoji], [], [])
+        words = keyboard.suggestions(line.to_end_of_word)
+        words = [each._replace(word=self._editor.offered(line, each.word)) for each in words]
+        return _Offer(words, emoji, keyboard.next_chars(line.before))
 
     def _commands(self) -> list[str]:
         text = self._line.to_end_of_word
@@ -209,24 +258,26 @@ class Terminal:
         return [(style, text + "\n" * (index < len(shown) - 1)) for index, (style, text) in enumerate(shown)]
 
     def _ghost(self) -> str:
-        words = self._answer()[0]
+        words = self._answer().words
         return self._line.ghost(words[0].word) if words and not self._app.is_done else ""
 
     def _strip(self) -> StyleAndTextTuples:
         strip: StyleAndTextTuples = [("class:dim", "  training…")] if self._busy else []
-        for key, (word, _, personal) in zip(_SLOT_KEYS.values(), self._answer()[0], strict=False):
+        for key, (word, _, personal) in zip(_SLOT_KEYS.values(), self._answer().words, strict=False):
             style, shown = ("class:own", f"{word}*") if personal else ("class:word", word)
             strip += [("class:dim", f"  {key} "), (style, f"{shown:<12}")]
+        for emoji in self._answer().emoji[:1]:
+            strip += [("class:dim", "  Ctrl-O "), ("class:word", emoji)]
         return strip
 
     def _next_chars(self) -> StyleAndTextTuples:
         if commands := self._commands():
             return [("class:dim", "  " + (" ".join(commands) if commands[1:] else COMMANDS[commands[0]].does))]
-        chars = "   ".join(f"{_CHAR_NAMES.get(char, char)} {chance:.0%}" for char, chance in self._answer()[1])
+        chars = "   ".join(f"{_CHAR_NAMES.get(char, char)} {chance:.0%}" for char, chance in self._answer().next_chars)
         return [("class:dim", f"  next: {chars}" if chars else "")]
 
     def _corrected(self) -> StyleAndTextTuples:
-        changes = ", ".join(f"{typed} → {meant}" for typed, meant in self._corrections[-2:])
+        changes = ", ".join(f"{typed} → {meant}" for typed, meant, _ in self._corrections[-2:])
         undo = " (Backspace undoes it)" if self._editor.last(self._line).correction else ""
         return [("class:dim", "  corrected: "), ("class:reply", changes), ("class:dim", undo)]
 

@@ -33,8 +33,21 @@ def test_in_the_middle_of_a_word_the_whole_word_counts():
         ("by tomo\t. i", "By tomorrow. I"),
         ("by tomo\t?!ok", "By tomorrow?! Ok"),
         ("(by tomo\t)or", "(by tomorrow) or"),
-        ("by tomo\t:two", "By tomorrow: two"),
-        ("by tomo\t:)", "By tomorrow :)"),
+        ("by tomo\t:two ", "By tomorrow: two "),
+        ("by tomo\t: two", "By tomorrow: two"),
+        ("by tomo\t;a\r", "By tomorrow; a"),
+        *[(f"by tomo\t{face} ok", f"By tomorrow {face} ok") for face in (":)", ":D", ":P", ":(", ":-)", ";)", ":DD")],
+        ("by tomo\t!:)", "By tomorrow! :)"),
+        ("by tomo\t:piz\x0f!", "By tomorrow 🍕!"),
+        ("a pizza\x0fnow", "A pizza 🍕 now"),
+        ("ok 👍🏽👩‍🍳\b", "Ok 👍🏽"),
+        ("see teh😀 adn…", "See the😀 and…"),
+        ("see you tomorow\r", "See you tomorrow"),
+        ("see you tomorow\r\b\r", "See you tomorow"),
+        ("call you form work ", "Call you from work "),
+        ("call you form work \b ", "Call you form work "),
+        ("i am form Lond\t", "I am from London "),
+        ("approx. ten, 5 ft. tall, the est. cost. ok", "Approx. ten, 5 ft. tall, the est. cost. Ok"),
         ("by tomo\t then", "By tomorrow then"),
         ("by tomo\t\b", "By tomo"),
         ("by tomo\t.c\bcom", "By tomorrow.com"),
@@ -51,11 +64,21 @@ def test_in_the_middle_of_a_word_the_whole_word_counts():
     ],
 )
 def test_keys_as_on_a_phone(small_run, keys, expected):
-    keyboard = Keyboard.load(small_run, language="en")
-    editor, line = Editor(keyboard.correct), Line("")
+    assert typed(Keyboard.load(small_run, language="en"), keys) == expected
+
+
+def test_turkish_has_its_own_capitals(small_run):
+    assert typed(Keyboard.load(small_run, language="tr"), "iyi. istanbul. ılık ") == "İyi. İstanbul. Ilık "
+
+
+def typed(keyboard, keys):
+    editor, line, sent = Editor(keyboard), Line(""), ""
     for key in keys:
-        if key == "\t":
-            line = editor.take(line, keyboard.suggest(line.before)[0])
+        if key in "\t\x0f":
+            line = editor.take(line, (keyboard.suggest if key == "\t" else keyboard.emoji)(line.before)[0])
+        elif key == "\r":
+            line, sent = Line(""), editor.send(line)
         else:
             line = editor.backspace(line) if key == "\b" else editor.type(line, key)
-    assert line == Line(expected)
+    assert not line.after
+    return line.before or sent

@@ -9,7 +9,7 @@ import pytest
 from support.processes import fedkeys
 from support.screen import Screen
 
-from fedkeys.keyboard.baselines import WordNgram
+from fedkeys.evaluation.baselines import WordNgram
 from fedkeys.keyboard.trial import correct_typos, try_keyboards
 from fedkeys.keyboard.typist import Effort, Person, type_message
 from fedkeys.models.inference import OnnxModel

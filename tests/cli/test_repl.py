@@ -7,6 +7,7 @@ from support.processes import fedkeys
 from support.screen import Screen
 
 from fedkeys import Keyboard
+from fedkeys.keyboard.profile import Profile
 
 TAB, SECOND, THIRD, BACKSPACE, LEFT, CLEAR = "\t", "\x0e", "\x14", "\x7f", "\x1b[D", "\x01\x0b"
 RIGHT, UP = "\x1b[C", "\x1b[A"
@@ -31,8 +32,10 @@ def test_type_accept_undo_forget_restart_and_find_it_remembered(small_run):
         screen.type("/incognito\rXanadu Xanadu\r").shows("· incognito", "> Xanadu Xanadu")
         screen.leave()
     with Screen("type", small_run) as screen:
-        screen.shows("Tab")
+        screen.shows("Tab", "· incognito", "no autocorrect")
         screen.type("Zo").shows("Tab Zorblax*")
+        screen.type(CLEAR + "/filter\r").shows("The filter is off")
+        assert "fuck" in fedkeys("type", small_run, stdin="what the \n").stdout
         screen.type(CLEAR + "/help\r").shows("/train", "/forget", "/incognito", "/reset", "--learn-from")
         screen.type("/reset Quimby\r").shows("nothing was done")
         screen.type("/train\r").shows("Training takes 10 lines")
@@ -64,6 +67,25 @@ def test_autocorrect_shows_its_change_and_learns_a_word_only_when_it_is_undone(s
         screen.type(RIGHT + "!\r").shows("> An umbrella!\n")
         screen.leave()
     assert not [typo for typo in (b"teh", b"adn") if typo in Path("me/profile.sqlite").read_bytes()]
+
+
+def test_enter_corrects_and_can_be_undone_and_emoji_have_their_own_place(small_run):
+    with Screen("type", small_run, language="en", profile="me") as screen:
+        screen.shows("Tab")
+        screen.type("see you tomorow\r" * 2).shows("> See you tomorrow\n" * 2, "tomorow → tomorrow (Backspace undoes")
+        screen.type("so wierd\r" + BACKSPACE + "\r").shows("Taken back.\n> So wierd\nAdded to your words: wierd.")
+        screen.type("call you form work ").shows("> Call you from work", "form → from (Backspace undoes it)")
+        screen.type(BACKSPACE + "\rpizza").shows("Ctrl-O 🍕")
+        screen.type("\x0f:birthd").shows("Tab 🎂")
+        screen.type(TAB + "\r\x1b[200~" + "thank you " * 100_000 + "\x1b[201~teh ").shows("thank you the ")
+        screen.type("\r").shows("too long to have been typed")
+        screen.leave()
+    assert Profile(Path("me")).messages() == [
+        *["See you tomorrow"] * 2,
+        "So wierd",
+        "Call you form work",
+        "Pizza 🍕 🎂",
+    ]
 
 
 def test_pasting_wide_characters_and_editing_in_mid_line_with_no_profile(small_run):

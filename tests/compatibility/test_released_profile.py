@@ -47,6 +47,14 @@ def test_its_forgotten_word_is_withheld_and_never_learned(small_run, profile):
     assert "goodness" not in keyboard.suggest("thank g")
 
 
+def test_it_takes_switches_and_emoji(small_run, profile):
+    keyboard = Keyboard.load(small_run, profile)
+    assert keyboard.profile.switches() == {}
+    keyboard.profile.switch("incognito", True)
+    keyboard.learn("the ferry ⛴️")
+    assert (Profile(profile).switches(), keyboard.emoji("ferry")) == ({"incognito": True}, ["⛴️"])
+
+
 def test_its_fine_tuned_network_is_used(profile):
     base = RELEASED / "profile-base.onnx"
     shared, own = (dict(Keyboard.load(base, each).next_chars("the f", 100)) for each in (None, profile))

@@ -45,7 +45,11 @@ def test_nothing_is_offered_inside_a_number(keyboard):
         ("Recieve", "Receive"),
         ("dont", "don't"),
         ("itd", "it'd"),
-        ("its", "it's"),
+        ("TOMOROW", "TOMORROW"),
+        ("wierd", "weird"),
+        ("aslo", "also"),
+        ("juts", "just"),
+        ("havezto", "have to"),
         ("i", "I"),
         ("im", "I'm"),
         ("thursday", "Thursday"),
@@ -77,10 +81,65 @@ def test_typos_are_corrected(keyboard, typed, meant):
             "tehValue",
         ),
         *("", "teh ", "teh!"),
+        *("i am afk", "ok omw", "happy bday", "hmu", "wyd", "tysm", "say hi to Mei", "ask raj", "it is Mei's"),
+        *("my shirt is grey", "the tyre", "ok-ish", "done-ish", "two IDs", "at NASA"),
     ],
 )
 def test_what_was_meant_is_left_alone(keyboard, text):
     assert keyboard.correct(text) == text
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("call you form work", "call you from work"),
+        ("Were gonna", "We're gonna"),
+        ("I should of been", "I should have been"),
+        ("Oh. its really", "Oh. it's really"),
+        *[(text, text) for text in ("they were gonna", "fill the form out", "is that your car", "ask Form work")],
+        *[(text, text) for text in ("call you #form work", "call you form, work", "call you form ", "work", "")],
+    ],
+)
+def test_the_word_before_is_mended_once_the_next_is_known(keyboard, typed, meant):
+    assert keyboard.revise(typed) == meant
+
+
+def test_french_elisions_are_kept_and_mended(small_run):
+    keyboard = Keyboard.load(small_run, language="fr")
+    typed = ("d'aujourd'hui", "l’eau", "dune", "cest", "jai")
+    assert list(map(keyboard.correct, typed)) == ["d'aujourd'hui", "l’eau", "dune", "c'est", "j'ai"]
+
+
+def test_emoji_go_by_the_keyboards_language_and_are_found_by_english_names_too(small_run):
+    keyboard = Keyboard.load(small_run, language="fr")
+    assert [keyboard.emoji(text) for text in ("un hérisson", ":hériss", ":hedgeh", "hedgehog")] == [*[["🦔"]] * 3, []]
+
+
+def test_pieces_of_addresses_and_tags_become_no_words(keyboard):
+    keyboard.learn(*["see teh.io/a", "so #teh", "ask @teh"] * 2)
+    assert keyboard.correct("I saw teh") == "I saw the"
+    assert "teh" not in keyboard.own_words()
+
+
+@pytest.mark.parametrize(
+    ("text", "emoji"),
+    [
+        *[(text, "🍕") for text in ("pizza", "Pizza! ", "two pizzas", "so :piz")],
+        *[("happy birthday ", "🎂"), ("thanks", "🙏"), (":thumbs_u", "👍"), (":+1", "👍"), (":heart", "❤️")],
+        *[(text, None) for text in ("", "with ", "#pizza", "pizza 🍕 ", ":D", "at 10:30", "a:piz", ":qqq", ":__")],
+    ],
+)
+def test_the_best_emoji(keyboard, text, emoji):
+    assert keyboard.emoji(text)[:1] == ([emoji] if emoji else [])
+
+
+def test_the_owners_emoji_come_first_until_they_are_forgotten(small_run):
+    Keyboard.load(small_run, "me").learn("👍🏽", "good night Zorblax 🦔", "so 💚")
+    keyboard = Keyboard.load(small_run, "me", language="en")
+    assert [keyboard.emoji(text)[0] for text in (":thu", ":heart", "hi Zorblax ")] == ["👍🏽", "💚", "🦔"]
+    assert all(map(WORD.fullmatch, keyboard.suggest("so ")))
+    keyboard.forget("💚", "Zorblax")
+    assert (keyboard.emoji(":heart")[0], keyboard.emoji("hi Zorblax ")) == ("❤️", [])
 
 
 def test_the_context_chooses_between_corrections(keyboard):

@@ -10,7 +10,6 @@ from support.processes import fedkeys, wait_until
 
 from fedkeys import InputError, Keyboard, RunError
 from fedkeys.keyboard import personal
-from fedkeys.keyboard.predictor import NetworkPredictor
 from fedkeys.keyboard.profile import Profile
 from fedkeys.keyboard.strip import Candidates, Strip
 from fedkeys.models.inference import OnnxModel
@@ -89,8 +88,9 @@ def test_a_key_feeds_the_network_no_more_at_the_end_of_a_long_message(small_run)
             return super().run(tokens, state)
 
     model = Counting((small_run / "keyboard.onnx").read_bytes())
-    keyboard, text = Keyboard(model), "thank you so much " * 300
+    keyboard, text = Keyboard(model), "thank you so much " * 60_000
     keyboard.suggest(text)
+    assert model.fed < 1_500
     model.fed = 0
     keyboard.suggest(text + "t")
     assert 0 < model.fed < 400
@@ -115,7 +115,7 @@ def test_obscenities_wait_until_they_are_typed_or_asked_for(small_run, keyboard)
 
 
 def test_a_new_name_is_offered_and_marked_after_it_was_typed_twice(small_run, tmp_path):
-    keyboard = NetworkPredictor(OnnxModel.load(small_run / "keyboard.onnx"), "none")
+    keyboard = Keyboard.load(small_run)
     keyboard.learn("I met Zorblax")
     assert "Zorblax" not in keyboard.suggest("thank Zo")
     keyboard.learn("ask Zorblax about it")
@@ -154,6 +154,26 @@ def test_forgetting_is_for_good_in_every_case_even_for_a_shared_word(small_run):
     assert b"friend" not in stored("profile")
 
 
+def test_a_line_that_is_taken_back_leaves_nothing_and_a_secret_is_still_awaited(small_run):
+    keyboard = Keyboard.load(small_run, "profile")
+    keyboard.learn("hello")
+    keyboard.learn("Zorblax meets Zorblax 🦔")
+    keyboard.unlearn()
+    assert (keyboard.profile.messages(), keyboard.emoji("Zorblax")) == (["hello"], [])
+    assert b"zorblax" not in stored("profile")
+    keyboard.learn("the password is")
+    keyboard.learn("correct horse battery")
+    keyboard.unlearn()
+    assert keyboard.learn("correct horse battery").kept == []
+
+
+def test_a_word_that_stood_only_in_an_address_is_forgotten_too(small_run):
+    keyboard = Keyboard.load(small_run, "profile")
+    keyboard.learn("see #zorblax now")
+    keyboard.forget("zorblax")
+    assert b"zorblax" not in stored("profile")
+
+
 def test_a_profile_is_private_and_refuses_a_damaged_file(small_run):
     Keyboard.load(small_run, "profile").learn("hello")
     assert {path.stat().st_mode & 0o077 for path in (Path("profile"), *Path("profile").iterdir())} == {0}
@@ -184,7 +204,7 @@ for _ in range(100_000):
 
 def test_fine_tuning_is_kept_only_if_the_newest_lines_score_better(small_run):
     weights = load_weights(small_run / "model.safetensors")
-    keyboard = NetworkPredictor(OnnxModel.load(small_run / "keyboard.onnx"), "none", Path("profile"))
+    keyboard = Keyboard.load(small_run, "profile")
     before = keyboard.next_chars("gr")
     keyboard.learn(*["green frogs jump"] * 40, *["thank you so much"] * 10)
     assert not fine_tune(keyboard, weights).kept

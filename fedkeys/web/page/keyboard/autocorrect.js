@@ -57,7 +57,9 @@ function asTyped(predictor, typed, rival, near) {
   const probability = predictor.probability(typed);
   // Only the part of its count that slips of other words don't explain speaks for it.
   const slips = [...near].reduce((sum, [word, chance]) => sum + dictionary.frequency(word) * chance, 0);
-  const counted = R.IN_CHAT * Math.max(0, dictionary.attested(folded(typed)) - R.COUNTED_SLIPS * slips) ** R.FLATTER;
+  const attested = dictionary.attested(folded(typed));
+  const meant = attested && attested / (attested + R.COUNTED_SLIPS * slips);
+  const counted = R.IN_CHAT * Math.sqrt(attested) * meant ** 3 * R.LONGER ** Math.max(0, typed.length - R.SHORT);
   const mayBeName = !isLower(typed) && !opensSentence(context) && (counted || isLower(dictionary.form(folded(rival))));
   const caution = (mayBeName ? R.NAME : 1) * (context.endsWith("-") ? R.SUFFIX : 1);
   const spelling = Math.max(probability, R.A_LETTER ** (typed.length + 1));
