@@ -59,7 +59,12 @@ class Fleet:
         return self.hardware(phone).chars_per_second / self.algorithms.get(invite.algorithm or "", 1)
 
     def chars_to_train(self, phone: int, invite: Invite) -> int:
-        return batches_for(phone_name(phone), invite, self.text(phone).training, self.speed(phone, invite)).chars
+        """Count the characters in a phone's batches. Packed windows for whole epochs need no shuffling to tell."""
+        work, text = invite.work, self.text(phone)
+        if work.seconds or not work.packed:
+            return batches_for(phone_name(phone), invite, text.training, self.speed(phone, invite)).chars
+        most = work.max_examples * work.window if work.max_examples else text.training_chars
+        return min(text.training_chars, most) * work.epochs
 
     def training_seconds(self, phone: int, invite: Invite) -> float:
         return self.chars_to_train(phone, invite) / self.speed(phone, invite)

@@ -112,7 +112,7 @@ class Simulation:
             return await self._hand_over(sequence, event)
         elif phone := world.still_connected(event):
             if isinstance(event, GoesOffline):
-                await self._go_offline(phone, event.away_until)
+                self._go_offline(phone, event.away_until)
             elif phone.model_data and phone.machine.invite == event.invite:
                 await self._finish_training(phone, event.invite, phone.model_data)
         return []
@@ -132,15 +132,14 @@ class Simulation:
         connection = f"c{world.sequence}"
         world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))
         await self._connect(phone, connection)
-        await self._obey(phone, machine.connected(connection, world.now))
+        self._obey(phone, machine.connected(connection, world.now))
 
     async def _connect(self, phone: OnlinePhone, connection: str) -> None:
         name, topics = phone.machine.name, self._coordinator.topics
         if name in self.world.have_frozen:
             offer = self._coordinator.offer
             phone.machine.frozen = one_copy(offer.data[: offer.ref.transfer.frozen_size])
-        subscribed = [topics.down(name), *([topics.model] if phone.listens_for_model else [])]
-        await self._transport.connect(name, subscribed, phone.machine.will(connection))
+        await self._transport.connect(name, [topics.down(name)], phone.machine.will(connection))
         await self._take_turns()
 
     async def _take_turns(self) -> None:
@@ -148,11 +147,11 @@ class Simulation:
         if next(self._phones_handled) % _PHONES_IN_A_TURN == 0:
             await asyncio.sleep(0)
 
-    async def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
+    def _go_offline(self, phone: OnlinePhone, away_until: float) -> None:
         name = phone.machine.name
         if invite := phone.machine.invite:
             self.world.abandoned[name] = invite.assignment
-        await self._obey(phone, phone.machine.go_offline(self.world.now))
+        self._obey(phone, phone.machine.go_offline(self.world.now))
         self._transport.drop(name)
         del self.world.online[name]
         self.world.schedule(self.world.now + _KEEPALIVE, name, IsMissed(name, phone.machine.connection))
@@ -167,21 +166,18 @@ class Simulation:
         if event.route == "up":
             return self._coordinator.receive(topic, payload, self.world.now)
         phone = self.world.online[event.phone]
-        await self._obey(phone, phone.machine.receive(payload, self.world.now))
+        self._obey(phone, phone.machine.receive(payload, self.world.now))
         return []
 
-    async def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
-        link = self._transport.links[phone.machine.name]
+    def _obey(self, phone: OnlinePhone, effects: list[phone_machine.Effect]) -> None:
         for effect in effects:
             match effect:
                 case Send():
                     self._network.send_up(phone, effect)
                 case Subscribe():
                     phone.listens_for_model = True
-                    await link.subscribe(effect.topic)
                 case Unsubscribe():
                     phone.listens_for_model = False
-                    link.unsubscribe(effect.topic)
                 case StartWork():
                     self._start_training(phone, effect)
                 case StopWork():
@@ -221,4 +217,4 @@ class Simulation:
         answer = await self._prefetcher.answer(phone.machine.name, StartWork(invite, model_data))
         self.world.stop_training(phone)
         self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
-        await self._obey(phone, phone.machine.worked(answer, self.world.now))
+        self._obey(phone, phone.machine.worked(answer, self.world.now))

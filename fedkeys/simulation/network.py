@@ -1,11 +1,11 @@
 """How long a simulation's messages count as taking: each phone's links carry one after another, at its own speeds."""
 
 from fedkeys.broker.client.link import Send
-from fedkeys.broker.protocol.messages import Chunk, Stamp, seal
+from fedkeys.broker.protocol.messages import Chunk, Message, Stamp, seal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.device_sim.fleet.fleet import Fleet, phone_number
 from fedkeys.simulation.events import Arrives, OnlinePhone, Route, World
-from fedkeys.simulation.transport import COORDINATOR, Delivery, Transport
+from fedkeys.simulation.transport import COORDINATOR, FLEET, Delivery, Transport
 
 # A fixed size for every message's JSON, so that the length of a run's id can't change its result.
 _HEADER_BYTES = 250
@@ -20,27 +20,28 @@ class SimulatedNetwork:
 
     def send_down(self, send: Send) -> None:
         online = self._world.online
-        route: Route = "model" if send.topic == self._topics.model else "down"
-        if route == "model":
-            names = [name for name, phone in online.items() if phone.listens_for_model]
+        if send.topic == self._topics.model:
+            delivery = self._post(FLEET, "model", send.message)
+            for phone in online.values():
+                if phone.listens_for_model:
+                    self._schedule(phone, "model", send, delivery)
         else:
-            names = [name] if (name := recipient(send)) in online else []
-        for delivery in self._transport.post(COORDINATOR, names, send.topic, seal(self._stamp, send.message)):
-            self._schedule(online[delivery.recipient], route, send, delivery)
+            delivery = self._post(recipient(send), "down", send.message)
+            if delivery.recipient in online:
+                self._schedule(online[delivery.recipient], "down", send, delivery)
 
     def send_up(self, phone: OnlinePhone, send: Send) -> None:
-        payload = seal(phone.machine.stamp, send.message)
-        [delivery] = self._transport.post(phone.machine.name, [COORDINATOR], send.topic, payload)
-        self._schedule(phone, "up", send, delivery)
+        self._schedule(phone, "up", send, self._post(phone.machine.name, "up", send.message))
 
     async def collect(self, sequence: int, event: Arrives) -> tuple[str, bytes] | None:
         """Take the topic and the bytes from the broker, unless the phone has left or stopped listening."""
         delivery, phone = self._deliveries.pop(sequence, None), self._world.still_connected(event)
         if phone is None or (event.route == "model" and not phone.listens_for_model):
-            if delivery:
+            if delivery and delivery.recipient != FLEET:
                 self._transport.forget(delivery)
             return None
-        delivery = delivery or self._post_again(event)
+        if delivery is None:  # it was in flight when the checkpoint was written
+            delivery = self._post(event.phone, event.route, event.message)
         return delivery.topic, await self._transport.collect(delivery)
 
     def _schedule(self, phone: OnlinePhone, route: Route, send: Send, delivery: Delivery) -> None:
@@ -54,12 +55,13 @@ class SimulatedNetwork:
         event = Arrives(name, phone.machine.connection, route, send.message)
         self._deliveries[self._world.schedule(sent + hardware.latency, delivery.sender, event)] = delivery
 
-    def _post_again(self, event: Arrives) -> Delivery:
-        """A message that was in flight when the checkpoint was written."""
-        name, topics = event.phone, self._topics
-        sender, receiver = (name, COORDINATOR) if event.route == "up" else (COORDINATOR, name)
-        topic = {"up": topics.up(name), "down": topics.down(name), "model": topics.model}[event.route]
-        return self._transport.post(sender, [receiver], topic, seal(self._stamp, event.message))[0]
+    def _post(self, phone: str, route: Route, message: Message) -> Delivery:
+        payload = seal(self._stamp, message)
+        if route == "up":
+            return self._transport.post(phone, COORDINATOR, self._topics.up(phone), payload)
+        if route == "down":
+            return self._transport.post(COORDINATOR, phone, self._topics.down(phone), payload)
+        return self._transport.post(COORDINATOR, FLEET, self._topics.model, payload)
 
 
 def recipient(send: Send) -> str:

@@ -41,7 +41,7 @@ from fedkeys.simulation.events import OfflinePhones, World
 from fedkeys.simulation.hindsight import carried_over
 from fedkeys.simulation.loop import Simulation
 from fedkeys.simulation.scoring import Scorer
-from fedkeys.simulation.transport import COORDINATOR, Transport
+from fedkeys.simulation.transport import COORDINATOR, FLEET, Transport
 
 _SAVE_EVERY_SECONDS = 5.0
 # From here on, a step that goes through every phone takes seconds.
@@ -121,6 +121,7 @@ class _Run:
             status.will(),
             on_up=lambda: status.announce(links[COORDINATOR], RunState.RUNNING),
         )
+        await self._transport.connect(FLEET, [self._coordinator.topics.model], will=None)
         link = links[COORDINATOR]
         recorder.begin()
         recorder.observer.started(replace(self._settings.stored, run_id=self._coordinator.stamp.run), url)

@@ -16,6 +16,8 @@ from fedkeys.broker.protocol.errors import BrokerAbsent
 from fedkeys.errors import RunError, named
 
 COORDINATOR = "coordinator"
+FLEET = "fleet"
+"""Receives each model once, for all the phones that are waiting for it."""
 _WAITS = (0.5, 1, 1, 2, 2, 4, 4, 8, 8)
 
 
@@ -37,7 +39,7 @@ class Transport:
         self.links: dict[str, ReconnectingLink] = {}
 
     async def connect(
-        self, party: str, topics: Iterable[str], will: Will, on_up: Callable[[], None] = lambda: None
+        self, party: str, topics: Iterable[str], will: Will | None, on_up: Callable[[], None] = lambda: None
     ) -> None:
         on_message = partial(self._arrived, party)
         link = ReconnectingLink(self._dial, party, topics, on_message, will=lambda: will, on_up=on_up)
@@ -61,12 +63,12 @@ class Transport:
                 link.abort()  # its will tells watchers
             link.close()
 
-    def post(self, sender: str, recipients: Iterable[str], topic: str, payload: bytes) -> list[Delivery]:
-        deliveries = [Delivery(sender, recipient, topic, payload) for recipient in recipients]
-        for delivery in deliveries:
-            self._expected.setdefault((delivery.recipient, topic), []).append(delivery)
+    def post(self, sender: str, recipient: str, topic: str, payload: bytes) -> Delivery:
+        delivery = Delivery(sender, recipient, topic, payload)
+        if recipient in self.links:
+            self._expected.setdefault((recipient, topic), []).append(delivery)
         self._publish(sender, topic, payload)
-        return deliveries
+        return delivery
 
     async def collect(self, delivery: Delivery) -> bytes:
         """Wait until these very bytes have come through the broker, and publish them again if they are lost."""
