@@ -89,6 +89,10 @@ class OfflinePhones:
         self.changed[entry[1]] = None
         return entry
 
+    def soon(self, count: int) -> list[tuple[float, str, int]]:
+        """Give about the next so many returns. Looking only at the top of the heap keeps that quick in any fleet."""
+        return heapq.nsmallest(count, self.returns[: 16 * count])
+
     def rows(self, *, changed_only: bool) -> Iterator[Sequence[Any]]:
         """Give each phone's time, name and sequence. One that has come online since has no time."""
         if changed_only:

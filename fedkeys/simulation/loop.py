@@ -29,6 +29,7 @@ from fedkeys.simulation.transport import Transport
 _KEEPALIVE = 5.0
 _PATIENCE_DAYS = 60
 _PHONES_IN_A_TURN = 500
+_CONNECTED_EARLY = 32
 
 
 class Simulation:
@@ -83,6 +84,7 @@ class Simulation:
                 world.abandoned |= {name: each.assignment for name, each in invites.items() if name not in world.online}
                 self._prefetch(invites)
                 await asyncio.sleep(0)  # lets the jobs reach the workers
+                self._connect_those_to_come()
             for send in sends:
                 self._network.send_down(send)
             for effect in effects:
@@ -104,7 +106,7 @@ class Simulation:
         world = self.world
         sequence, event = world.advance()
         if isinstance(event, ComesOnline):
-            await self._come_online(event.phone)
+            await self._come_online(event.phone, _connection(sequence))
         elif isinstance(event, IsMissed):
             will = Phone(event.phone, self._coordinator.stamp).will(event.connection)
             return self._coordinator.receive(will.topic, will.payload, world.now)
@@ -123,13 +125,12 @@ class Simulation:
         if session := self._fleet.availability.next_session(phone_number(name), after):
             self.world.schedule_return(max(session[0], after), name)
 
-    async def _come_online(self, name: str) -> None:
+    async def _come_online(self, name: str, connection: str) -> None:
         world, number = self.world, phone_number(name)
         session = self._fleet.availability.next_session(number, world.now)
         text_size = self._fleet.text(number).training_chars
         machine = Phone(name, self._coordinator.stamp, text_size, can_run=self._fleet.can_run)
         phone = world.online[name] = OnlinePhone(machine, leaves_at=session[1] if session else world.now)
-        connection = f"c{world.sequence}"
         world.schedule(phone.leaves_at, name, GoesOffline(name, connection, away_until=phone.leaves_at))
         await self._connect(phone, connection)
         self._obey(phone, machine.connected(connection, world.now))
@@ -141,6 +142,12 @@ class Simulation:
             phone.machine.frozen = one_copy(offer.data[: offer.ref.transfer.frozen_size])
         await self._transport.connect(name, [topics.down(name)], phone.machine.will(connection))
         await self._take_turns()
+
+    def _connect_those_to_come(self) -> None:
+        """Connect the next phones while the workers train, or the workers would wait for that between rounds."""
+        stamp, topics = self._coordinator.stamp, self._coordinator.topics
+        for _, name, sequence in self.world.offline.soon(_CONNECTED_EARLY):
+            self._transport.connect_early(name, [topics.down(name)], Phone(name, stamp).will(_connection(sequence)))
 
     async def _take_turns(self) -> None:
         """Now and then let the live view and Ctrl-C through, since a large fleet takes minutes to come online."""
@@ -218,3 +225,8 @@ class Simulation:
         self.world.stop_training(phone)
         self.world.chars_computed += answer.report.chars if isinstance(answer, Trained) else 0
         self._obey(phone, phone.machine.worked(answer, self.world.now))
+
+
+def _connection(sequence: int) -> str:
+    """Name a connection after the event with which its phone comes online."""
+    return f"c{sequence}"

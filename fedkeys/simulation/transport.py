@@ -34,13 +34,22 @@ class Transport:
     def __init__(self, dial: Dial) -> None:
         self._dial = dial
         self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._early: dict[str, asyncio.Task[None]] = {}
         self._expected: dict[tuple[str, str], list[Delivery]] = {}
         self.said_goodbye = False
         self.links: dict[str, ReconnectingLink] = {}
 
+    def connect_early(self, party: str, topics: Iterable[str], will: Will) -> None:
+        """Begin in the background what `connect` will be asked to do."""
+        if party not in self._early:
+            self._early[party] = asyncio.create_task(self._connect(party, topics, will, on_up=lambda: None))
+
     async def connect(
         self, party: str, topics: Iterable[str], will: Will | None, on_up: Callable[[], None] = lambda: None
     ) -> None:
+        await (self._early.pop(party, None) or self._connect(party, topics, will, on_up))
+
+    async def _connect(self, party: str, topics: Iterable[str], will: Will | None, on_up: Callable[[], None]) -> None:
         on_message = partial(self._arrived, party)
         link = ReconnectingLink(self._dial, party, topics, on_message, will=lambda: will, on_up=on_up)
         self.links[party] = link
@@ -56,8 +65,8 @@ class Transport:
         self.links.pop(party).abort()
 
     def close(self) -> None:
-        for keeper in self._keepers.values():
-            keeper.cancel()
+        for task in (*self._early.values(), *self._keepers.values()):
+            task.cancel()
         for party, link in self.links.items():
             if party == COORDINATOR and not self.said_goodbye:
                 link.abort()  # its will tells watchers
