@@ -7,12 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.work import LocalWork
 from fedkeys.corpora.corpora import load_corpus
 from fedkeys.corpora.corpus import Corpus
-from fedkeys.corpora.text import Population, phone_texts
+from fedkeys.corpora.text import PhoneText, Population, phone_texts
 from fedkeys.device_sim.fleet.availability import DAY, HOUR, Diurnal
-from fedkeys.device_sim.training.batches import plan_batches
+from fedkeys.device_sim.fleet.fleet import Fleet
+from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
+from fedkeys.device_sim.training.batches import batches_for, plan_batches
 
 
 @given(st.lists(st.integers(2, 30), min_size=1, max_size=6), st.sampled_from(["person", "iid"]), st.booleans())
@@ -65,3 +68,21 @@ def test_the_daily_rhythm_matches_the_published_figures():
     assert (online.mean(), by_hour[4], by_hour[13]) == pytest.approx((0.081, 0.120, 0.057), abs=0.01)
     assert np.percentile(by_phone, [50, 90]) == pytest.approx([0.04, 0.22], abs=0.025)
     assert np.mean([rhythm.next_session(phone, 0) is None for phone in range(1_500)]) == pytest.approx(0.29, abs=0.03)
+
+
+@given(
+    st.lists(st.binary(max_size=30), max_size=12),
+    st.builds(
+        LocalWork,
+        epochs=st.integers(1, 3),
+        window=st.integers(2, 20),
+        packed=st.booleans(),
+        max_examples=st.none() | st.integers(1, 12),
+        seconds=st.none() | st.floats(0.1, 3),
+    ),
+)
+def test_the_clock_charges_a_phone_for_exactly_the_characters_in_its_batches(messages, work):
+    fleet = Fleet([PhoneText(messages, [])], Diurnal(0), lambda _: MEDIAN_PHONE)
+    invite = Invite(1, 1, None, work, 0, Encoding.FP32, 1, 1, 0)
+    batches = batches_for("phone-0000", invite, messages, MEDIAN_PHONE.chars_per_second)
+    assert fleet.chars_to_train(0, invite) == sum(len(example) - 1 for step in batches.steps for example in step)

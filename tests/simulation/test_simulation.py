@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 import sys
+from collections import Counter
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ from support.processes import TINY, metrics, wait_until
 import fedkeys
 from fedkeys.broker.client.memory import MemoryLink
 from fedkeys.broker.protocol.messages import Gone, RunState, Status, unseal
+from fedkeys.broker.protocol.topics import is_model_topic
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
 from fedkeys.config.resolve import texts_for
@@ -86,6 +88,19 @@ def test_lost_duplicated_and_delayed_messages_change_no_bit(reference, monkeypat
     monkeypatch.setattr(MemoryLink, "deliver", unreliably)
     monkeypatch.setattr(transport, "_WAITS", [0.003] * 1_000)
     assert fedkeys.simulate(fedkeys.Config(**LIVELY))["weights_sha256"] == reference["weights_sha256"]
+
+
+def test_the_broker_delivers_each_model_once_however_many_phones_wait_for_it(monkeypatch):
+    copies, deliver = Counter(), MemoryLink.deliver
+
+    def counting(link, topic, payload):
+        copies[payload] += is_model_topic(topic)
+        deliver(link, topic, payload)
+
+    monkeypatch.setattr(MemoryLink, "deliver", counting)
+    summary = fedkeys.simulate(fedkeys.Config(**LIVELY))
+    assert max(copies.values()) == 1
+    assert summary["bytes_down"] > 2 * sum(len(payload) for payload in +copies) > 0
 
 
 def test_another_seed_in_a_notebook_gives_another_model_and_stops_at_its_target(reference):
