@@ -190,8 +190,8 @@ class SynchronousRounds:
         figures = self._figures()
         if total := plan.aggregator.close(state.rounds + 1):
             fleet = plan.cohort.fleet or state.roster.size - state.roster.unable
-            plan.task.apply(state, total, None if total.noised else figures, fleet)
-            if total.weight and figures.steps and not total.noised:
+            plan.task.apply(state, total, None if total.noise else figures, fleet)
+            if total.weight and figures.steps and not total.noise:
                 plan.trust.note_steps(state, figures)
         self._settle_remaining(round, now)
         self._groups.empty_into(round)

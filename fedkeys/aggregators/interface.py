@@ -144,12 +144,7 @@ class Total:
     heaviest: float = 1
     """The most weight that one report could have."""
     noise: float = 0.0
-    """The deviation of the noise in each entry of `change`, before any division."""
-
-    @property
-    def noised(self) -> bool:
-        """Nothing else that the reports said may then steer the run."""
-        return self.noise > 0
+    """The deviation of its noise, before any division. With any, nothing else that reports said may steer the run."""
 
 
 class Aggregator:
