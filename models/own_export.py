@@ -61,6 +61,7 @@ def _trace(network: nn.Module, state_size: int) -> onnx.GraphProto:
             example,
             file,  # type: ignore[arg-type]
             export_params=False,
+            keep_initializers_as_inputs=True,  # or tensors that start alike, as LayerNorms do, would become one
             do_constant_folding=False,
             input_names=_INPUTS,
             output_names=_OUTPUTS,

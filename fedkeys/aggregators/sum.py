@@ -87,7 +87,7 @@ def _is_sparse(change: Array, shapes: Shapes) -> bool:
         by_symbol = tensor.shape[:1] == (SYMBOLS,)
         if np.count_nonzero(tensor) <= (0 if by_symbol else tensor.size / 2):
             return True
-    return np.count_nonzero(change) <= len(change) / 8
+    return int(np.count_nonzero(change)) <= len(change) / 8
 
 
 @dataclass

@@ -65,6 +65,16 @@ def test_its_keyboard_agrees_with_torch_for_any_weights_length_and_batch():
             np.testing.assert_allclose(given, expected.detach(), atol=1e-3)
 
 
+def test_tensors_that_start_alike_stay_apart_in_its_keyboard():
+    def build():
+        return altered(mix=lambda: nn.Sequential(nn.LayerNorm(6), nn.Linear(6, 6), nn.LayerNorm(6)))
+
+    network, tokens, state = build().eval().requires_grad_(False), torch.randint(258, (5, 2)), torch.zeros(2, 6)
+    weights = {name: each.normal_(std=0.5).numpy() for name, each in network.named_parameters()}
+    logits, _ = OnnxModel(OwnModelSpec(build).export(weights)).run(tokens.numpy(), state.numpy())
+    np.testing.assert_allclose(logits, network(tokens, state)[0], atol=1e-3)
+
+
 def test_it_repeats_with_dropout_across_workers_and_a_resume_and_leaves_torch_as_it_was():
     threads, generator = torch.get_num_threads(), torch.get_rng_state()
     whole = fedkeys.simulate(replace(SMALL, workers=3), network=Leaky)
