@@ -56,11 +56,12 @@ _NAME, _ACRONYM, _SUFFIX, _SPELLED_RIGHT, _RARE = 100.0, 10.0, 10.0, 30.0, 1e-5
 _USUAL_SLIP = 20
 _OWN_WORD = 1e-4
 _COMMON_WORD = 1e-4
-_LOST_APOSTROPHE = 0.1
+# The chance that an apostrophe was left out. In mid-sentence, a common word such as its mostly waits for the next.
+_LOST_APOSTROPHE, _WAITING = 0.3, 3.0
 # A name that is rarer than this may well be something else, so it gets no capital.
 _KNOWN_NAME = 2e-5
 # The word before gives way to one that is this many times likelier, given the chance of its slip or its confusion.
-_REVISION, _LIKELY_SLIP, _CONFUSION, _BARE = 5.0, 1e-3, 0.1, 0.5
+_REVISION, _LIKELY_SLIP, _CONFUSION, _BARE = 5.0, 1e-3, 0.1, 2.5
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,11 @@ class Autocorrect:
             first, second = dictionary.entries(context, [word]), dictionary.entries(f"{context}{word} ", [next_key])
             return chances.get(word, 1) * first[word].probability * second[next_key].probability
 
-        # The network is slower, so it is asked only about a rival that the dictionary gives a chance.
         rival = max(filter(dictionary.is_checked, chances), key=by_dictionary, default=key)
-        if rival == key or by_dictionary(rival) * _REVISION < by_dictionary(key):
-            return typed
-        meant = cased_like(typed, dictionary.forms(rival)[0])
-        odds = chances[rival] * self._in_turn(context, meant, following) / self._in_turn(context, typed, following)
+        meant, odds = cased_like(typed, dictionary.forms(rival)[0]), by_dictionary(rival) / by_dictionary(key)
+        # The network is slow, and leaves out apostrophes as the fleet does, so it judges only promising slips.
+        if key not in (rival, rival.replace("'", "")) and odds * _REVISION > 1:
+            odds = chances[rival] * self._in_turn(context, meant, following) / self._in_turn(context, typed, following)
         return meant if odds > _REVISION and self.allows(meant, typed) else typed
 
     def _may_change(self, context: str, typed: str) -> bool:
@@ -142,13 +142,12 @@ class Autocorrect:
 
     def _likeliest(self, context: str, typed: str, caution: float) -> str:
         key, dictionary = folded(typed, self.language), self.dictionary
+        if dictionary and (marked := _with_lost_apostrophe(dictionary, context, key)) != key:
+            return cased_like(typed, dictionary.forms(marked)[0], self.language)
         if dictionary and dictionary.is_checked(key):
-            marked = _with_lost_apostrophe(dictionary, context, typed)
-            if marked != typed or dictionary.frequency(key) > _RARE or len(key) < _SHORT:
-                return marked
+            if dictionary.frequency(key) > _RARE or len(key) < _SHORT:
+                return typed
             caution *= _SPELLED_RIGHT
-        elif dictionary and (mended := _with_only_apostrophe(dictionary, key)):
-            return cased_like(typed, mended, self.language)
         stem, _, ending = key.partition("'")
         if dictionary and ending and dictionary.frequency(stem) and (ending == "s" or self.language != "en"):
             return typed  # any word may take such an ending: Mei's, or the Turkish Ankara'da
@@ -170,7 +169,7 @@ class Autocorrect:
         """The probability that the word is meant just as it stands."""
         key, dictionary = folded(typed, self.language), self.dictionary
         if dictionary and key == folded(rival).replace("'", "") and not dictionary.attested(key):
-            return 0.0  # the fleet writes dont so often that the network takes it for a word
+            return 0.0  # the fleet leaves out apostrophes so often that the network takes the result for a word
         [probability] = self.model.probabilities(context, [typed])
         if dictionary and (dictionary.is_checked(key) or (dictionary.language != "en" and dictionary.frequency(key))):
             return caution * probability
@@ -248,17 +247,19 @@ def _in_chat(dictionary: Dictionary, key: str) -> float:
     return _IN_CHAT * math.sqrt(counted) * meant**3 * _LONGER ** max(0, len(key) - _SHORT)
 
 
-def _with_lost_apostrophe(dictionary: Dictionary, context: str, typed: str) -> str:
+def _with_lost_apostrophe(dictionary: Dictionary, context: str, key: str) -> str:
     """Choose between its and it's. The fleet leaves out apostrophes too, so only the dictionary can tell."""
-    key, clause = folded(typed), context.rpartition(", ")[2]
-    entries = dictionary.entries(clause, [key, *filter(dictionary.is_checked, dictionary.with_apostrophe(key))])
-    scores = {word: dictionary.frequency(word) * entry.lift for word, entry in entries.items()}
-    best = max(scores, key=lambda word: scores[word] * (1 if word == key else _LOST_APOSTROPHE))
-    return typed if best == key else cased_like(typed, dictionary.forms(best)[0])
-
-
-def _with_only_apostrophe(dictionary: Dictionary, key: str) -> str | None:
-    """Give what an apostrophe makes of a string that is hardly a word without one: it'd, c'est."""
-    elided = [word for word in _ELIDED.get(dictionary.language, "").split() if word.replace("'", "") == key]
-    marked = [] if dictionary.attested(key) else filter(dictionary.is_checked, dictionary.with_apostrophe(key))
-    return next((dictionary.forms(word)[0] for word in (*elided, *marked)), None)
+    for elided in _ELIDED.get(dictionary.language, "").split():
+        if elided.replace("'", "") == key:
+            return elided
+    counted, clause = dictionary.attested(key), context.rpartition(", ")[2]
+    marked = [
+        word
+        for word in dictionary.with_apostrophe(key)
+        if dictionary.is_checked(word) or 0 < counted < dictionary.frequency(word) / 10
+    ]
+    lifts = {word: entry.lift for word, entry in dictionary.entries(clause, [key, *marked]).items()}
+    waits = counted > _COMMON_WORD and not opens_sentence(context)
+    scores = {key: counted * lifts.get(key, 1) * _WAITING**waits}
+    scores |= {word: _LOST_APOSTROPHE * dictionary.frequency(word) * lifts[word] for word in marked}
+    return max(scores, key=scores.__getitem__)
