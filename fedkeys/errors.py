@@ -34,10 +34,14 @@ def name_flags(in_files: Mapping[str, str]) -> None:
     os.environ[_ON_THE_COMMAND_LINE] = json.dumps(in_files)
 
 
-def named(setting: str, value: object = None) -> str:
-    """Spell a setting as its user would write it: `--close all` in a command, and `close="all"` in Python."""
+def named(setting: str, value: object = None, *, anew: bool = False) -> str:
+    """Spell a setting as its user would write it: `--close all` in a command, and `close="all"` in Python.
+
+    One that a file gave is spelled as there, unless it must be given `anew`.
+    """
     if in_files := os.environ.get(_ON_THE_COMMAND_LINE):
-        if file := json.loads(in_files).get(setting):
+        file = json.loads(in_files).get(setting)
+        if file and not anew:
             return f"{setting} (in {file})" if value is None else f"{setting} = {json.dumps(value)} (in {file})"
         return flag(setting) if value is None or value is True else f"{flag(setting)} {value}"
     if value is None:

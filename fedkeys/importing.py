@@ -31,7 +31,7 @@ def refuse_recorded(setting: str, name: object) -> None:
     if isinstance(name, Recorded):
         raise InputError(
             f"These settings name the {setting} {name}, and fedkeys imports nothing that a file names. "
-            f"If you trust that code, give {named(setting, str(name))} yourself."
+            f"If you trust that code, give {named(setting, str(name), anew=True)} yourself."
         )
 
 
