@@ -1,4 +1,4 @@
-"""A suggestion's latency after every key of held-out chat, with no profile and with a large one.
+"""The CPU time of each key of held-out chat: any correction, and then the words and the emoji to offer.
 
 python benchmarks/latency.py RUN
 """
@@ -8,38 +8,44 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fedkeys import Keyboard
 from fedkeys.corpora.corpora import load_corpus
 from fedkeys.corpora.text import Population
-from fedkeys.evaluation.scores import latencies
-from fedkeys.keyboard.typist import Person
+from fedkeys.repl.editing import Editor, Line
 
 PROFILE_MESSAGES = 100_000
-KEYS = 10_000
+KEYS = 3_000
+
+
+def report(label: str, keyboard: Keyboard, messages: list[str], pasted: str = "") -> None:
+    editor, times = Editor(keyboard), []
+    for message in messages:
+        line = Line(pasted)
+        for key in message[: KEYS - len(times)]:
+            started = time.process_time()
+            line = editor.type(line, key)
+            keyboard.suggest(line.before)
+            keyboard.emoji(line.before)
+            times.append(1000 * (time.process_time() - started))
+    median, slow = np.percentile(times, (50, 99))
+    print(f"{label:<40}median {median:.2f} ms, 99th percentile {slow:.2f} ms", flush=True)
 
 
 def main(run: str) -> None:
     corpus = load_corpus("chat")
-    typists = [Person([], [each.decode() for each in owner.held_out[:3]]) for owner in Population.of(corpus).owners]
-    typed = {message for person in typists for message in person.messages}
+    messages = [each.decode() for owner in Population.of(corpus).owners for each in owner.held_out[:3]]
+    typed = set(messages)
     history = [message for said in corpus.people.values() for message in said if message not in typed]
-    long_message = [Person([], [" ".join(sorted(typed))[:KEYS]])]
-
-    def report(label: str, keyboard: Keyboard, people: list[Person]) -> None:
-        times = latencies(keyboard, people, KEYS)
-        print(f"{label:<40}median {times['p50']:.2f} ms, 99th percentile {times['p99']:.2f} ms", flush=True)
-
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
-        report("no profile", Keyboard.load(run), typists)
-        report(f"one message of {KEYS:,} characters", Keyboard.load(run), long_message)
+        report("no profile", Keyboard.load(run), messages)
+        pasted = " ".join(history)[:1_000_000]
+        report("after a paste of 1M characters", Keyboard.load(run), [" ".join(messages)], pasted)
         Keyboard.load(run, folder).learn(*history[:PROFILE_MESSAGES])
-        started = time.perf_counter()
-        keyboard = Keyboard.load(run, folder)
-        opening, size = time.perf_counter() - started, sum(path.stat().st_size for path in Path(folder).iterdir())
-        report(f"a profile of {PROFILE_MESSAGES:,} messages", keyboard, typists)
-        print(f"That profile is {size / 1e6:.0f} MB, and opens in {1000 * opening:.0f} ms.")
+        size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        report(f"a profile of {PROFILE_MESSAGES:,} messages, {size / 1e6:.0f} MB", Keyboard.load(run, folder), messages)
 
 
 if __name__ == "__main__":

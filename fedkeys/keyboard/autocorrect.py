@@ -46,9 +46,10 @@ _CONFUSED = "their there they're, your you're, its it's, whose who's, to too, th
 _NEW_WORD, _TRUST, _A_LETTER = 3e-6, 0.5, 0.04
 _NO_CHECKED_LIST, _NO_DICTIONARY = 100.0, 1_000.0
 _COUNTED_WORD = 0.3
-# Chat has more names and abbreviations than the text that was counted, above all short ones. That text was mostly
-# read over, so its slips are this much rarer than a typist's.
-_IN_CHAT, _SHORT, _LONGER, _COUNTED_SLIPS = 2e-2, 4, 0.1, 0.004
+# Chat has more names and abbreviations than the text that was counted: for each letter more or fewer than _SHORT,
+# _LONGER or _SHORTER times as many again. That text was mostly read over, so its slips are rarer than a typist's.
+_IN_CHAT, _SHORT, _LONGER, _SHORTER = 2e-2, 4, 0.1, 3.0
+_COUNTED_SLIPS, _UNCOUNTED = 0.004, 1e-10
 # How much likelier a word is to be meant if it has a capital in mid-sentence, is in capitals, follows a hyphen, or is
 # spelled right. One that is spelled right and is commoner than _RARE waits for the next word.
 _NAME, _ACRONYM, _SUFFIX, _SPELLED_RIGHT, _RARE = 100.0, 10.0, 10.0, 30.0, 1e-5
@@ -176,7 +177,7 @@ class Autocorrect:
         doubt = _NO_DICTIONARY if not dictionary else 1 if dictionary.language == "en" else _NO_CHECKED_LIST
         spelling = max(probability, _A_LETTER ** (len(key) + 1))
         counted = _in_chat(dictionary, key) if dictionary else 0
-        if dictionary and not counted and not dictionary.forms(folded(rival))[0].islower():
+        if dictionary and not dictionary.attested(key) and not dictionary.forms(folded(rival))[0].islower():
             caution = 1  # Thrusday
         return caution * max(probability * _COUNTED_WORD, doubt * _NEW_WORD * math.pow(spelling, _TRUST), counted)
 
@@ -242,9 +243,10 @@ def _whole_words(dictionary: Dictionary, key: str) -> list[str]:
 def _in_chat(dictionary: Dictionary, key: str) -> float:
     """How common a word is in chat, by the part of its count that slips of other words don't explain."""
     slips = sum(dictionary.frequency(word) * chance for word, chance in dictionary.near(key).items())
-    counted = dictionary.attested(key)
-    meant = counted / (counted + _COUNTED_SLIPS * slips) if counted else 0
-    return _IN_CHAT * math.sqrt(counted) * meant**3 * _LONGER ** max(0, len(key) - _SHORT)
+    counted = dictionary.attested(key) or _UNCOUNTED
+    meant = counted / (counted + _COUNTED_SLIPS * slips)
+    by_length = (_LONGER if len(key) > _SHORT else _SHORTER) ** abs(len(key) - _SHORT)
+    return _IN_CHAT * math.sqrt(counted) * meant**3 * by_length
 
 
 def _with_lost_apostrophe(dictionary: Dictionary, context: str, key: str) -> str:

@@ -58,9 +58,11 @@ function asTyped(predictor, typed, rival, near) {
   // Only the part of its count that slips of other words don't explain speaks for it.
   const slips = [...near].reduce((sum, [word, chance]) => sum + dictionary.frequency(word) * chance, 0);
   const attested = dictionary.attested(folded(typed));
-  const meant = attested && attested / (attested + R.COUNTED_SLIPS * slips);
-  const counted = R.IN_CHAT * Math.sqrt(attested) * meant ** 3 * R.LONGER ** Math.max(0, typed.length - R.SHORT);
-  const mayBeName = !isLower(typed) && !opensSentence(context) && (counted || isLower(dictionary.form(folded(rival))));
+  const share = attested || R.UNCOUNTED;
+  const meant = share / (share + R.COUNTED_SLIPS * slips);
+  const byLength = (typed.length > R.SHORT ? R.LONGER : R.SHORTER) ** Math.abs(typed.length - R.SHORT);
+  const counted = R.IN_CHAT * Math.sqrt(share) * meant ** 3 * byLength;
+  const mayBeName = !isLower(typed) && !opensSentence(context) && (attested || isLower(dictionary.form(folded(rival))));
   const caution = (mayBeName ? R.NAME : 1) * (context.endsWith("-") ? R.SUFFIX : 1);
   const spelling = Math.max(probability, R.A_LETTER ** (typed.length + 1));
   const doubt = dictionary.language === "en" ? 1 : R.NO_CHECKED_LIST;
