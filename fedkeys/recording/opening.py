@@ -66,8 +66,9 @@ def begin_or_resume(
         observer.note(note)
     saved = folder.newest_checkpoint(observer.note, check) if settings.resume else None
     if saved:
-        _check_resumable(saved, settings)
+        _check_same_kind(saved, settings)
         _check_unedited(folder.path / CONFIG, saved.config, settings, observer.note)
+        _check_fits(saved.coordinator, settings)
         saved.coordinator.restart(time.time_ns() // 1_000_000, same_clock=bool(settings.fleet))
     plan, state = settings.plan, saved.coordinator if saved else _first_state(settings, observer)
     if state.sources is None:
@@ -86,13 +87,16 @@ def _first_state(settings: Settings, observer: Observer) -> CoordinatorState:
     return CoordinatorState(instance=secrets.token_hex(8), weights=weights)
 
 
-def _check_resumable(checkpoint: Checkpoint, settings: Settings) -> None:
-    rounds, state = settings.plan.rounds, checkpoint.coordinator
+def _check_same_kind(checkpoint: Checkpoint, settings: Settings) -> None:
     if bool(settings.fleet) != (checkpoint.world is not None):
         maker = "coordinator" if settings.fleet else "run"
         raise InputError(f"This folder was made by `fedkeys {maker}`. Resume it with that command.")
     if differing := sorted(set(settings.replaced) ^ set(checkpoint.replaced)):
         raise InputError(f"A resume must replace the same parts as its run did, and differs in {', '.join(differing)}.")
+
+
+def _check_fits(state: CoordinatorState, settings: Settings) -> None:
+    rounds = settings.plan.rounds
     if rounds < state.rounds:
         raise InputError(f"{named('rounds')} is {rounds}, but the run has done {state.rounds} already.")
     if settings.model and list(shapes_of(state.weights).items()) != list(settings.model.network.shapes.items()):

@@ -49,7 +49,7 @@ def test_an_edited_config_is_refused_by_name_and_left_as_it_is():
     before = path.read_text()
     for pattern, replacement, cause in [
         ("seed = 0", "seed = 4", r"seed \(was 0, now 4\)"),
-        ("client_lr = 0.5\n", "", r"client_lr \(was 0.5, now 1"),
+        ("client_lr = 0.5.*\n", "", r"client_lr \(was 0.5, now 1"),
         ("seed = 0", "seed = 0\nsecure = true", r"secure.* \(was not set, now True\)"),
     ]:
         edit(pattern, replacement)

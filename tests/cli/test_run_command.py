@@ -17,8 +17,9 @@ from support.processes import PATIENCE, TINY, all_gone, fedkeys, free_port, metr
 from support.screen import Screen
 
 from fedkeys import Config, InputError, Keyboard, RunError, simulate
-from fedkeys.config.defaults import overridden, with_defaults
+from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
+from fedkeys.config.overriding import overridden
 from fedkeys.recording.folder import RunFolder
 
 LONGER = TINY | {"rounds": 40, "devices": 20, "cohort": 4, "eval_every": 7}
@@ -149,13 +150,13 @@ def test_a_full_disk_loses_nothing_that_was_saved(undisturbed):
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         try:
             resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved[Path("run/metrics.jsonl")]) + 9, limits[1]))
-            with pytest.raises(RunError, match="--resume"):
+            with pytest.raises(RunError, match="resume=True"):
                 folder.append_record(record)
             resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, limits[1]))
-            with pytest.raises(RunError, match="--resume"):
+            with pytest.raises(RunError, match="resume=True"):
                 folder.write_checkpoint(checkpoint)
-            with pytest.raises(RunError, match="--resume"):
-                folder.write_model(checkpoint.coordinator.weights, b"")
+            with pytest.raises(RunError, match="resume=True"):
+                folder.write("model.safetensors", bytes(2_000))
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()} == saved

@@ -194,7 +194,9 @@ def test_a_dropped_rounds_noise_comes_with_the_next(guarantee):
 def test_nothing_is_released_outside_the_limits(guarantee):
     average, zeros = Averager(guarantee), np.zeros(5)
     first = average.release(1, zeros, {"a"})
-    assert np.array_equal(average.release(1, np.ones(5), {"b"}), first)  # no second sum under that noise
+    again = Averager(guarantee)
+    again.noised.ledger = average.noised.ledger
+    assert np.array_equal(again.release(1, np.ones(5), {"b"}), first)  # no second sum under that noise
     assert [average.may_invite("a", round) for round in (2, 4, 5)] == [False, False, True]
     for round, phones in [(13, set()), (4, {"a", "b"})]:
         with pytest.raises(RunError):

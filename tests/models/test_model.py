@@ -78,8 +78,8 @@ def test_text_is_nfc_bytes_between_boundaries():
     ],
 )
 def test_server_steps_after_changes_of_two_and_one(name, second_direction):
-    _, memory = SERVER_STEPS[name]({"w": np.float32([2])}, {}, 1)
-    direction, _ = SERVER_STEPS[name]({"w": np.float32([1])}, memory, 2)
+    _, memory = SERVER_STEPS[name][0]({"w": np.float32([2])}, {}, 1)
+    direction, _ = SERVER_STEPS[name][0]({"w": np.float32([1])}, memory, 2)
     assert direction["w"] == pytest.approx(second_direction, rel=1e-4)
 
 

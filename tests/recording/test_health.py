@@ -2,13 +2,14 @@
 
 import csv
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.processes import NETWORK, fedkeys, metrics, summary
 
-from fedkeys import Config, Hardware, RunError, simulate
+from fedkeys import Algorithm, Config, Hardware, LocalResult, RunError, simulate
 from fedkeys.models.weights import Architecture, weights_file
 from fedkeys.report.runs import StoredRun
 
@@ -71,3 +72,36 @@ def test_a_model_that_is_worse_than_guessing_is_warned_of_and_a_sound_one_is_not
         simulate(Config(**SMALL | {"rounds": 2}, server_lr=30))
     with warnings.catch_warnings(action="error", category=UserWarning):
         simulate(Config(**SMALL | {"out": "other"}))
+
+
+def test_a_run_that_averaged_nothing_still_has_a_summary():
+    with pytest.raises(RunError, match=r"No report was averaged in 3 rounds.*dropout_rate"):
+        simulate(Config(**SMALL, dropout_rate=1))
+    assert (summary("run")["stopped"], summary("run")["reported"], summary("run")["accuracy"]) == ("empty", 0, None)
+
+
+def test_faulty_phones_are_blamed_for_what_they_did():
+    with warnings.catch_warnings(record=True) as caught, suppress(RunError):
+        warnings.simplefilter("always")
+        simulate(Config(**SMALL | {"rounds": 6}, algorithm="fedavg", client_lr=3, faulty_rate=0.5))
+    said = " ".join(str(each.message) for each in caught)
+    assert "faulty phones" in said and "client_lr" not in said
+
+
+def test_extras_past_the_limit_are_not_blamed_on_the_learning_rates():
+    algorithm = Algorithm(
+        client_update=lambda task: LocalResult(zeros_like(task.model), extras={"big": np.full(1, 1e9, np.float32)}),
+        extra_shapes=lambda _: {"big": (1,)},
+    )
+    with pytest.warns(UserWarning, match="extras"), pytest.raises(RunError, match="absurd norm") as raised:
+        simulate(Config(**SMALL), algorithm=algorithm)
+    assert "_lr" not in str(raised.value)
+
+
+def test_the_loss_is_measured_for_an_update_that_works_out_its_own_gradient():
+    simulate(Config(**SMALL), algorithm=Algorithm(client_update=lambda task: LocalResult(zeros_like(task.model))))
+    assert metrics("run")[0]["train_loss"] == pytest.approx(np.log(258), rel=0.1)
+
+
+def zeros_like(model):
+    return {name: np.zeros_like(tensor) for name, tensor in model.items()}

@@ -38,23 +38,23 @@ def lay_out(files):
         (CHECKPOINTS / name).write_bytes(data)
 
 
-def begin(phones, **how):
+def begin(phones):
     RUN.mkdir()
     folder, state = RunFolder(RUN), CoordinatorState(instance="abc", weights={})
-    save_a_round(folder, state, range(phones), **how)
+    save_a_round(folder, state, range(phones))
     return folder, state
 
 
-def save_a_round(folder, state, phones, **how):
+def save_a_round(folder, state, phones):
     state.rounds += 1
     for phone in phones:
         state.roster.update(f"p{phone:03}", invited=state.rounds)
-    folder.write_checkpoint(Checkpoint(state), **how)
+    folder.write_checkpoint(Checkpoint(state))
 
 
-def resume(note=pytest.fail, **how):
+def resume(note=pytest.fail):
     folder = RunFolder(RUN)
-    return folder, folder.newest_checkpoint(note, **how).coordinator
+    return folder, folder.newest_checkpoint(note).coordinator
 
 
 def test_a_checkpoint_writes_what_changed_and_the_files_stay_bounded():
@@ -94,13 +94,11 @@ def test_a_kill_at_any_byte_of_an_append_or_a_compaction_loses_only_that_checkpo
 
 
 def test_damage_to_a_journal_is_damage_to_the_checkpoints_that_hold_that_part():
-    folder, state = begin(10, owner_only=True)
+    folder, state = begin(10)
     was, path = resume()[1], CHECKPOINTS / "roster-0.journal"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     save_a_round(folder, state, range(5))
     path.write_bytes(path.read_bytes()[:-1] + b"?")
-    with pytest.raises(InputError, match="private run can't repeat a round"):
-        resume(fall_back=False)
     notes = []
     assert resume(notes.append)[1] == was
     assert "round-0000000002 is damaged" in notes[0]

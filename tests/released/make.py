@@ -107,7 +107,7 @@ def main(format):
         checkpoint = decode_checkpoint(newest.read_bytes())
         checkpoint.config = (run / "config.toml").read_text()
         newest.write_bytes(encode_checkpoint(checkpoint))
-        (run / ".lock").unlink(missing_ok=True)
+        (run / ".fedkeys.lock").unlink(missing_ok=True)
     for leftover in Path().glob("program-*.log"):
         leftover.unlink()
 

@@ -10,17 +10,15 @@ from support.processes import fedkeys as command
 from support.reports import report_page
 
 import fedkeys
-from fedkeys.config.defaults import overridden
+from fedkeys.config.facts import Facts
 from fedkeys.config.file import config_toml, read_config
-from fedkeys.config.parts import Parts
-from fedkeys.config.resolve import resolve_coordinator, resolve_simulation
-from fedkeys.config.settings import WorkerSettings
-from fedkeys.corpora.corpus import Corpus
-from fedkeys.device_sim.training.engine import Engine
+from fedkeys.config.overriding import overridden
+from fedkeys.config.resolve import resolve
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.public_start import PUBLIC_WEIGHTS, Start
 from fedkeys.models.scores import score_messages
 from fedkeys.models.weights import Architecture, flatten, load_weights
+from fedkeys.setup.facts import shape_of_start
 from fedkeys.view.screen import Screen
 
 MESSAGES = ["What do you want to do this weekend?", "I don't know, maybe something with my family"]
@@ -32,17 +30,10 @@ def public_score(messages):
     return score_messages(OnnxModel.from_weights(load_weights(PUBLIC_WEIGHTS)), [each.encode() for each in messages])
 
 
-@pytest.fixture
-def resolved(monkeypatch):
-    """Resolve a run of 635 phones, without the time that reading a corpus takes."""
-    corpus = Corpus({str(person): ["hello " * 500, "hi"] for person in range(635)})
-    monkeypatch.setattr("fedkeys.config.resolve.load_corpus", lambda *_, **__: corpus)
-
-    def resolve(config=None, note=print, **settings):
-        workers = WorkerSettings(1, Engine("torch"))
-        return resolve_simulation(config or fedkeys.Config(**settings), Parts(), workers, note)[0].stored
-
-    return resolve
+def resolved(config=None, **settings):
+    """Resolve a run of 635 phones."""
+    config = config or fedkeys.Config(**settings)
+    return resolve(config, Facts(text_sizes=[3_001] * 635, start=shape_of_start(config, Facts()))).stored
 
 
 def stored(config):
@@ -76,11 +67,11 @@ def test_the_weights_are_the_standard_networks_and_know_everyday_english():
         ({"dp_epsilon": 8, "init": "none"}, Start.NONE),
     ],
 )
-def test_it_is_chosen_only_for_noise_on_the_standard_network_and_english(resolved, settings, start):
+def test_it_is_chosen_only_for_noise_on_the_standard_network_and_english(settings, start):
     assert resolved(**settings).init is start
 
 
-def test_the_recipe_follows_the_noise_and_the_fleet_and_gives_way_to_flags(resolved):
+def test_the_recipe_follows_the_noise_and_the_fleet_and_gives_way_to_flags():
     always = resolved(dp_epsilon=8, availability="always")
     assert always.rounds * always.cohort <= 635 * always.dp_times < 1.1 * always.rounds * always.cohort
     assert resolved(dp_epsilon=8).cohort < always.cohort  # few phones are online at once
@@ -92,18 +83,18 @@ def test_the_recipe_follows_the_noise_and_the_fleet_and_gives_way_to_flags(resol
     assert own.server_lr < 0.1
 
 
-def test_a_presets_availability_holds(resolved):
+def test_a_presets_availability_holds():
     assert resolved(preset="thorough").availability == "always"
 
 
 def test_a_coordinator_cannot_know_the_language_and_says_how_to_get_it():
-    notes = []
-    assert resolve_coordinator(fedkeys.Config(dp_epsilon=8), notes.append).run.init is None
-    assert "--init public" in notes[0]
-    assert resolve_coordinator(fedkeys.Config(dp_epsilon=8, language="en"), print).run.init is Start.PUBLIC
+    alone = Facts(simulated=False)
+    unknown, english = (resolve(fedkeys.Config(dp_epsilon=8, language=each), alone) for each in (None, "en"))
+    assert (unknown.model.init, english.model.init) == (None, Start.PUBLIC)
+    assert 'init="public"' in unknown.notes[0]
 
 
-def test_it_is_never_added_to_a_stored_config(resolved):
+def test_it_is_never_added_to_a_stored_config():
     plain, released = (
         stored(resolved()),
         stored(fedkeys.Config(**resolved(dp_epsilon=8, init="none").given() | {"init": None})),
@@ -117,7 +108,7 @@ def test_it_is_never_added_to_a_stored_config(resolved):
         assert resolved(overridden(base, fedkeys.Config(**flags))).init is Start.NONE
 
 
-def test_a_run_named_public_wins_when_it_is_named_but_never_stands_in_unasked(resolved, small_run):
+def test_a_run_named_public_wins_when_it_is_named_but_never_stands_in_unasked(small_run):
     earlier = resolved(dp_epsilon=8)
     Path("public").mkdir()
     assert fedkeys.Config(init="public").init is Start.PUBLIC  # a web site's folder is no run
@@ -126,8 +117,8 @@ def test_a_run_named_public_wins_when_it_is_named_but_never_stands_in_unasked(re
     assert resolved(dp_epsilon=8).init is resolved(stored(earlier)).init is Start.PUBLIC
 
 
-def test_another_network_cannot_start_from_it(resolved):
-    with pytest.raises(fedkeys.InputError, match="--hidden is 64, but the public start has 256"):
+def test_another_network_cannot_start_from_it():
+    with pytest.raises(fedkeys.InputError, match="hidden is 64, but the public start has 256"):
         resolved(init="public", hidden=64)
 
 
@@ -158,9 +149,12 @@ def test_a_study_has_the_noise_of_its_larger_fleet_and_says_that_it_protects_nob
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"dp_fleet": 10**6}, "needs --dp-epsilon"), ({"dp_epsilon": 8, "dp_fleet": 600}, "larger fleet than the 635")],
+    [
+        ({"dp_fleet": 10**6}, "applies only with noise"),
+        ({"dp_epsilon": 8, "dp_fleet": 600}, "larger fleet than the 635"),
+    ],
 )
-def test_a_study_needs_noise_and_a_larger_fleet(resolved, settings, cause):
+def test_a_study_needs_noise_and_a_larger_fleet(settings, cause):
     with pytest.raises(fedkeys.InputError, match=cause):
         resolved(**settings)
 
@@ -170,3 +164,16 @@ def test_with_no_run_at_all_type_uses_it_and_says_so():
     assert "you" in finished.stdout.split()
     assert "this is the public start" in finished.stderr
     assert "you" in command("suggest", "public", "thank yo").stdout.split()
+
+
+def test_a_few_lines_do_not_ruin_a_trained_start(programs, broker):
+    Path("few.csv").write_text("person,text\nme,lol ok\nme,brb zoom call\nme,k thx\n")
+    programs.fedkeys("spawn", corpus="few.csv", workers=1, dropout_rate=0, broker=broker)
+    programs.fedkeys("coordinator", init="public", rounds=5, broker=broker, out="run").ends_with(0)
+    strangers = [each.encode() for text in list(fedkeys.load_texts().values())[:20] for each in text.held_out[:5]]
+    before, after = (
+        score_messages(OnnxModel.from_weights(load_weights(file)), strangers)
+        for file in (PUBLIC_WEIGHTS, Path("run/model.safetensors"))
+    )
+    assert sum(each["reported"] for each in metrics("run")) == 5
+    assert after.accuracy > before.accuracy - 0.01

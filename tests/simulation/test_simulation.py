@@ -20,9 +20,9 @@ from fedkeys.broker.protocol.messages import Gone, RunState, Status, unseal
 from fedkeys.broker.protocol.topics import is_model_topic
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
-from fedkeys.config.resolve import texts_for
 from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
+from fedkeys.setup.facts import Texts
 from fedkeys.simulation import transport
 
 LIVELY = TINY | {"rounds": 6, "devices": 240, "max_examples": 10, "dropout_rate": 0.2, "broker": "memory"}
@@ -41,7 +41,7 @@ def test_one_round_with_everyone_is_one_central_full_batch_step(settings):
 
     network, nats, count = Network(Architecture(4, 8, 1)), 0, 0
     network.load_state_dict({name: torch.tensor(each) for name, each in initial_weights(Architecture(4, 8), 0).items()})
-    for text in texts_for(with_defaults(config)):
+    for text in Texts(config).of_phones():
         tokens = torch.tensor([256, *itertools.chain.from_iterable([*message, 256] for message in text.training)])
         for start in range(0, len(tokens) - 1, 80):
             window = tokens[start : start + 81]
@@ -151,5 +151,5 @@ def test_500_phones_connect_at_once_and_no_text_is_on_the_wire(broker):
     assert len(everything) > summary["bytes_up"] > 0
     assert sum(isinstance(unseal(payload)[1], Gone) for payload in traffic) >= summary["dropped"] > 0
     on_the_wire = {everything[start : start + 16] for start in range(len(everything))}
-    lines = [line for text in texts_for(with_defaults(config)) for line in text.training + text.held_out]
+    lines = [line for text in Texts(config).of_phones() for line in text.training + text.held_out]
     assert not [line for line in lines if len(line) >= 16 and line[:16] in on_the_wire]

@@ -12,21 +12,22 @@ from fedkeys.broker.client.mqtt import MqttBroker
 from fedkeys.broker.protocol.messages import CheckIn, RunState, Stamp, seal, unseal
 from fedkeys.broker.protocol.topics import Topics
 from fedkeys.deployment.phone import LivePhone
-from fedkeys.device_sim.phone.download import announced_shapes
-from fedkeys.models.weights import size_of
-
-
-async def _work(start):
-    return trained(start.invite, np.full(size_of(announced_shapes(start.invite.model)), 1e-4), 100)
+from fedkeys.device_sim.phone.download import decode_model
+from fedkeys.models.weights import flatten
 
 
 @contextmanager
-def scripted_phones(broker, count):
+def scripted_phones(broker, count, *, name="good", change=1e-4, on_model=lambda _: None):
+    async def work(start):
+        model = flatten(decode_model(start.invite.model, start.model_data))
+        on_model(model)
+        return trained(start.invite, np.full(len(model), change), 100)
+
     dial = MqttBroker((Address.parse(str(broker)),)).dial
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
 
     async def run():
-        phones = [LivePhone(f"good-{number}", "default", dial, _work, lambda _: None) for number in range(count)]
+        phones = [LivePhone(f"{name}-{number}", "default", dial, work, lambda _: None) for number in range(count)]
 
         def on_status(_topic, payload):
             if unseal(payload)[1].state is RunState.RUNNING:  # the coordinator may have reconnected
