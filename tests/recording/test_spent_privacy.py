@@ -23,7 +23,7 @@ NOISE = {"dp_noise": 1.0, "dp_times": 9, "dp_gap": 1, "clip_norm": 1.0}
 PRIVATE = NETWORK | NOISE | {"algorithm": "fedavg", "rounds": 3, "cohort": 3, "over_select": 1}
 
 
-class Killed(BaseException):
+class Killed(Exception):
     pass
 
 
@@ -52,7 +52,9 @@ class Disk(Observer):
         return watched
 
     def coordinate(self, broker, change, **settings):
-        with scripted_phones(broker, 3, name=f"phone-{change}", change=change, on_model=self.models.append):
+        with scripted_phones(
+            broker, 3, name="up" if change > 0 else "down", change=change, on_model=self.models.append
+        ):
             return run_to_end(coordinate(Config(broker=str(broker), **settings), self))
 
     def assert_no_draw_is_shared(self):
