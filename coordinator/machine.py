@@ -19,10 +19,10 @@ from fedkeys.coordinator.downloads import Downloads
 from fedkeys.coordinator.figures import within_work
 from fedkeys.coordinator.outbox import Effect, Outbox
 from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.buffered import BufferedRounds
 from fedkeys.coordinator.rounds.masked import MaskedRounds
 from fedkeys.coordinator.rounds.reports import check_report, unreadable_report
-from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.coordinator.tasks.interface import Offer

@@ -9,7 +9,7 @@ from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Chunk, Message
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.broker.protocol.topics import Topics
-from fedkeys.coordinator.rounds.round import Assignment
+from fedkeys.coordinator.round import Assignment
 from fedkeys.coordinator.state import CoordinatorState
 
 

@@ -14,7 +14,7 @@ from fedkeys.aggregators.memory import Memory
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Outcome
 from fedkeys.coordinator.roster import Roster
-from fedkeys.coordinator.rounds.round import InFlight
+from fedkeys.coordinator.round import InFlight
 from fedkeys.models.files import refuse_newer
 from fedkeys.models.weights import Weights
 

@@ -17,6 +17,7 @@ from fedkeys.broker.client.address import LOOPBACK, Address
 from fedkeys.broker.client.owner import left_for_owner
 from fedkeys.broker.protocol.errors import BrokerRefused
 from fedkeys.broker.server.mosquitto_config import owners_files, write_privately
+from fedkeys.errors import named
 
 # Windows has no sessions or process groups of the POSIX kind, and ignores a request for one.
 NO_CTRL_C_ON_WINDOWS: int = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
@@ -139,5 +140,5 @@ def allow_connections(count: int | None) -> None:
         limit = f"the limit is {hard}" if 0 <= hard < wanted else "the system allows fewer"
         raise BrokerRefused(
             f"{count} connections need {wanted} open files, and {limit}. "
-            f"Raise it (ulimit -n {wanted}), or use fewer --devices."
+            f"Raise it (ulimit -n {wanted}), or use fewer {named('devices')}."
         )

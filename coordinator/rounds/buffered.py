@@ -2,7 +2,7 @@
 
 import math
 
-from fedkeys.coordinator.rounds.round import Round
+from fedkeys.coordinator.round import Round
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 
 

@@ -1,6 +1,6 @@
 """A round that hears its cohort in groups: masks cost less in a small one, and phones that were away get a turn."""
 
-from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
+from fedkeys.coordinator.round import Assignment, Round, Stage
 
 # So many looks in a row that find too few new phones end the round.
 _LOOKS_IN_VAIN = 3

@@ -6,7 +6,7 @@ from fedkeys.aggregators.interface import Terms
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.messages import Invite, ModelRef, tensors_of
 from fedkeys.coordinator.plan import Plan
-from fedkeys.coordinator.rounds.round import Round
+from fedkeys.coordinator.round import Round
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.seeds import generator
 

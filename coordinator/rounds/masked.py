@@ -22,7 +22,7 @@ from fedkeys.broker.protocol.progress import Standing
 from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import Outbox
 from fedkeys.coordinator.plan import Plan, Timing
-from fedkeys.coordinator.rounds.round import Assignment, Round, Stage
+from fedkeys.coordinator.round import Assignment, Round, Stage
 from fedkeys.coordinator.rounds.synchronous import SynchronousRounds
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.models.seeds import generator

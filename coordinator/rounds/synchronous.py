@@ -16,11 +16,11 @@ from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
 from fedkeys.coordinator.plan import Plan
+from fedkeys.coordinator.round import Assignment, InFlight, Round, Stage
 from fedkeys.coordinator.rounds.groups import Groups
 from fedkeys.coordinator.rounds.invitations import invite, select
-from fedkeys.coordinator.rounds.round import Assignment, InFlight, Round, Stage
-from fedkeys.coordinator.rounds.uploads import Uploads
 from fedkeys.coordinator.state import CoordinatorState
+from fedkeys.coordinator.uploads import Uploads
 from fedkeys.models.weights import size_of
 
 _EMPTY_PAUSE = 10.0

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from fedkeys.coordinator.outbox import ClosedRound
-from fedkeys.coordinator.rounds.round import MISSED_DEADLINE
+from fedkeys.coordinator.round import MISSED_DEADLINE
 from fedkeys.errors import InputError
 from fedkeys.recording.tables import as_text_cell
 

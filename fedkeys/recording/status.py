@@ -13,7 +13,7 @@ from fedkeys.broker.client.link import Will
 from fedkeys.broker.client.reconnecting import ReconnectingLink
 from fedkeys.broker.protocol.messages import Progress, RunState, Status, seal
 from fedkeys.broker.protocol.progress import Curves, OpenRound, RoundRecord, Standing, averaged_down
-from fedkeys.coordinator.rounds.round import Stage
+from fedkeys.coordinator.round import Stage
 from fedkeys.keyboard import Keyboard
 from fedkeys.models.inference import OnnxModel
 from fedkeys.models.languages import language_in

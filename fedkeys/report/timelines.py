@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from fedkeys.broker.protocol.progress import Standing
-from fedkeys.coordinator.rounds.round import COHORT_FULL, MISSED_DEADLINE
+from fedkeys.coordinator.round import COHORT_FULL, MISSED_DEADLINE
 from fedkeys.report.figures import legend_below, new_plot
 from fedkeys.report.runs import AssignmentRow, StoredRun
 from fedkeys.view.formats import printable

@@ -8,7 +8,7 @@ from fedkeys.broker.protocol.progress import Standing
 from fedkeys.coordinator.machine import Coordinator
 from fedkeys.coordinator.outbox import ClosedRound
 from fedkeys.coordinator.roster import Roster
-from fedkeys.coordinator.rounds.round import WENT_OFFLINE, Stage
+from fedkeys.coordinator.round import WENT_OFFLINE, Stage
 from fedkeys.simulation.events import World
 
 

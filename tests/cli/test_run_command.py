@@ -9,11 +9,12 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support.processes import PATIENCE, TINY, all_gone, fedkeys, free_port, metrics, summary, wait_until
+from support.processes import TINY, all_gone, fedkeys, free_port, metrics, summary, wait_until
 from support.screen import Screen
 
 from fedkeys import Config, InputError, Keyboard, RunError, simulate
@@ -93,9 +94,14 @@ def test_a_broker_that_is_absent_or_hangs_up_is_wrong_input(programs):
     assert "No broker answers" in absent.stderr
     with socket.create_server(("127.0.0.1", 0)) as server:
         run = programs.fedkeys("run", **TINY, broker=f"mqtt://127.0.0.1:{server.getsockname()[1]}")
-        server.settimeout(PATIENCE)
-        for _ in ("the check of the size limit", "with a retained will", "without one"):
-            server.accept()[0].close()
+        server.settimeout(0.1)
+
+        def hung_up_until_it_ended():
+            with suppress(TimeoutError):
+                server.accept()[0].close()
+            return run.poll() is not None
+
+        wait_until(hung_up_until_it_ended)
         run.says("hung up").ends_with(2)
 
 

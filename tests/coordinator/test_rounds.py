@@ -12,7 +12,7 @@ from fedkeys.algorithms.tuned import freshest_first
 from fedkeys.broker.protocol import limits
 from fedkeys.broker.protocol.messages import CheckIn, Gone, Grant, Outcome, Stamp, seal, unseal
 from fedkeys.coordinator.plan import Timing
-from fedkeys.coordinator.rounds.round import Stage
+from fedkeys.coordinator.round import Stage
 from fedkeys.device_sim.phone.download import decode_model
 from fedkeys.device_sim.phone.machine import Activity
 from fedkeys.errors import RunError

@@ -20,6 +20,7 @@ from fedkeys.broker.protocol.messages import Gone, RunState, Status, unseal
 from fedkeys.broker.protocol.topics import is_model_topic
 from fedkeys.config.defaults import with_defaults
 from fedkeys.config.file import read_config
+from fedkeys.config.options import SETTINGS
 from fedkeys.models.network import Network, from_zero_state
 from fedkeys.models.weights import Architecture, initial_weights, load_weights
 from fedkeys.setup.facts import Texts
@@ -66,7 +67,8 @@ def test_a_run_learns_and_its_folder_keeps_the_contract(reference):
     assert (reference["format"], reference["rounds"]) == (1, 6)
     assert reference["dropped"] > 0
     stored = read_config(reference.folder / "config.toml")
-    assert with_defaults(stored) == stored
+    left_out = with_defaults(stored).given().keys() - stored.given().keys()
+    assert all(SETTINGS[name].applies for name in left_out)  # only those that some runs never read
     assert stored.train_precision in ("fp32", "bf16", "int16", "int8")
 
 

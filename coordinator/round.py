@@ -8,7 +8,7 @@ import msgspec
 
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Outcome
-from fedkeys.coordinator.rounds.uploads import Uploads
+from fedkeys.coordinator.uploads import Uploads
 
 # Why a report wasn't used, as `assignments.csv` tells it.
 COHORT_FULL = "the cohort was full"
