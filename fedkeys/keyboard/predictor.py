@@ -55,6 +55,7 @@ class Predictor:
 
     def suggestions(self, text: str) -> list[Suggestion]:
         """Give the words of `suggest`, with how likely each is and where it comes from."""
+        text = _end_of(text)
         if split_last_word(text)[0][-1:].isdigit():  # 7pm, 3rd
             return []
         with self.profile.reading():
@@ -74,18 +75,18 @@ class Predictor:
 
     def correct(self, text: str) -> str:
         """Give the text with its last word as a space would leave it: corrected if it is a typo, and else as it is."""
-        before, typed = split_last_word(text)
+        before, typed = split_last_word(_end_of(text))
         with self.profile.reading():
             meant = self._autocorrect().correct(self._as_read(before), normalise(typed))
-        return text if meant == normalise(typed) else before + meant
+        return text if meant == normalise(typed) else text.removesuffix(typed) + meant
 
     def revise(self, text: str) -> str:
         """Give the text with its last word but one mended, if the last shows that another was meant."""
-        before, last = split_last_word(text)
+        before, last = split_last_word(_end_of(text))
         start, typed = split_last_word(before.removesuffix(" "))
         with self.profile.reading():
             meant = self._autocorrect().revise(self._as_read(start), normalise(typed), normalise(last))
-        return text if meant == normalise(typed) else f"{start}{meant} {last}"
+        return text if meant == normalise(typed) else text.removesuffix(f"{typed} {last}") + f"{meant} {last}"
 
     def opens_sentence(self, text: str) -> bool:
         """Say whether the word after this text is a sentence's first."""
@@ -161,7 +162,7 @@ class Predictor:
 
     def _as_read(self, text: str) -> str:
         """Give the end of a text's last line as the models read it. An abbreviation loses its full stop."""
-        before, typed = split_last_word(text)
+        before, typed = split_last_word(_end_of(text))
         start = max(0, len(before) - _CONTEXT) // _STEP * _STEP
         context = before[start:].rpartition("\n")[2]
         stopped = split_last_word(context[:-2])[1] if context.endswith(". ") else ""
@@ -190,3 +191,8 @@ class Predictor:
         if self._filtering and key != folded(typed) and is_obscene(key):
             return self._personal.spellings([key])[key].total() >= TIMES_TO_LEARN
         return True
+
+
+def _end_of(text: str) -> str:
+    """Drop whole steps from a long text, so that it isn't copied again and again."""
+    return text[max(0, len(text) // _STEP - 1) * _STEP :]

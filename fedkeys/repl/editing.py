@@ -32,9 +32,9 @@ class Line(NamedTuple):
     @property
     def to_end_of_word(self) -> str:
         """The text up to the end of the word that the cursor is in."""
-        start, typed = split_last_word(self.before)
-        whole = WORD.match(typed + self.after) if typed else None
-        return start + whole[0] if whole and whole.end() > len(typed) else self.before
+        typed = _last_word(self.before)
+        whole = WORD.match(typed + self.after[:LONGEST_WORD]) if typed else None
+        return self.before + whole[0][len(typed) :] if whole else self.before
 
     def adding(self, text: str) -> "Line":
         """Insert text at the cursor."""
@@ -158,8 +158,7 @@ class Editor:
             rest = line.before[len(self._loose) :]
             if _AFTER_PUNCTUATION.fullmatch(rest[: 2 * LONGEST_WORD] + key):
                 line = Line(self._loose[:-1].rstrip() + f"{self._loose[-1]} {rest}".rstrip(), line.after)
-        start, typed = split_last_word(line.before)
-        dictionary = self._keyboard.dictionary
+        typed, dictionary = _last_word(line.before), self._keyboard.dictionary
         is_abbreviation = key == "." and dictionary and dictionary.is_abbreviation(typed)
         if not (self.automatic and typed) or line.to_end_of_word != line.before or is_abbreviation:
             return Edit(line.adding(key))
@@ -167,16 +166,17 @@ class Editor:
         if corrected == line.before:  # a key changes one word at most, so that Backspace undoes just that
             corrected, correction = self._revised(line.before)
         else:
+            start = line.before.removesuffix(typed)
             teaches = typed.lower() if self._keyboard.opens_sentence(start) else typed
             correction = Correction(typed, corrected[len(start) :], teaches)
         return Edit(Line(corrected + key, line.after), line if correction else None, correction=correction)
 
     def _revised(self, text: str) -> tuple[str, Correction | None]:
         """Mend the last word but one."""
-        before, last = split_last_word(text)
-        start, typed = split_last_word(before.removesuffix(" "))
+        before, last = split_last_word(text[-3 * LONGEST_WORD :])
+        typed = _last_word(before.removesuffix(" "))
         revised = self._keyboard.revise(text) if self.automatic and folded(typed) not in self.spared else text
-        return revised, None if revised == text else Correction(typed, revised[len(start) : -len(last) - 1])
+        return revised, None if revised == text else Correction(typed, _last_word(revised.removesuffix(f" {last}")))
 
     def _letter(self, last: Edit, key: str) -> Edit:
         line, upper = last.line, capitalised(key, self._keyboard.language)
@@ -192,3 +192,7 @@ class Editor:
             if " " not in rest and _ADDRESS.search(rest):
                 before = capital[:-1] + in_lower_case(rest[0], self._keyboard.language) + rest[1:]
         return Edit(Line(before, line.after))
+
+
+def _last_word(text: str) -> str:
+    return split_last_word(text[-2 * LONGEST_WORD :])[1]
