@@ -14,11 +14,6 @@ _TELLING_LETTERS = 3
 # and how often it must have been seen to get half of that.
 _SHARES = (0.03, 0.08, 0.15)
 _DOUBTS = (100.0, 4.0, 2.0)
-_RECENT_SHARE = 0.03
-# The factor for an unknown word that was typed only once, and may be a slip. A name must come twice.
-_ONCE = 0.2
-# An unknown word is taken for a typo if a listed word comes out like it this often.
-_USUAL_TYPO = 2e-8
 
 
 def mix(
@@ -36,16 +31,10 @@ def mix(
     for key in {**forms, **own}:
         from_shared, from_owner = sum(forms[key].values()), own[key]
         listed = dictionary.forms(key)[0] if dictionary and dictionary.frequency(key) else None
-        if not (from_shared or listed) and spellings[key].total() < TIMES_TO_LEARN:
-            from_owner *= _ONCE if _may_be_new_word(key, +spellings[key], dictionary, typed) else 0
-        if from_shared + from_owner > 0:
+        if from_shared or listed or spellings[key].total() >= TIMES_TO_LEARN:  # a word typed once may be a slip
             known = forms[key] or ({cased_like(typed, listed, language): 1.0} if listed else {})
             word = _fitting_form(key, known, +spellings[key], typed, language)
-            if opening and personal.recent().capitalises:
-                word = capitalised(word, language)
-            elif opening:
-                word = _in_mid_sentence(word, spellings[key], listed)
-            words[word] = from_shared + from_owner
+            words[capitalised(word, language) if opening else word] = from_shared + from_owner
             mass += from_owner
         if from_owner > from_shared:
             owners.add(key)
@@ -57,21 +46,10 @@ def _owners_words(personal: PersonalModel, context: str, typed: str, *, may_be_s
     for followers, share, doubt in zip(personal.followers(context, typed), _SHARES, _DOUBTS, strict=True):
         for form, weight in followers.words.items():
             own[folded(form)] += share * weight / (followers.total + doubt)
-    if typed:  # what the talk is about says which word is meant, but not whether one fits here
-        for key, share in personal.recent().words.items():
-            if key.startswith(begun):
-                own[key] += _RECENT_SHARE * share
     if not own and may_be_slip and len(typed) >= _TELLING_LETTERS:
         for key, share in personal.starting_with_any(finger_slips(begun)).items():
             own[key] = _SHARES[0] * share * LIKELIEST_SLIP
     return own
-
-
-def _may_be_new_word(key: str, spellings: Counter[str], dictionary: Dictionary | None, typed: str) -> bool:
-    """Whether to offer an unknown word that was typed once: not if it looks like a name, or like a typo."""
-    if len(typed) < _TELLING_LETTERS or key == folded(typed) or any(form != form.lower() for form in spellings):
-        return False
-    return not dictionary or all(dictionary.frequency(w) * p < _USUAL_TYPO for w, p in dictionary.near(key).items())
 
 
 def _fitting_form(key: str, shared: dict[str, float], own: Counter[str], typed: str, language: str) -> str:
@@ -81,9 +59,3 @@ def _fitting_form(key: str, shared: dict[str, float], own: Counter[str], typed: 
         scores[form] = scores.get(form, 0) + 3 * own[form] / (own.total() - own[ANY_FORM] + 1)
     word = max(sorted(scores), key=lambda form: (form.startswith(typed), scores[form]), default=key)
     return word if word.startswith(typed) or typed.islower() else cased_like(typed, word, language)
-
-
-def _in_mid_sentence(word: str, own: Counter[str], listed: str | None) -> str:
-    """The word as an owner who opens sentences without a capital writes it."""
-    written = [form for form, count in own.most_common() if form != ANY_FORM and count]
-    return written[0] if written else listed or word.lower()

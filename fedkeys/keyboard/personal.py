@@ -6,7 +6,7 @@ import re
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from fedkeys.keyboard.profile import Profile
@@ -16,7 +16,6 @@ from fedkeys.models.words import (
     WORD,
     folded,
     last_tokens,
-    opens_sentence,
     prose_words,
     words_in_context,
 )
@@ -29,7 +28,6 @@ ANY_FORM = ""
 # The words that the owner added, and their emoji, stand under these contexts, which no text has.
 _ADDED, _EMOJI = "+", ":"
 _EMOJI_KNOWN = 64
-_RECENT_MESSAGES, _RECENT_CHARS, _RECENT_DECAY = 16, 1_000, 0.8
 
 _HEAVIEST = "SELECT form, weight FROM words INDEXED BY heaviest WHERE context = ? ORDER BY weight DESC LIMIT ?"
 _BEGINNING_WITH = (
@@ -52,13 +50,6 @@ class Followers(NamedTuple):
 
     words: dict[str, float]
     total: float
-
-
-class Recent(NamedTuple):
-    words: dict[str, float]
-    """Folded, each with its share of the last few messages' words."""
-    capitalises: bool
-    """Whether the owner opens sentences with a capital."""
 
 
 class PersonalModel:
@@ -105,11 +96,6 @@ class PersonalModel:
         """Give the owner's emoji, or those that followed a word. The most used lately come first."""
         context = f"{_EMOJI} {folded(after)} " if after else _EMOJI
         return [form for form, _ in self._database.execute(_HEAVIEST, [context, _EMOJI_KNOWN])]
-
-    def recent(self) -> Recent:
-        """Give what the last few messages show of the topic, and of the owner's habits."""
-        rows = self._database.execute("SELECT text FROM messages ORDER BY id DESC LIMIT ?", [_RECENT_MESSAGES])
-        return _recent(tuple(text[:_RECENT_CHARS] for (text,) in rows))
 
     def starting_with_any(self, beginnings: Iterable[str]) -> dict[str, float]:
         """Folded words that were typed more than once, with their share of all that was typed."""
@@ -200,19 +186,6 @@ def _digest(key: str) -> bytes:
 
 def _digests(word: str) -> list[bytes]:
     return [_digest(folded(word)), _digest(_stem(word))]
-
-
-@lru_cache(maxsize=4)
-def _recent(newest_first: tuple[str, ...]) -> Recent:
-    words, capitals = defaultdict[str, float](float), 1
-    for age, message in enumerate(newest_first):
-        for each in prose_words(message):
-            words[folded(each)] += _RECENT_DECAY**age
-        for word in WORD.finditer(message):
-            if folded(word[0]).partition("'")[0] != "i" and opens_sentence(message[: word.start()]):
-                capitals += 1 if word[0][0].isupper() else -1
-    total = sum(words.values())
-    return Recent({word: weight / total for word, weight in words.items()}, capitals >= 0)
 
 
 def _stem(word: str) -> str:

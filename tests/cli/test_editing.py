@@ -1,6 +1,8 @@
 """What keys do to a line."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fedkeys import Keyboard
 from fedkeys.repl.editing import Editor, Line
@@ -69,6 +71,20 @@ def test_keys_as_on_a_phone(small_run, keys, expected):
 
 def test_turkish_has_its_own_capitals(small_run):
     assert typed(Keyboard.load(small_run, language="tr"), "iyi. istanbul. ılık ") == "İyi. İstanbul. Ilık "
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from(["teh", "form", "work", "were", "İ", "ß", "😀", *" :;.'-#D)"]), max_size=8).map("".join)
+)
+def test_backspace_gives_back_what_was_typed_before_any_correction(small_run, keys):
+    editor, line = Editor(Keyboard.load(small_run, language="en")), Line("")
+    for key in f"{keys} ":
+        before, line = line, editor.type(line, key)
+        if editor.last(line).correction:
+            assert editor.backspace(line) == before
+            line = editor.type(before, key)
+            assert line == before.adding(key)
 
 
 def typed(keyboard, keys):

@@ -167,13 +167,11 @@ export class Predictor {
   withOwnWords(typed, { candidates, mass }) {
     const begun = folded(typed);
     let added = 0;
-    for (const [key, fromOwner] of this.personal.completions(this.context, begun)) {
+    for (const [key, probability] of this.personal.completions(this.context, begun)) {
       const shared = candidates.get(key);
       const form = this.personal.form(key);
       const isNew = !shared && !this.dictionary.frequency(key) && this.personal.times(key) < TIMES_TO_LEARN;
-      // An unknown word that was typed once may be a slip, and a name must come twice.
-      if (isNew && (typed.length < R.TELLING_LETTERS || key === begun || !isLower(form ?? ""))) continue;
-      const probability = fromOwner * (isNew ? rules.mix.ONCE : 1);
+      if (isNew) continue; // an unknown word that was typed once may be a slip
       const word = shared?.word ?? this.written(key, typed, form);
       candidates.set(key, { word, probability: probability + (shared?.probability ?? 0) });
       added += probability;
