@@ -65,6 +65,7 @@ class MqttLink:
     async def answer_to(self, number: int) -> ReasonCode:
         answer: asyncio.Future[ReasonCode] = self._loop.create_future()
         self._answers[number] = answer
+        either: list[asyncio.Future[Any]] = [answer, self._ended]
         asked_at = monotonic()
         while not answer.done():
             if self._ended.done():
@@ -72,7 +73,7 @@ class MqttLink:
             if self._outbox.overdue(asked_at):
                 self.abort()
                 raise BrokerAbsent(f"{self._address} doesn't answer as an MQTT broker does.")
-            await asyncio.wait([answer, self._ended], timeout=_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, timeout=_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         return answer.result()
 
     async def subscribe(self, topic: str) -> None:
