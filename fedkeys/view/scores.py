@@ -25,10 +25,11 @@ _WITHOUT = {
     "ceiling": "ceiling (always right)",
 }
 _CORRECTION = {"precision": "precision", "recall": "recall", "changed": "other words changed"}
+_BASELINES = ("word_frequency", "trigram", "own_words")
 
 
 def show_scores(report: dict[str, Any]) -> None:
-    """Print the figures of an `Evaluation` as a table, and say what they were measured on."""
+    """Print the figures of an `Evaluation` as a table, and say what they mean."""
     groups = {label: report[name] for name, label in _GROUPS.items() if report[name]}
     corpus = printable(str(report["corpus"]))
     text = "the tuning slice of the training text" if report["tuning"] else "the held-out text"
@@ -60,6 +61,8 @@ def show_scores(report: dict[str, Any]) -> None:
             f"For {label}: accuracy on all {group['people']}; "
             f"keys on {which} {group['typed_people']}, {group['typed_chars']:,} characters."
         )
+    for label, group in groups.items():
+        print(f"For {label}, {_verdict(group['keystroke_savings'])}")
     latency = report["latency_ms"]
     print(
         f"A suggestion takes {latency['p50']:.1f} ms ({latency['p99']:.1f} ms at the 99th percentile). "
@@ -71,3 +74,24 @@ def _cell(value: float, spread: dict[str, float]) -> str:
     if len(set(spread.values())) == 1:  # one person has no spread
         return percent(value)
     return f"{percent(value)} ({', '.join(f'{100 * each:.0f}' for each in spread.values())})"
+
+
+def _verdict(savings: dict[str, float]) -> str:
+    """Compare like with like: a keyboard that has the dictionary, only with others that have it."""
+    if "dictionary" in savings:
+        gain, pooling = savings["personal"] - savings["dictionary_own_words"], savings["trigram_dictionary"]
+        return (
+            f"the network adds {100 * gain:.1f} points to the dictionary and own words. With the same "
+            f"dictionary, pooling everyone's text is {abs(100 * (pooling - savings['shared'])):.1f} points "
+            f"{'ahead of' if pooling > savings['shared'] else 'behind'} the shared model."
+        )
+    best = max(_BASELINES, key=savings.__getitem__)
+    shared, personal = (100 * (savings[name] - savings[best]) for name in ("shared", "personal"))
+    rival = f"the best baseline, {_WITHOUT[best]},"
+    if personal < 0:
+        return f"{rival} wins: by {-personal:.1f} points even against personal learning."
+    if shared < 0:
+        return (
+            f"{rival} beats the shared model by {-shared:.1f} points, and trails personal learning by {personal:.1f}."
+        )
+    return f"{rival} trails the shared model by {shared:.1f} points, and personal learning by {personal:.1f}."
