@@ -1,10 +1,11 @@
 """Measure `fedkeys serve` and its page, in Chromium as a phone with touch. Each measure takes a few minutes.
 
-python benchmarks/page.py typing|latency|teaching|accuracy|classroom [RUN]
+python benchmarks/page.py typing|latency|teaching|accuracy|classroom|rogue [RUN]
 """
 
 import argparse
 import gzip
+import os
 import re
 import signal
 import sys
@@ -19,7 +20,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.browser import PHONE, Visitor, chromium, expect, link_of
+from support.browser import PHONE, Client, Visitor, chromium, expect, link_of
 from support.processes import Programs, metrics
 
 from fedkeys import Config, Keyboard
@@ -33,16 +34,31 @@ from fedkeys.models.scores import score_messages
 from fedkeys.models.words import split_last_word
 
 TEACHING = ("that party was so {}", "i feel {} today", "what a {} idea", "you are {}", "have a {} weekend")
-# Times the field and the strip from the finger's lifting to the frame that shows them.
-STOPWATCH = """() => {
+WORDS = {True: ("zorblat", "flimzog", "snarvle"), False: ("glorpish", "wuzzent", "krindle", "plonvit")}
+SLOW_LINK = {"offline": False, "latency": 1500, "downloadThroughput": 250_000, "uploadThroughput": 125_000}
+# Makes a page send the largest change allowed, from a model of noise, with the right masks or with none.
+NOISE = """(withMasks) => import('./main.js').then(({phone}) => {
+    window.train ??= phone.train;
+    phone.train = (model, lines, invite, masks) => train(
+        {...model, weights: model.weights.map(() => Math.random() - 0.5)},
+        lines,
+        {...invite, work: {...invite.work, learning_rate: 1e4}},
+        withMasks ? masks : [],
+    );
+})"""
+# Times the field and the strip, from the finger's lifting until they have changed.
+STOPWATCH = """import('./main.js').then(({editor}) => {
     window.times = {key: [], strip: []};
     let lifted;
-    const note = (name, since) => times[name].push(performance.now() - since);
     addEventListener("pointerup", () => { lifted = performance.now(); }, true);
-    addEventListener("pointerup", () => note("key", lifted));
-    const noteStrip = () => { if (lifted) note("strip", lifted); lifted = 0; };
-    new MutationObserver(noteStrip).observe(document.getElementById("strip"), {childList: true});
-}"""
+    addEventListener("pointerup", () => times.key.push(performance.now() - lifted));
+    const show = editor.show;
+    editor.show = (...given) => {
+        show.apply(editor, given);
+        if (lifted) times.strip.push(performance.now() - lifted);
+        lifted = 0;
+    };
+})"""
 
 
 @contextmanager
@@ -50,7 +66,7 @@ def serving(run, **settings):
     with tempfile.TemporaryDirectory() as folder, Programs(Path(folder)) as programs, chromium() as browser:
         server = programs.fedkeys("serve", run, port=0, out=Path(folder, "run"), **settings)
         link = link_of(server)
-        server.folder = Path(folder, "run")
+        server.folder, server.link = Path(folder, "run"), link
         yield server, lambda **more: Visitor(browser.new_context(**PHONE), link, **more)
         server.send_signal(signal.SIGINT)
         server.wait()
@@ -62,6 +78,15 @@ def folder_of(run):
 
 def population(tuning=False):
     return people_of(Path("none"), Config(corpus="chat", tuning=tuning))[1]
+
+
+def held_out_text(tuning):
+    return [message for owner in population(tuning).owners for message in owner.held_out]
+
+
+def accuracy_of(folder, messages):
+    score = score_messages(OnnxModel.load(folder / "keyboard.onnx"), messages)
+    return score.correct / score.symbols
 
 
 def strangers(chars, tuning=False):
@@ -131,7 +156,12 @@ def teaching(run, chars, tuning):
     with serving(run) as (_, visit):
         teacher, learner = visit(), visit()
         teacher.share()
-        for word in ("zorblat", "flimzog", "quenbit", "snarvle"):
+        for word in WORDS[tuning]:
+            if word == WORDS[tuning][-1]:
+                slow = teacher.context.new_cdp_session(teacher.page)
+                slow.send("Network.enable")
+                slow.send("Network.emulateNetworkConditions", SLOW_LINK)
+                print("On a slow link:")
             began = time.monotonic()
             for line in TEACHING:
                 teacher.send(line.format(word))
@@ -150,7 +180,7 @@ def offered_after(learner, before, word, began):
 
 def accuracy(run, chars, tuning, visitors):
     """Score the start, and the model after 100 rounds in which the visitors never stop teaching made-up words."""
-    held_out = [message for owner in population(tuning).owners for message in owner.held_out]
+    held_out = held_out_text(tuning)
     with serving(run, rounds=100, pause=0) as (server, visit):
         class_, draw = [visit() for _ in range(visitors)], np.random.default_rng(0)
         for visitor in class_:
@@ -165,8 +195,7 @@ def accuracy(run, chars, tuning, visitors):
             time.sleep(0.5)
         counted = sum(int(visitor.page.text_content("#counted")) for visitor in class_)
         for name, folder in (("start", folder_of(run)), (f"100 rounds, with {counted} visitors' lines", server.folder)):
-            score = score_messages(OnnxModel.load(folder / "keyboard.onnx"), held_out)
-            print(f"{name}: {score.correct / score.symbols:.2%}")
+            print(f"{name}: {accuracy_of(folder, held_out):.2%}")
 
 
 def classroom(run, chars, tuning):
@@ -188,9 +217,48 @@ def classroom(run, chars, tuning):
         print(f"All 30 were counted after {time.monotonic() - began:.0f} s and {len(rounds)} rounds: {dict(totals)}")
 
 
+def rogue(run, chars, tuning):
+    """Time an honest visitor's eight lines, alone and beside each kind of rogue."""
+    held_out = held_out_text(tuning)
+    with serving(run) as (server, visit):
+        honest, poisoner = visit(), visit()
+        honest.share()
+        poisoner.share()
+        flooder, staller = Client(server.link).join(), Client(server.link).join()
+
+        def flood():
+            for _ in range(20):
+                flooder.ask("up", os.urandom(100_000))
+                flooder.say("fetch", version=len(metrics(server.folder)), chunks=[0, 1, 2, 3])
+
+        def poison(with_masks):
+            poisoner.page.evaluate(NOISE, with_masks)
+            if poisoner.page.text_content("#waiting") == "0":
+                poisoner.field.press_sequentially("hello there\n")
+
+        misdeeds = {
+            "alone": lambda: None,
+            "rubbish and floods": flood,
+            "checks in, and never answers": lambda: staller.say("checkin", connection="one"),
+            "noise under the right masks": lambda: poison(True),
+            "noise without masks": lambda: poison(False),
+        }
+        for done, (name, misbehave) in enumerate(misdeeds.items(), 1):
+            began, before = time.monotonic(), len(metrics(server.folder))
+            honest.field.press_sequentially("see you there\n" * 8)
+            while honest.page.text_content("#counted") != str(8 * done):
+                misbehave()
+                time.sleep(0.2)
+            seconds, rounds = time.monotonic() - began, metrics(server.folder)[before:]
+            lost = sum(not each["reported"] for each in rounds)
+            scored = accuracy_of(server.folder, held_out[::10])
+            print(f"{name}: {seconds:.0f} s, {len(rounds)} rounds, {lost} lost; accuracy {scored:.1%}", flush=True)
+            staller.say("gone", connection="one")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["typing", "latency", "teaching", "accuracy", "classroom"])
+    parser.add_argument("measure", choices=["typing", "latency", "teaching", "accuracy", "classroom", "rogue"])
     parser.add_argument("run", nargs="?", default="public")
     parser.add_argument("--chars", type=int, default=30_000, help="how much text to type")
     parser.add_argument("--tuning", action="store_true", help="use the tuning slice")

@@ -10,7 +10,7 @@ from fedkeys.cli.flags import switch, with_settings
 from fedkeys.config import Config
 from fedkeys.config.kinds import text, whole
 from fedkeys.config.options import checked
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, flag
 from fedkeys.models.files import WEIGHTS, keyboard_file
 
 app = typer.Typer()
@@ -55,10 +55,12 @@ def serve(
     config = replace(config, corpus=None, devices=None, workers=None)
     config = _with_start(config, run)
     listener = on_lan(host, port, cert_file, key_file) if lan else on_loopback(port)
+    again = {"host": host, "cert_file": cert_file, "key_file": key_file, **fleet.given()}
+    flags = ["--lan"] * lan + [str(part) for name, value in again.items() if value for part in (flag(name), value)]
     with listener.socket, ServeScreen(self_signed=lan and not cert_file) as screen:
         tables = page_tables(config.language or "en", screen.note)
         summary = run_to_end(serve_page(config, fleet, tables, listener, screen))
-        screen.summary(summary, resume_with="serve")
+        screen.summary(summary, "serve", *flags)
 
 
 def _with_start(config: Config, run: str | None) -> Config:
@@ -71,14 +73,10 @@ def _with_start(config: Config, run: str | None) -> Config:
     if config.resume:
         source = Path(config.out or newest_run(holding=CONFIG))
     elif run is None or named_start(run) is Start.PUBLIC:
-        return replace(config, init=Start.PUBLIC, language=_with_dictionary(config.language))
+        source, config = None, replace(config, init=Start.PUBLIC)
     else:
         source = keyboard_file(Path(run)).parent
         load_weights(source / WEIGHTS)  # to refuse any network but the built-in one, which is all that the page runs
         config = replace(config, init=source)
-    return replace(config, language=_with_dictionary(config.language or language_of(source)))
-
-
-def _with_dictionary(language: str | None) -> str:
-    """The page needs one, and the built-in fleet types English."""
-    return "en" if language in (None, "none") else str(language)
+    language = config.language or (language_of(source) if source else "none")
+    return replace(config, language="en" if language == "none" else language)  # the page needs a dictionary

@@ -5,7 +5,6 @@ probability after a shorter context. So whatever is pruned falls to the shorter 
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,20 +19,16 @@ _LEAST_WORTH = 2e-7
 _RAREST_CONTEXT = 4e-6
 # The trigram can't be listed, only asked. A context is asked about so many words, times the root of its frequency.
 _ASKED = 40_000
-# Without the trigram, the counted pairs get this share of the probability.
-_PAIRS = 0.4
 _START, _START_FREQUENCY = "<s>", 0.1
 
 
 def likeliest(tables: Tables, trigrams: Trigrams | None) -> tuple[Reals, dict[str, list[int]]]:
     """Give each word's probability without a context, and by context, the steps between its words and their shares."""
     words, frequencies = tables.words.split("\n"), np.frombuffer(tables.frequencies, np.float64)
-    starts, paired = np.frombuffer(tables.pair_starts, np.int32), np.frombuffer(tables.pair_words, np.int32)
-    spans = [slice(start, end) for start, end in pairwise(starts)]
     if trigrams is None:
-        shares = _PAIRS * np.frombuffer(tables.pair_shares, np.float32)
-        pairs = zip(words, spans, strict=True)
-        return frequencies, {word: _row(paired[at], shares[at]) for word, at in pairs if at.start < at.stop}
+        return frequencies, {}
+    starts, paired = np.frombuffer(tables.pair_starts, np.int32), np.frombuffer(tables.pair_words, np.int32)
+    pairs_of = np.split(paired, starts[1:-1])
 
     def after(history: list[str], indices: Indices) -> Reals:
         logarithms = [trigrams.prob([words[index], *history]) for index in indices.tolist()]
@@ -52,7 +47,7 @@ def likeliest(tables: Tables, trigrams: Trigrams | None) -> tuple[Reals, dict[st
 
     usual = after([], np.arange(len(words)))
     commonest = np.argsort(-usual)
-    contexts = [(words[index], usual[index], paired[spans[index]]) for index in np.flatnonzero(usual > _RAREST_CONTEXT)]
+    contexts = [(words[index], usual[index], pairs_of[index]) for index in np.flatnonzero(usual > _RAREST_CONTEXT)]
     ranked: dict[str, tuple[Indices, Reals]] = {}
     common_pairs = []
     for last, frequency, counted in [(_START, _START_FREQUENCY, paired[:0]), *contexts]:
@@ -66,8 +61,8 @@ def likeliest(tables: Tables, trigrams: Trigrams | None) -> tuple[Reals, dict[st
         ]
     for first, last, frequency in common_pairs:
         if last in ranked:
-            asked, shorter = (each[: _asked(frequency) // 2] for each in ranked[last])
-            keep([last, first], frequency, asked, shorter)
+            (asked, shorter), most = ranked[last], _asked(frequency) // 2
+            keep([last, first], frequency, asked[:most], shorter[:most])
     return np.where(usual > 0, usual, frequencies), rows
 
 

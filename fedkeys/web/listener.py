@@ -1,17 +1,12 @@
 """Where the page is served: on loopback, or on the local network over HTTPS."""
 
-import ipaddress
 import socket
 import ssl
-import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+import trustme
 
 from fedkeys.errors import InputError
 
@@ -36,10 +31,11 @@ def on_lan(host: str | None, port: int, cert_file: Path | None, key_file: Path |
     """Listen with TLS, since a browser gives a page from another machine no cryptography without it."""
     host = (host or _own_address()).lower()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with tempfile.TemporaryDirectory() as folder:  # ssl reads only files
-        if cert_file is None:
-            cert_file = Path(folder, "made.pem")
-            cert_file.write_bytes(_self_signed(host))
+    if cert_file is None:
+        now = datetime.now(UTC)
+        made = trustme.CA().issue_cert(host, not_before=now - timedelta(days=1), not_after=now + timedelta(days=30))
+        made.configure_cert(tls)
+    else:
         try:
             tls.load_cert_chain(cert_file, key_file, password="")
         except OSError as error:
@@ -70,22 +66,3 @@ def _own_address() -> str:
         except OSError:
             raise InputError("This machine seems to be on no network. Give its address with --host.") from None
         return str(probe.getsockname()[0])
-
-
-def _self_signed(host: str) -> bytes:
-    """Make a certificate and its key, in one PEM file."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "fedkeys serve")])
-    try:
-        name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        name = x509.DNSName(host)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=30))
-        .add_extension(x509.SubjectAlternativeName([name]), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    return certificate.public_bytes(Encoding.PEM) + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

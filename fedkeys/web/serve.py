@@ -30,7 +30,7 @@ RECIPE = Config(
     # A visitor's line weighs as much as a simulated phone's pages, and small steps keep that from doing harm.
     weighting="uniform",
     gradient_clip=1.0,
-    server_lr=0.005,
+    server_lr=0.0075,
     server_decay=0.0,
     averaging=0.0,
 )
@@ -43,8 +43,8 @@ async def serve(
 ) -> Summary:
     """Run a federation that browsers can join, until it is cancelled or its rounds are done."""
     with embedded_broker() as broker:
-        where = {"broker": str(broker.address), "run_id": _RUN_ID}
-        run = Config(**({} if run.resume else RECIPE.given()) | run.given() | where)
+        run = run if run.resume else replace(RECIPE, **run.given())
+        run = replace(run, broker=str(broker.address), run_id=_RUN_ID)
         gateway = Gateway(running_broker(resolve_broker(run)).dial, _RUN_ID, screen.visitors)
 
         async def host_visitors() -> None:

@@ -3,10 +3,8 @@
 import gzip
 import hashlib
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import msgspec
 import numpy as np
 from platformdirs import user_cache_path
 
+from fedkeys.files import locked, replacing
 from fedkeys.keyboard import obscenity
 from fedkeys.keyboard.dictionary import Tables
 from fedkeys.keyboard.word_lists import cached_tables, trigrams
@@ -63,15 +62,13 @@ def _dictionary(language: str, note: Callable[[str], None]) -> bytes:
     tables = cached_tables(language)
     sources = [Path(file).read_bytes() for file in (__file__, followers.__file__, obscenity.__file__)]
     recipe = hashlib.sha256(msgspec.msgpack.encode([tables, sources], order="deterministic")).hexdigest()[:16]
-    cached = user_cache_path("fedkeys") / "dictionaries" / f"page-{language}-{recipe}.json.gz"
-    with suppress(OSError, EOFError, zlib.error):
-        if gzip.decompress(packed := cached.read_bytes()):  # a file that was cut short is made again
-            return packed
-    note("Preparing the page's dictionary. This happens once, and takes up to a minute.")
-    packed = gzip.compress(msgspec.json.encode(_fields(language, tables)))
-    with suppress(OSError):
-        cached.write_bytes(packed)
-    return packed
+    cached = user_cache_path("fedkeys") / "pages" / f"{language}-{recipe}.json.gz"
+    with locked(cached.parent, wait=True):
+        if not cached.exists():
+            note("Preparing the page's dictionary. This happens once, and takes up to a minute.")
+            with replacing(cached) as file:
+                file.write_bytes(gzip.compress(msgspec.json.encode(_fields(language, tables))))
+    return cached.read_bytes()
 
 
 def _fields(language: str, tables: Tables) -> dict[str, object]:
@@ -90,4 +87,6 @@ def _fields(language: str, tables: Tables) -> dict[str, object]:
         "obscene": list(filter(obscenity.is_obscene, words)),
         "rare": {decibels: " ".join(sorted(band)) for decibels, band in rare.items()},
         "followers": rows,
+        "emoji": list(tables.emoji.keywords),
+        "fitting": tables.emoji.fitting,
     }

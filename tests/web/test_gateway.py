@@ -93,7 +93,7 @@ def test_it_serves_https_stops_at_ctrl_c_resumes_and_leaves_its_start_alone(prog
     server = programs.fedkeys("serve", start, "--lan", cert_file="cert.pem", pause=0, **lan)
     assert Client(link_of(server), tls).join().name == "visitor-1"
     server.reaches(2).send_signal(signal.SIGINT)
-    server.says("serve --resume --out run").wait()
+    server.says("serve --lan --host 127.0.0.1 --cert-file cert.pem --corpus shakespeare --devices 14").wait()
     assert "▀" in server.output and "will warn" not in server.output and "Traceback" not in server.output
 
     rounds = len(metrics("run")) + 2

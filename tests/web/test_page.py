@@ -44,11 +44,22 @@ def test_it_types_as_a_phones_keyboard_does_and_without_the_server(visit):
     visitor.strip.get_by_role("button", name="you", exact=True).tap()
     visitor.type(",")
     holds("Thank you, ")
-    visitor.type("see you tomorow ")
+    visitor.type("see you tomorow")
+    expect(page.locator("[data-correction]")).to_have_attribute("data-correction", "tomorrow")
+    visitor.type(" ")
     holds("Thank you, see you tomorrow ")
     visitor.touch("delete")
     visitor.type("  ")
     holds("Thank you, see you tomorow. ")
+
+    visitor.field.fill("some pizza ")
+    visitor.strip.get_by_role("button", name="🍕").tap()
+    visitor.touch("emoji")
+    page.locator("#keys").get_by_role("button", name="😂").tap()
+    holds("some pizza 🍕😂")
+    page.get_by_role("button", name="Backspace").tap()
+    holds("some pizza 🍕")
+    page.get_by_role("button", name="Letters").tap()
 
     visitor.clear()
     for name in ("Shift", "o", "Shift", "K", "Digits", "!", "Space"):  # as a screen reader presses them
@@ -81,10 +92,9 @@ def test_it_keeps_its_owners_words_but_no_secret_and_sends_none_of_them(visit):
     expect(visitor.strip).to_contain_text("zorblat")
     assert "swordfish" not in stored(visitor)
 
-    with visitor.panel() as panel:
-        panel.get_by_role("button", name="Forget zorblat").tap()
-        visitor.page.get_by_role("button", name="Forget", exact=True).tap()
-        expect(panel.locator("#words")).to_have_text("quenbit")
+    visitor.strip.get_by_role("button", name="zorblat").dispatch_event("pointerdown")  # and it stays down
+    visitor.page.get_by_role("button", name="Forget", exact=True).tap()
+    visitor.shows("words", "quenbit")
     expect(visitor.strip).not_to_contain_text("zorblat")
     assert "zorblat" not in stored(visitor) and "quenbit" in stored(visitor)
     with visitor.panel() as panel:

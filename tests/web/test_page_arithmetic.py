@@ -51,7 +51,7 @@ def test_logits_and_a_clipped_step_are_those_of_torch(js, architecture):
     assert torch.nn.utils.clip_grad_norm_(network.parameters(), 0.1) > 0.1
     gradient = flatten({name: network.get_parameter(name).grad.numpy() for name in weights})
 
-    work = {"learning_rate": 0.5, "epochs": 1, "window": 40, "packed": False, "clip": 0.1, "proximal": 0}
+    work = {"learning_rate": 0.5, "epochs": 1, "window": 40, "clip": 0.1, "proximal": 0}
     found = js(
         """const model = {tensors: given.tensors, weights: Float32Array.from(given.weights)};
         const lstm = new network.Network(model);

@@ -21,7 +21,7 @@ const canShare = await canMask();
 const secrets = new SecretFilter();
 const store = new Store(storeChanged);
 export const editor = new Editor(keyboard, send, forget);
-export const phone = new Phone(store, trainer.maskedReport, useModel, () => showPanel(phone, canShare));
+export const phone = new Phone(store, train, useModel, () => showPanel(phone, canShare));
 
 /** @param {string} text @param {string[]} kept */
 function send(text, kept) {
@@ -58,7 +58,13 @@ async function storeChanged() {
     return make("li", {}, button);
   });
   element("words").replaceChildren(...items);
+  editor.keys.emoji = await keyboard.emoji();
   editor.suggest();
+}
+
+/** @type {import("./phone/phone.js").Train} */
+async function train(model, lines, invite, masks) {
+  return trainer.maskedReport(model, await keyboard.lessons(lines), invite, masks);
 }
 
 /** @param {import("./network.js").Model} model */

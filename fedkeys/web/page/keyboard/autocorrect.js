@@ -10,6 +10,8 @@ import { best, casedLike, folded, isLower, isWord, opensSentence } from "./words
 
 const R = rules.autocorrect;
 const { TIMES_TO_LEARN } = rules.personal;
+// The terminal can wait for the next word before it chooses between its and it's, and the page can't.
+const LOST_APOSTROPHE = 3 * R.LOST_APOSTROPHE;
 
 /** Gives what should stand in place of the word that was typed where the predictor has read to.
  * @param {Predictor} predictor @param {string} typed @param {Touches} touches */
@@ -36,7 +38,8 @@ function likeliest(predictor, typed, touches) {
     return casedLike(typed, dictionary.form(marked));
   }
   const isPossessive = key.endsWith("'s") && dictionary.attested(key.slice(0, -2));
-  if (dictionary.isChecked(key) || key.length === 1 || isPossessive || isDrawnOut(dictionary, key)) return typed;
+  const isUsual = dictionary.isChecked(key) && (dictionary.frequency(key) > R.RARE || key.length < R.SHORT);
+  if (isUsual || key.length === 1 || isPossessive || isDrawnOut(dictionary, key)) return typed;
   const near = dictionary.near(key, touches);
   const candidates = [...predictor.weighed(typed, near), ...twoWords(predictor, typed)];
   for (const word of personal.spellings.keys()) {
@@ -64,6 +67,7 @@ function asTyped(predictor, typed, rival, near) {
   const counted = R.IN_CHAT * Math.sqrt(share) * meant ** 3 * byLength;
   const mayBeName = !isLower(typed) && !opensSentence(context) && (attested || isLower(dictionary.form(folded(rival))));
   const caution = (mayBeName ? R.NAME : 1) * (context.endsWith("-") ? R.SUFFIX : 1);
+  if (dictionary.isChecked(folded(typed))) return caution * R.SPELLED_RIGHT * probability;
   const spelling = Math.max(probability, R.A_LETTER ** (typed.length + 1));
   const doubt = dictionary.language === "en" ? 1 : R.NO_CHECKED_LIST;
   return caution * Math.max(probability * R.COUNTED_WORD, doubt * R.NEW_WORD * spelling ** R.TRUST, counted);
@@ -82,7 +86,7 @@ function twoWords(predictor, typed) {
   for (let cut = 1; cut < key.length; cut++) {
     const first = key.slice(0, cut);
     splits.push({ first, second: key.slice(cut), chance: rules.typos.MISSING_SPACE });
-    if ("cvbn".includes(key[cut]))
+    if (R.ABOVE_SPACE.includes(key[cut]))
       splits.push({ first, second: key.slice(cut + 1), chance: rules.typos.MISSING_SPACE / 5 });
   }
   const whole = splits.filter(({ first, second }) => isWhole(first) && isWhole(second));
@@ -104,7 +108,7 @@ function twoWords(predictor, typed) {
  * @param {Dictionary} dictionary @param {string} key @param {string} marked */
 function lostItsApostrophe(dictionary, key, marked) {
   const [without, withOne] = [key, marked].map((word) => dictionary.frequency(word) * dictionary.entry(word).lift);
-  return dictionary.isChecked(key) && R.LOST_APOSTROPHE * withOne > without;
+  return dictionary.isChecked(key) && LOST_APOSTROPHE * withOne > without;
 }
 
 /** Whether letters were repeated for effect. Three where the word has two are a slip. @param {Dictionary} dictionary @param {string} key */

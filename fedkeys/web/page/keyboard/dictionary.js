@@ -5,42 +5,35 @@ import { best, folded, WORDS } from "./words.js";
 
 /**
  * @typedef {{language: string, words: string[], frequencies: number[], usual: number[], checked: number[],
- *   capitals: string[], obscene: string[], rare: Record<number, string>, followers: Record<string, number[]>}} Tables
+ *   capitals: string[], obscene: string[], rare: Record<number, string>, followers: Record<string, number[]>,
+ *   emoji: string[], fitting: Record<string, string>}} Tables
  */
 
 const FREQUENCY_SHARE = 0.17;
 const SHORTLIST = 100;
-/** @type {Tables} */
-const NO_TABLES = {
-  language: "none",
-  words: [],
-  frequencies: [],
-  usual: [],
-  checked: [],
-  capitals: [],
-  obscene: [],
-  rare: [],
-  followers: {},
-};
 /** @param {number} decibels */
 const probabilityOf = (decibels) => 10 ** (-decibels / 10);
 
 export class Dictionary {
-  /** @param {Tables} tables Until they have come, no word is listed. */
-  constructor(tables = NO_TABLES) {
+  /** @param {Partial<Tables>} tables Until they have come, no word is listed. */
+  constructor(tables = {}) {
     this.language = tables.language;
-    this.words = tables.words;
-    this.frequencies = Float32Array.from(tables.frequencies, probabilityOf);
-    this.usual = Float32Array.from(tables.usual, probabilityOf);
-    this.checked = Uint8Array.from(tables.checked);
-    this.capitals = new Map(tables.capitals.map((form) => [folded(form), form]));
+    this.words = tables.words ?? [];
+    this.frequencies = Float32Array.from(tables.frequencies ?? [], probabilityOf);
+    this.usual = Float32Array.from(tables.usual ?? [], probabilityOf);
+    this.checked = Uint8Array.from(tables.checked ?? []);
+    this.capitals = new Map(tables.capitals?.map((form) => [folded(form), form]));
     this.obscene = new Set(tables.obscene);
     /** @type {Map<string, number>} */
     this.rare = new Map();
-    for (const [decibels, words] of Object.entries(tables.rare)) {
+    for (const [decibels, words] of Object.entries(tables.rare ?? {})) {
       for (const word of words.split(" ")) this.rare.set(word, probabilityOf(Number(decibels)));
     }
-    this.followers = new Map(Object.entries(tables.followers));
+    this.followers = new Map(Object.entries(tables.followers ?? {}));
+    /** The commonest first. */
+    this.emoji = tables.emoji ?? [];
+    /** The emoji to offer after a word. */
+    this.fitting = new Map(Object.entries(tables.fitting ?? {}));
     this.bags = new Int32Array(2 * this.words.length);
     for (const [index, word] of this.words.entries()) this.bags.set(bagOf(word), 2 * index);
     this.indices = Uint32Array.from(this.words.keys());

@@ -1,7 +1,7 @@
 // The owner's own words and short phrases, favouring the recent. It is counted afresh from the stored messages.
 
 import { rules } from "./rules.js";
-import { best, checksumOf, folded, isWord, tokensOf } from "./words.js";
+import { best, checksumOf, everywhere, folded, isWord, tokensOf } from "./words.js";
 
 const { HALF_LIFE_MESSAGES, TIMES_TO_LEARN } = rules.personal;
 const { SHARES, DOUBTS } = rules.mix;
@@ -11,6 +11,8 @@ export class Personal {
   constructor({ messages, added, forgotten }) {
     this.forgotten = new Set(forgotten);
     this.added = new Set(added.map(folded));
+    /** The latest first. */
+    this.emoji = (messages.join(" ").match(everywhere(rules.words.EMOJI)) ?? []).reverse();
     /** The weight of each folded word after each context. @type {Map<string, Map<string, number>>} */
     this.followers = new Map();
     /** How often each folded word was typed in each form. @type {Map<string, Map<string, number>>} */
@@ -21,7 +23,8 @@ export class Personal {
 
   /** @param {string} message @param {number} age */
   count(message, age) {
-    const tokens = tokensOf(message);
+    const prose = message.split(" ").filter((run) => !rules.words.NOT_PROSE.test(run));
+    const tokens = tokensOf(prose.join(" "));
     for (const [place, word] of tokens.entries()) {
       if (!isWord(word)) continue;
       const key = folded(word);

@@ -14,8 +14,8 @@ const { TIMES_TO_LEARN } = rules.personal;
 // The network stops reading a word once its say in the mixture is under this part of the dictionary's.
 const NEGLIGIBLE_SAY = 0.05;
 // However rare its start, an unlisted word isn't invented if the network is this sure of so many more letters.
-const SURE_SHARE = 0.1;
-const SURE_LETTERS = 3;
+const SURE_SHARE = 0.2;
+const SURE_LETTERS = 2;
 
 export class Predictor {
   /** @param {import("./dictionary.js").Dictionary} dictionary */
@@ -129,20 +129,14 @@ export class Predictor {
     return { candidates, mass };
   }
 
-  /** Gives a word that only the network knows and is sure of, such as one that others taught it. @param {string} typed */
+  /** Gives a word that only the network knows and is sure of. Phones teach it such a word on its own, so it is asked so.
+   * @param {string} typed */
   taughtWord(typed) {
     if (!this.search || typed.length < R.TELLING_LETTERS) return undefined;
-    // Shift gives a sentence its capital by itself, and the network may have met the word only without one.
-    const begun = opensSentence(this.context) ? [typed, folded(typed)] : [typed];
-    const sure = [...new Set(begun)].flatMap((start) => {
-      const { words, mass } = /** @type {import("./search.js").Search} */ (this.search).completions(start);
-      return [...words].filter(([word, probability]) => {
-        const isNew = !this.dictionary.frequency(folded(word)) && word.length - typed.length >= SURE_LETTERS;
-        return isNew && probability > SURE_SHARE * mass;
-      });
-    });
-    const [likeliest] = best(sure, ([, probability]) => probability);
-    return likeliest && typed + likeliest[0].slice(typed.length);
+    const { words, mass } = this.search.completions(folded(typed), this.search.start());
+    const [word, probability = 0] = best(words, (entry) => entry[1]).at(0) ?? [""];
+    const isNew = !this.dictionary.frequency(folded(word)) && word.length - typed.length >= SURE_LETTERS;
+    return isNew && probability > SURE_SHARE * mass ? casedLike(typed, word) : undefined;
   }
 
   /** Gives words that don't begin with `typed`, but may have come out so. @param {string} typed @param {Touches} touches @param {boolean} unlikely */

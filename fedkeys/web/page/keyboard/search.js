@@ -37,8 +37,8 @@ export class Search {
   }
 
   /** Finds the likeliest words that begin with `typed`, and the probability of all that do. @param {string} typed */
-  completions(typed) {
-    const start = this.follow(typed, 0);
+  completions(typed, root = this.root) {
+    const start = this.follow(typed, 0, root);
     const mass = start.probability * (typed ? 1 : 1 - start.node.ending);
     /** @type {Map<string, number>} */
     const words = new Map();
@@ -63,8 +63,8 @@ export class Search {
   }
 
   /** @param {string} text @param {number} floor */
-  follow(text, floor) {
-    let node = this.root;
+  follow(text, floor, root = this.root) {
+    let node = root;
     let probability = 1;
     for (const byte of utf8(text.replaceAll("’", "'"))) {
       probability *= node.position.next[byte];

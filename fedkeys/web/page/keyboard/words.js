@@ -42,10 +42,10 @@ export function casedLike(typed, word) {
   return isShouted(word) ? word.toLowerCase() : word;
 }
 
-/** Cuts a text where it has a NUL, and gives the pieces that hold a word. @param {string} text */
+/** Cuts a text where it has a NUL, and gives the pieces that hold a word or an emoji. @param {string} text */
 export function piecesOf(text) {
   const pieces = text.split("\0").map((piece) => piece.trim());
-  return pieces.filter((piece) => WORD.test(piece));
+  return pieces.filter((piece) => WORD.test(piece) || rules.words.EMOJI.test(piece));
 }
 
 /** @param {string} text @param {number[]} forgotten */

@@ -7,10 +7,12 @@ import { Personal } from "./personal.js";
 import { Predictor } from "./predictor.js";
 import { rules } from "./rules.js";
 import { Search } from "./search.js";
-import { folded, splitLastWord } from "./words.js";
+import { folded, splitLastWord, WORDS } from "./words.js";
 
 /** @import { Touches } from "./typos.js" */
 
+const COMMON_EMOJI = 32;
+const MOST_EMOJI = 800;
 const predictor = new Predictor(new Dictionary());
 
 export const functions = {
@@ -33,16 +35,29 @@ export const functions = {
     return [...new Set([...personal.added, ...own.reverse()])].map((word) => personal.form(word) ?? word);
   },
 
-  /** Gives up to three words for the end of a text, and what a space would make of its last word.
+  /** Gives the lines, and then each of their unlisted words on its own, which is how other keyboards look for one.
+   * @param {string[]} lines */
+  lessons(lines) {
+    const words = new Set(folded(lines.join(" ")).match(WORDS));
+    const { dictionary } = predictor;
+    return [...lines, ...[...words].filter((word) => dictionary.language && !dictionary.frequency(word))];
+  },
+
+  /** Gives the emoji for the keys: the owner's latest, the commonest, and then more in Unicode's order. */
+  emoji() {
+    const { dictionary, personal } = predictor;
+    const listed = dictionary.emoji.filter((emoji) => rules.words.EMOJI.test(emoji)).slice(0, MOST_EMOJI);
+    return [...new Set([...personal.emoji, ...listed.slice(0, COMMON_EMOJI), ...listed.sort()])];
+  },
+
+  /** Gives up to three words and an emoji for the end of a text, and what a space would make of its last word.
    * @param {string} text @param {Touches} touches One for each character of the text. */
   suggest(text, touches) {
     const [context, typed] = splitLastWord(text);
     if (/\p{Nd}$/u.test(context) || typed.length > rules.words.LONGEST_WORD) return { words: [], meant: typed };
     const meant = functions.correct(text, touches);
-    const words = predictor.suggest(typed, touches.slice(context.length));
-    // Nobody should be surprised by a correction, so it always shows.
-    if (folded(meant) !== folded(typed) && !words.includes(meant)) words.splice(rules.strip.SLOTS - 1, 1, meant);
-    return { words, meant };
+    const emoji = predictor.dictionary.fitting.get(folded(splitLastWord(text.trimEnd())[1]));
+    return { words: predictor.suggest(typed, touches.slice(context.length)), meant, emoji };
   },
 
   /** Gives what a space would make of a text's last word. @param {string} text @param {Touches} touches */

@@ -69,11 +69,12 @@ export function encode(change, { weight, chars, steps, nats }, scale) {
   return data;
 }
 
-/** @param {string[]} lines @param {Work} work */
+/** Each line starts from a zero state, as it does on the keys, whether or not the work is `packed`.
+ * @param {string[]} lines @param {Work} work */
 function examplesOf(lines, work) {
   const messages = lines.map((line) => [...utf8(line.normalize()), BOUNDARY]);
   const examples = [];
-  for (const text of work.packed ? [messages.flat()] : messages) {
+  for (const text of messages) {
     const symbols = [BOUNDARY, ...text];
     for (let start = 0; start < text.length; start += work.window) {
       examples.push(symbols.slice(start, start + work.window + 1));

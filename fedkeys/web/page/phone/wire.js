@@ -6,7 +6,7 @@
 /** @typedef {{encoding: string, size: number, crc32: number}} Transfer */
 /** @typedef {{version: number, tensors: import("../network.js").Tensor[], transfer: Transfer}} ModelRef */
 /**
- * @typedef {{learning_rate: number, epochs: number, batch_size: number | null, window: number, packed: boolean,
+ * @typedef {{learning_rate: number, epochs: number, batch_size: number | null, window: number,
  *   max_examples: number | null, clip: number | null, proximal: number}} Work
  * @typedef {{invited: number, bits: number, max_norm: number, max_weight: number, max_value: number,
  *   strict: boolean}} Scale

@@ -1,7 +1,7 @@
 // The message that is being written: keys, corrections and their undoing, and the strip of suggestions.
 
 import { folded, opensSentence, splitLastWord } from "../keyboard/words.js";
-import { element, make, setText } from "./dom.js";
+import { element, setText } from "./dom.js";
 import { Keys } from "./keys.js";
 
 /** @typedef {import("../workers.js").Remote<typeof import("../keyboard/worker.js").functions>} Keyboard */
@@ -31,8 +31,8 @@ export class Editor {
     /** @type {Promise<void> | null} */
     this.sending = null;
     this.suggesting = false;
-    /** @type {string[]} */
-    this.suggested = [];
+    /** Three for words, and one for an emoji. */
+    this.slots = [...element("strip").querySelectorAll("button")];
     this.listen();
     this.changed();
   }
@@ -58,13 +58,22 @@ export class Editor {
     };
     field.onkeydown = (event) => {
       const atEnd = this.before === field.value;
-      if (event.key === "ArrowRight" && atEnd && this.suggested.length) this.take(this.suggested[0]);
+      if (event.key === "ArrowRight" && atEnd && !this.slots[1].inert) this.slots[1].click();
       else if (/^(Arrow|Home|End)/.test(event.key)) setTimeout(() => field.click());
     };
     addEventListener("keydown", (event) => {
       const isTyping = /^\S$/.test(event.key) && !event.ctrlKey && !event.metaKey;
       if (isTyping && !document.querySelector("dialog[open]")) field.focus();
     });
+    for (const button of this.slots) {
+      const isEmoji = button.matches(".emoji");
+      button.onclick = () => (isEmoji ? this.press(button.textContent) : this.take(button.textContent));
+      // Holding a word forgets it. iOS has no event for that.
+      button.onpointerdown = () => {
+        const timer = setTimeout(this.onForget, HOLD_MS, button.textContent);
+        button.onpointerup = button.onpointerleave = () => clearTimeout(timer);
+      };
+    }
     element("send").onclick = () => this.press("send");
     for (const id of ["keyboard", "send"]) {
       element(id).onmousedown = (event) => {
@@ -185,32 +194,24 @@ export class Editor {
     if (this.suggesting) return;
     this.suggesting = true;
     const before = this.before;
-    const { words, meant } = await this.keyboard.suggest(before, this.touches).finally(() => {
+    const { words, meant, emoji } = await this.keyboard.suggest(before, this.touches).finally(() => {
       this.suggesting = false;
     });
     if (before !== this.before) return void this.suggest();
     const typed = splitLastWord(before)[1];
-    const correction = meant !== typed && !this.kept.includes(typed) ? meant : null;
-    this.show(words, correction);
+    const correction = meant !== typed && !this.kept.includes(typed) ? meant : "";
+    this.keys.expectCorrection(correction);
+    this.show(words, correction, emoji);
   }
 
-  /** The likeliest word stands in the middle, under either thumb. @param {string[]} words @param {string | null} correction */
-  show(words, correction) {
-    const strip = element("strip");
-    const focused = [...strip.children].indexOf(/** @type {Element} */ (document.activeElement));
-    const buttons = [words[1], words[0], words[2]].map((word = "") => {
-      const button = make("button", { type: "button", class: word === correction ? "correction" : "" }, word);
-      button.inert = !word;
-      button.onclick = () => this.take(word);
-      // Holding a word forgets it. iOS has no event for that.
-      button.onpointerdown = () => {
-        const timer = setTimeout(() => this.onForget(word), HOLD_MS);
-        button.onpointerup = button.onpointerleave = () => clearTimeout(timer);
-      };
-      return button;
-    });
-    this.suggested = words;
-    strip.replaceChildren(...buttons);
-    buttons[focused]?.focus();
+  /** The likeliest word stands in the middle, under either thumb.
+   * @param {string[]} words @param {string} correction @param {string} [emoji] */
+  show(words, correction, emoji) {
+    for (const [slot, text = ""] of [words[1], words[0], words[2], emoji].entries()) {
+      const button = this.slots[slot];
+      setText(button, text);
+      button.inert = !text;
+      button.classList.toggle("correction", text === correction);
+    }
   }
 }

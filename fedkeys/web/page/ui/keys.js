@@ -51,7 +51,7 @@ export class Keys {
     /** @type {{button: HTMLElement, pointer: number, touch: Touch} | null} */
     this.held = null;
     this.repeat = 0;
-    /** Each with its name. @type {[string, string][]} */
+    /** @type {string[]} */
     this.emoji = [];
     this.root.onpointerdown = (event) => this.down(event);
     this.root.onpointermove = (event) => this.slide(event);
@@ -71,10 +71,16 @@ export class Keys {
     if (this.shift !== "locked") this.setShift(capital ? "once" : "off");
   }
 
+  /** Nobody should be surprised by a correction, so the space bar shows it. @param {string} word */
+  expectCorrection(word) {
+    this.root.querySelector('[data-key=" "] span')?.setAttribute("data-correction", word);
+  }
+
   /** @param {PointerEvent} event */
   down(event) {
     this.release(true); // the next finger lands before the last has lifted
     const button = keyAt(event);
+    this.touchedAt = -Infinity;
     if (!button || event.button) return;
     this.root.setPointerCapture(event.pointerId);
     this.hold(button, event);
@@ -148,7 +154,7 @@ export class Keys {
     this.layer = layer;
     const rows = LAYERS[layer].map((row) => make("div", { class: "row" }, ...row.split(" ").map(keyFor)));
     if (layer === "emoji") {
-      const buttons = this.emoji.map(([emoji, name]) => keyButton(emoji, { "aria-label": name }, emoji));
+      const buttons = this.emoji.map((emoji) => keyButton(emoji, {}, emoji));
       rows.unshift(make("div", { class: "emojis" }, ...buttons));
     }
     this.root.replaceChildren(...rows);
@@ -183,7 +189,7 @@ function keyAt({ clientX, clientY }) {
 
 /** @param {string} key */
 function keyFor(key) {
-  if (key === "space") return keyButton(" ", { "aria-label": "Space" }, make("span", {}, "space"));
+  if (key === "space") return keyButton(" ", { "aria-label": "Space" }, make("span", { "data-correction": "" }));
   if (!(key in FUNCTIONS))
     return keyButton(key, /\p{L}/u.test(key) ? { "data-letter": key } : {}, make("span", {}, key));
   const [name, label] = FUNCTIONS[key];

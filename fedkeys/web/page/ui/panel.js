@@ -43,7 +43,7 @@ export function showPanel({ store, shown, stamp, link }, canShare) {
 /** @param {Phone["shown"]} shown @param {import("../phone/wire.js").Message} progress */
 function showFederation({ name, models }, { model, fleet, visitors }) {
   setText(element("round"), `Round ${model.version + 1} · ${fleet.length} phones online`);
-  setText(element("models"), models.length ? `Models that came here, newest first: round ${models.join(", ")}.` : "");
+  setText(element("models"), models.length ? `Models that came: round ${models.join(", ")}` : "");
   /** @param {string} standing */
   const dot = (standing) => make("i", { "data-standing": standing });
   element("fleet").replaceChildren(...[...fleet].map(dot));
