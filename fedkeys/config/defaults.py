@@ -1,7 +1,8 @@
-"""The layers of defaults, in the order in which `LAYERS` folds them. Each sees those before it, and what was given.
+"""The layers of defaults, in the order of `LAYERS`. A later one wins, and what was given wins over all.
 
 The first is the table in `options.py`. The algorithm's are at the top of its page: for a run with no flags, that is
-`algorithms/tuned.py`, which has the number of rounds. A run's `config.toml` says which layer gave each of its values.
+`algorithms/tuned.py`, which has the number of rounds. For that run, the later layers only add what depends on the
+optimiser, the fleet and the machine. A run's `config.toml` says which layer gave each of its values.
 """
 
 from collections.abc import Callable, Collection, Mapping
