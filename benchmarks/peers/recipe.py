@@ -51,7 +51,7 @@ def population(corpus: str) -> Population:
 def export(folder: Path, rounds: int, seed: int, **changed: Any) -> Workload:
     """Draws the cohorts and batches as a run with this seed does. `likeness.py` checks that it did."""
     config = fold(Config(**RECIPE | changed), Facts())
-    work, texts = local_work(config), phone_texts(population(config.corpus), None, "person", seed)
+    work, texts = local_work(config, Facts()), phone_texts(population(config.corpus), None, "person", seed)
     cohorts, rows, assignment = [], [], 0
     for number in range(1, rounds + 1):
         tasks = []

@@ -107,7 +107,7 @@ def named_or_newest(run: Path | None, holding: str = KEYBOARD) -> Path:
 
 
 def _over_file(file: Path, flags: Config, names: Sequence[str], simulated: bool) -> Config:
-    from fedkeys.config.file import read_config
+    from fedkeys.config.file import is_a_simulations, read_config
     from fedkeys.config.overriding import overridden
     from fedkeys.recording.folder import replaced_parts
 
@@ -118,8 +118,10 @@ def _over_file(file: Path, flags: Config, names: Sequence[str], simulated: bool)
         )
     stored = read_config(file)
     name_flags(in_files={name: str(file) for name in stored.given().keys() - flags.given().keys()})
+    if "rounds" not in names:  # a fleet joins the run, whichever kind it is
+        simulated = is_a_simulations(stored)
     settings = overridden(stored, flags, simulated=simulated).given()
-    if "eval_every" not in names and stored.eval_every and not flags.broker:  # a simulation's broker was its own
+    if "rounds" not in names and simulated and not flags.broker:  # a simulation's broker was its own
         settings.pop("broker", None)
     return Config(**{name: value for name, value in settings.items() if name in names})
 

@@ -35,7 +35,6 @@ _PRESETS: dict[str, Layer] = {
         "client_lr": 1.47,
     },
 }
-# The textbook algorithms stay as the textbook has them.
 _THOROUGHLY_TUNED = {"rounds": 700, "batch_size": 64, "max_examples": 64}
 # A trained model takes smaller steps, or the first few would undo what it knows.
 _FINE_TUNING_SHARE, _FULL_STEP_CHARS = 0.3, 10_000
@@ -57,8 +56,6 @@ def _preset(values: Folded, facts: Facts) -> Layer:
 def _algorithm(values: Folded, facts: Facts) -> Layer:
     allowed = ["rounds", "selection", "init_gain", "wire_precision", *in_groups("Learning")]
     own = _checked("An algorithm", facts.algorithm(values).defaults, allowed)
-    if values.algorithm in TUNED and values.preset == "thorough":
-        own |= _THOROUGHLY_TUNED
     return {name: value for name, value in own.items() if name not in _PRESETS[values.preset]}
 
 
@@ -96,6 +93,11 @@ def _server_step(values: Folded, facts: Facts) -> Layer:
     rate = values.usual["server_lr"] or SERVER_STEPS[values.server_optimizer][1]
     adaptive = values.server_optimizer in ("adam", "yogi", "muon")
     return {"server_lr": _FINE_TUNING_SHARE * rate if adaptive and is_trained(values.init) else rate}
+
+
+def _thorough(values: Folded, facts: Facts) -> Layer:
+    """The textbook algorithms stay as the textbook has them."""
+    return _THOROUGHLY_TUNED if values.algorithm in TUNED and values.preset == "thorough" else {}
 
 
 def _other_step(values: Folded, facts: Facts) -> Layer:
@@ -142,6 +144,7 @@ LAYERS: dict[str, Callable[[Folded, Facts], Layer]] = {
     "server step": _server_step,
     "fleet": suited.fleet,
     "own text": suited.own_text,
+    "thorough": _thorough,
     "noise": private.noise,
     "recipe for noise": private.recipe,
     "task": _task,

@@ -25,7 +25,7 @@ _CONFIG_FORMAT = 2
 HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.
 _NOT_STORED = ("out", "resume")
-_IN_EVERY_RUN = {"preset", "seed", "rounds", "close", "over_select", "epochs", "examples", "gradient_clip", "averaging"}
+_IN_EVERY_RUN = {"preset", "seed", "rounds", "close", "over_select", "examples", "gradient_clip", "averaging"}
 # TOML holds only Unicode, so a path that isn't valid UTF-8 is stored as a URL.
 _FILE_URL = "file://"
 
@@ -33,6 +33,11 @@ _FILE_URL = "file://"
 def is_a_runs_own(config: Config) -> bool:
     """Tell whether a run wrote these settings, and not a person."""
     return config.given().keys() >= _IN_EVERY_RUN
+
+
+def is_a_simulations(config: Config) -> bool:
+    """Tell whether `fedkeys run` wrote these settings, and not a coordinator or a person."""
+    return is_a_runs_own(config) and config.eval_every is not None
 
 
 def check_heading(path: Path, text: str) -> None:

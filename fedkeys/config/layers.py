@@ -1,14 +1,18 @@
 """Settings as layers: each is a plain mapping, a later one wins, and what the user gave lies on top of all."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import Any
 
 from fedkeys.config.options import RIVALS, SETTINGS, Config
 
 Layer = Mapping[str, Any]
 GIVEN = "given"
-# Giving one of these asks for nothing, so it does no harm where nothing reads it.
-_OFF = (0, "none")
+
+
+def asked_in(given: Config) -> list[str]:
+    """Name the settings that ask for something. One that is 0 or "none" does no harm where nothing reads it."""
+    return [name for name, value in given.given().items() if value not in (0, "none")]
 
 
 class Folded:
@@ -25,8 +29,8 @@ class Folded:
 
     def lay(self, origin: str, layer: Layer) -> None:
         """Add a layer, but for any setting whose rival was given."""
-        pairs = [pair for pair in RIVALS if any(getattr(self.given, name) for name in pair)]
-        layer = {name: None if any(name in pair for pair in pairs) else value for name, value in layer.items()}
+        beaten = {name for pair in RIVALS for name, rival in permutations(pair) if getattr(self.given, rival)}
+        layer = {name: None if name in beaten else value for name, value in layer.items()}
         self.by_origin[origin] = layer
         self.usual.update(layer)
 
@@ -48,4 +52,4 @@ class Folded:
 
     def unread(self) -> list[str]:
         """Name the settings that were given in vain."""
-        return [name for name, value in self.given.given().items() if name not in self.read and value not in _OFF]
+        return [name for name in asked_in(self.given) if name not in self.read]

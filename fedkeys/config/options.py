@@ -128,7 +128,9 @@ class Config:
         "How phones and the server learn.",
         "tuned",
     )
-    epochs: int | None = _setting("Learning", whole(1, 1_000), "Local passes over the text (E).", 1)
+    epochs: int | None = _setting(
+        "Learning", whole(1, 1_000), "Local passes over the text (E).", 1, applies="to work that isn't timed"
+    )
     batch_size: int | Literal["all"] | None = _setting("Learning", whole_or_all(), "Examples in a local step (B).", 10)
     window: int | None = _setting("Learning", whole(2, 4_096), "The longest example, in characters.", 80)
     examples: str | None = _setting("Learning", choice("windows", "messages"), "What an example is.", "windows")

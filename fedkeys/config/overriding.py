@@ -4,7 +4,7 @@ from typing import Any
 
 from fedkeys.config.defaults import fold
 from fedkeys.config.facts import Facts
-from fedkeys.config.file import is_a_runs_own
+from fedkeys.config.file import is_a_runs_own, is_a_simulations
 from fedkeys.config.options import RIVALS, Config
 from fedkeys.config.resolve import unread_in
 from fedkeys.models.public_start import Start
@@ -30,7 +30,7 @@ def overridden(base: Config, flags: Config, *, simulated: bool = True) -> Config
         return Config(**values | given)
     if base.is_private or flags.is_private:  # a stored run gets no public start unasked
         values.setdefault("init", Start.NONE)
-    was_simulated = base.eval_every is not None
+    was_simulated = is_a_simulations(base)
     changed = {name for name, value in given.items() if value != values.get(name)}
     stale = {name for cause in changed for name in _FOLLOWS_FROM.get(cause, ())}
     if flags.is_private and not base.is_private:  # noise has a recipe of its own

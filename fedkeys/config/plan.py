@@ -34,6 +34,7 @@ from fedkeys.tasks import DISCOVER
 # In wall time messages get lost, so an unanswered invitation is repeated.
 _RETRY_SECONDS = 2.0
 _MOST_OVER_SELECTION = 2
+_PARTS_OF_A_COUNT = ("task", "texts", "availability", "hardware", "selection")
 
 
 def plan_for(values: Folded, facts: Facts) -> Plan:
@@ -78,6 +79,8 @@ def people_of(values: Folded, facts: Facts) -> str | None:
 def _counting_for(values: Folded, facts: Facts) -> Counting:
     if values.close not in ("deadline", "all"):
         raise InputError(f"{named('close', values.close)} is for training. A count has a deadline, or waits for all.")
+    if idle := [name for name in facts.parts.names if name not in _PARTS_OF_A_COUNT]:
+        raise InputError(f"{idle[0]} is for training, and would have no effect on a count. Leave it out.")
     task, name = facts.task(values), SCRIPT if facts.parts.task else values.task
     if name == DISCOVER:
         from fedkeys.tasks.discovery import first_ballot

@@ -1,12 +1,14 @@
 """Fold the layers, sort the values into groups, and refuse whatever was given and then read by nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace
 
 from fedkeys.config.defaults import fold
 from fedkeys.config.facts import Facts
-from fedkeys.config.layers import Folded
+from fedkeys.config.layers import Folded, asked_in
 from fedkeys.config.options import SETTINGS, Config, in_groups
+from fedkeys.config.parts import Parts
 from fedkeys.config.plan import people_of, plan_for
 from fedkeys.config.settings import (
     SCRIPT,
@@ -40,6 +42,16 @@ def unread_in(given: Config, facts: Facts) -> list[str]:
     values = fold(given, facts)
     _settings(values, facts)
     return values.unread()
+
+
+def only_for_others(runs: Sequence[tuple[Config, Parts]], asked: Set[str]) -> list[set[str]]:
+    """Name the settings to take from each run. One that was `asked` for and none reads stays, to be refused."""
+    unread, read = [set[str]() for _ in runs], set[str]()
+    for (given, parts), names in zip(runs, unread, strict=True):
+        with suppress(InputError):  # it fails alone, when its turn comes
+            names.update(unread_in(given, Facts(parts)))
+            read |= set(asked_in(given)) - names
+    return [names - (asked - read) for names in unread]
 
 
 def refuse_unread(values: Folded, facts: Facts) -> None:
@@ -135,7 +147,7 @@ def _settings(values: Folded, facts: Facts) -> Settings:
             corpus_for(values, facts)
     name = SCRIPT if parts.algorithm or parts.task else values.algorithm if trains else values.task
     values.read.update(_ALWAYS_READ)
-    stored = {name: values.peek(name) for name in values.read}
+    stored = {name: values.peek(name) for name in [*values.read, *values.given.given()]}
     if facts.engine and trains:
         stored |= {"kernel": facts.engine.kernel, "train_precision": facts.engine.precision}
     return Settings(

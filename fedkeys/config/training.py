@@ -32,7 +32,7 @@ def training_for(
         algorithm = replace(algorithm, server_step=SERVER_STEPS[values.server_optimizer][0])
     if not algorithm.server_lr:
         algorithm = replace(algorithm, server_lr=rate_schedule(values.server_lr, values.rounds, values.server_decay))
-    work = local_work(values)
+    work = local_work(values, facts)
     several_steps = bool(algorithm.local_work) or _takes_several_steps(work)
     if _feels_a_pull(values, facts, algorithm, several_steps):
         work = work.replace(proximal=values.proximal)
@@ -60,12 +60,14 @@ def training_for(
     )
 
 
-def local_work(values: Folded) -> LocalWork:
+def local_work(values: Folded, facts: Facts) -> LocalWork:
     """Gather what a phone is asked to do."""
     max_examples = None if values.max_examples == "all" else values.max_examples
+    # Timed work fills its time, so there the epochs only choose a simulation's usual deadline.
+    counts_epochs = values.close != "timed" or (facts.simulated and not values.given.deadline)
     return LocalWork(
         learning_rate=values.client_lr,
-        epochs=values.epochs,
+        epochs=values.epochs if counts_epochs else 1,
         batch_size=None if values.batch_size == "all" else values.batch_size,
         window=values.window,
         packed=values.examples == "windows",

@@ -1,9 +1,11 @@
 """The settings of an experiment's runs, with those that its user changed to ask "what if"."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fedkeys.algorithms import TUNED
+from fedkeys.config import Config
+from fedkeys.config.resolve import only_for_others
 from fedkeys.errors import InputError, named
 from fedkeys.experiments.fleets import Trial
 from fedkeys.experiments.study import Arm, Study
@@ -34,7 +36,10 @@ def planned_arms(study: Study, trial: Trial, changes: Mapping[str, Any]) -> list
     _refuse_unread_text(arms, trial)
     for name, value in changes.items():
         arms = _changed(arms, name, value)
-    return arms
+    if not changes:
+        return arms
+    unread = only_for_others([(Config(**arm.settings), arm.phones(trial)) for arm in arms], asked=changes.keys())
+    return [_without(names, arm) for names, arm in zip(unread, arms, strict=True)]
 
 
 def _refuse_unread_text(arms: list[Arm], trial: Trial) -> None:
@@ -51,12 +56,9 @@ def _changed(arms: list[Arm], name: str, value: Any) -> list[Arm]:
     used = {tuple(map(arm.settings.get, replaced)) for arm in arms}
     if len(used) > 1 and name not in _INCIDENTAL:
         raise InputError(f"This experiment's arms differ in {named(name)}, so it can't be set for them all.")
-    # Where only some arms have faulty phones, the kind of fault is theirs alone.
-    faulty = [arm for arm in arms if "faulty_rate" in arm.settings]
-    chosen = faulty if name == "fault" and faulty else arms
+    others = (_without(replaced, arm) for arm in arms)
+    return [arm._replace(settings={**arm.settings, name: value}) for arm in others]
 
-    def changed(arm: Arm) -> Arm:
-        kept = {each: was for each, was in arm.settings.items() if each not in replaced}
-        return arm._replace(settings=kept | {name: value})
 
-    return [changed(arm) if arm in chosen else arm for arm in arms]
+def _without(names: Collection[str], arm: Arm) -> Arm:
+    return arm._replace(settings={name: value for name, value in arm.settings.items() if name not in names})

@@ -9,7 +9,7 @@ from fedkeys.errors import InputError
 from fedkeys.models.lineage import OWN_TEXT, Source, Spent
 from fedkeys.models.public_start import Start, is_trained, starting_weights
 from fedkeys.models.weights import sources_in
-from fedkeys.recording.folder import stored_summary
+from fedkeys.recording.folder import replaced_parts, stored_summary
 from fedkeys.recording.paths import CONFIG
 
 _UNKNOWN = Source(people=None)
@@ -27,10 +27,13 @@ def sources_of(init: Path | str | None) -> list[Source]:
 
 def _as_its_folder_tells(folder: Path) -> list[Source]:
     """The models of earlier releases don't carry their sources."""
-    config, privacy = read_config(folder / CONFIG), stored_summary(folder).get("privacy")
-    people = config.corpus and (str(config.corpus) if config.corpus in BUILT_IN else OWN_TEXT)
+    config, summary = read_config(folder / CONFIG), stored_summary(folder)
+    privacy, people = summary.get("privacy"), None
+    # Its config names a corpus even where a script gave the texts, which only a summary tells.
+    if config.corpus and summary and "texts" not in replaced_parts(folder):
+        people = str(config.corpus) if config.corpus in BUILT_IN else OWN_TEXT
     protected = privacy and not (privacy["repeatable"] or privacy.get("scaled_to_fleet"))
-    own = Source(people or None, Spent(privacy["epsilon"], privacy["delta"]) if privacy and protected else None)
+    own = Source(people, Spent(privacy["epsilon"], privacy["delta"]) if privacy and protected else None)
     return [_UNKNOWN, own] if _is_a_run(config.init) else [own]
 
 

@@ -4,13 +4,16 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from fedkeys.config import Config
+from fedkeys.config.facts import Facts
 from fedkeys.config.options import IMPORTED
+from fedkeys.config.resolve import unread_in
 from fedkeys.corpora.corpora import BUILT_IN, load_corpus
 from fedkeys.errors import InputError, RunError, named, trying_to
 from fedkeys.files import locked, replacing
@@ -104,6 +107,10 @@ def _checksum(setting: str, value: str | None, reading: tuple[str | None, ...]) 
 def _refuse_another_run(run: PlannedRun, given: Config, stored: Inputs | None, inputs: Inputs) -> None:
     was, now = deciding_settings(given), deciding_settings(run.config)
     changed = [name for name in was | now if was.get(name) != now.get(name)]
+    if dropped := {name: was[name] for name in changed if name not in now}:
+        with suppress(InputError):  # an earlier release gave a run the settings that only others read
+            unread = unread_in(replace(run.config, **dropped), Facts(run.parts))
+            changed = [name for name in changed if name in now or name not in unread]
     details = [f"{named(name)} (was {spelled(was.get(name))}, now {spelled(now.get(name))})" for name in changed]
     if stored is None:  # nothing is known of its inputs, so files are taken on trust, and code isn't
         stored = {name: inputs[name] for name in _FILES if name in inputs and name not in run.parts.names}

@@ -1,15 +1,13 @@
 """A whole sweep: its runs, and `sweep.csv`, which has a row for each."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedkeys.config import Config
-from fedkeys.config.facts import Facts
 from fedkeys.config.options import IMPORTED, SETTINGS
-from fedkeys.config.resolve import unread_in
+from fedkeys.config.resolve import only_for_others
 from fedkeys.cpu import usable_cores
 from fedkeys.errors import InputError, RunError, flag
 from fedkeys.importing import refuse_recorded
@@ -52,7 +50,8 @@ async def run_sweep(
     `script` holds a script's parts as it gave them, by which the runs of another script are told from its own.
     """
     folder = sweep_folder(common.config, variations)
-    runs = _each_with_what_it_reads([_planned(common, variation, folder) for variation in variations])
+    planned = [_planned(common, variation, folder) for variation in variations]
+    runs = list(_each_with_what_it_reads(planned, asked={*common.config.given(), *variations[0]}))
     with sweeping_in(folder, runs, script or {}):
         table, errors = _Table(folder, runs, variations), []
         to_do = [run for run in runs if not RunFolder(run.folder).has_ended()]
@@ -87,15 +86,10 @@ def _planned(common: PlannedRun, variation: Variation, folder: Path) -> PlannedR
     return replace(common, config=replace(config, out=folder / folder_name(variation), resume=None))
 
 
-def _each_with_what_it_reads(runs: list[PlannedRun]) -> list[PlannedRun]:
-    """Take from each run the settings that only others read. One that no run reads stays, and is refused."""
-    unread: dict[Path, set[str]] = {}
-    for run in runs:
-        with suppress(InputError):  # it fails alone, when its turn comes
-            unread[run.folder] = set(unread_in(run.config, Facts(run.parts)))
-    read = {name for run in runs if run.folder in unread for name in run.config.given().keys() - unread[run.folder]}
-    for_others: list[dict[str, Any]] = [dict.fromkeys(unread.get(run.folder, set()) & read) for run in runs]
-    return [replace(run, config=replace(run.config, **names)) for run, names in zip(runs, for_others, strict=True)]
+def _each_with_what_it_reads(runs: list[PlannedRun], asked: Set[str]) -> Iterator[PlannedRun]:
+    for run, names in zip(runs, only_for_others([(run.config, run.parts) for run in runs], asked), strict=True):
+        unset: dict[str, Any] = dict.fromkeys(names)
+        yield replace(run, config=replace(run.config, **unset))
 
 
 def _runner(

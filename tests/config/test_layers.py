@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 from support.processes import TINY, fedkeys
 
-from fedkeys import Config, InputError, simulate
+from fedkeys import Config, InputError, Task, simulate
 from fedkeys.aggregators import AGGREGATORS
 from fedkeys.aggregators.held import Held
+from fedkeys.cli import app
 from fedkeys.config.facts import Facts
-from fedkeys.config.file import read_config
+from fedkeys.config.file import config_toml, read_config
 from fedkeys.config.overriding import overridden
 from fedkeys.config.parts import Parts
 from fedkeys.config.resolve import resolve
@@ -26,6 +27,7 @@ FLEET = Facts(text_sizes=[3_000] * 635)
         ({"proximal": 0.1}, {"algorithm": "fedsgd"}),
         ({"deadline": 5}, {"close": "all"}),
         ({"pause": 5}, {"close": "buffered"}),
+        ({"epochs": 3}, {"close": "timed", "deadline": 30}),
         ({"correct": "rates"}, {"aggregator": "median"}),
         ({"weighting": "uniform"}, {"aggregator": "krum"}),
         ({"trim": 0.1}, {}),
@@ -107,3 +109,42 @@ def test_what_suits_a_cohort_is_the_same_whether_it_is_a_number_or_a_fraction():
 def test_a_coordinator_defends_wherever_it_sees_single_reports_and_a_simulation_does_not(settings, defence):
     assert resolve(Config(**settings), Facts(simulated=False)).stored.defence == defence
     assert resolve(Config(**settings), FLEET).stored.defence == "none"
+
+
+@pytest.mark.parametrize("part", ["aggregate", "weighting", "server_step", "server_lr", "local_work", "loss"])
+def test_a_part_of_training_is_refused_beside_a_count(part):
+    task = Task(start={"n": 0}, on_phone=lambda *_: {"n": 1}, apply=lambda *given: given[1], bound=1)
+    resolve(Config(), Facts(Parts.of(task=task, selection=print), text_sizes=FLEET.text_sizes))
+    with pytest.raises(InputError, match=f"^{part} is for training"):
+        resolve(Config(), Facts(Parts.of(task=task, **{part: print}), text_sizes=FLEET.text_sizes))
+
+
+def test_the_thorough_preset_has_its_rounds_for_a_coordinator_and_on_own_text():
+    assert resolve(Config(preset="thorough"), Facts(simulated=False)).plan.rounds == 700
+    assert resolve(Config(preset="thorough", corpus="mine.csv"), Facts(text_sizes=[900] * 5)).plan.rounds == 700
+
+
+def test_noise_over_a_plain_runs_config_gets_the_recipe_that_it_gets_without_the_file():
+    facts = Facts(text_sizes=FLEET.text_sizes, start=Architecture())
+    plain, noise = resolve(Config(init="public"), facts).stored, Config(dp_epsilon=8)
+    assert resolve(overridden(plain, noise), facts).stored == resolve(noise, facts).stored
+
+
+@pytest.mark.parametrize(("facts", "kept"), [(Facts(simulated=False), True), (FLEET, False)])
+def test_a_fleet_finds_the_broker_in_a_coordinators_config_and_not_in_a_simulations(facts, kept, monkeypatch):
+    url, configs = "mqtt://127.0.0.1:1", []
+    Path("stored.toml").write_bytes(config_toml(resolve(Config(broker=url, username="me"), facts).stored))
+
+    async def spawn(config, *_, **__):
+        configs.append(config)
+
+    monkeypatch.setattr("fedkeys.deployment.fleet.spawn", spawn)
+    monkeypatch.setattr("fedkeys.cli.flags.name_flags", lambda in_files: None)
+    app(["spawn", "--config", "stored.toml"], standalone_mode=False)
+    assert (configs[0].broker, configs[0].username) == (url if kept else None, "me")
+
+
+def test_a_resume_takes_the_settings_that_its_run_began_with():
+    settings = SMALL | {"trim": 0, "dp_repeatable": False, "out": "run"}
+    simulate(Config(**settings))
+    assert simulate(Config(**settings | {"rounds": 2}, resume=True)).rounds == 2

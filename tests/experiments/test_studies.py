@@ -209,3 +209,8 @@ def test_the_control_has_the_skewed_splits_words_but_deals_them_evenly():
     skewed, control = ([b" ".join(text.training).split() for text in texts] for texts in (skewed, control))
     assert Counter(chain(*skewed)) == Counter(chain(*control))
     assert sum(b"the" in words for words in skewed) < 10 < 45 < sum(b"the" in words for words in control)
+
+
+def test_a_change_goes_to_the_arms_that_read_it():
+    arms = planned_arms(study_of("stragglers"), Trial(), {"epochs": 2})
+    assert [arm.name for arm in arms if arm.settings.get("epochs") != 2] == ["timed"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from support.processes import NETWORK, PHONES, TINY, fedkeys, metrics
 from support.scripted_phones import scripted_phones
 
@@ -127,6 +128,18 @@ def test_a_start_that_learned_the_same_text_without_noise_leaves_no_epsilon_to_c
     assert [each["epsilon"] for each in metrics("same")] == [None, None]
     others = simulate(Config(**SMALL | {"corpus": "chat"}, dp_epsilon=4, init=plain))
     assert others.privacy["epsilon"] == pytest.approx(4, rel=0.01)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_an_earlier_releases_model_that_may_have_learned_a_scripts_texts_leaves_no_epsilon_to_claim(finished):
+    texts = [[f"message {number} of {phone}" for number in range(9)] for phone in range(3)]
+    old = simulate(Config(**NETWORK, rounds=1, broker="memory", workers=1), texts=texts).folder
+    # That release stored no sources in the model, and a corpus that it never read.
+    safetensors.numpy.save_file(load_weights(old / "model.safetensors"), old / "model.safetensors")
+    (old / "config.toml").write_text((old / "config.toml").read_text() + 'corpus = "chat"\n')
+    if not finished:
+        (old / "summary.json").unlink()
+    assert simulate(Config(**SMALL, dp_epsilon=4, init=old)).privacy["epsilon"] is None
 
 
 def test_frozen_weights_get_no_noise_and_never_change():

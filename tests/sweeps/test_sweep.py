@@ -128,3 +128,24 @@ def test_different_values_get_different_folders_that_stay_inside_the_sweep():
     }
     assert len({name.lower() for name in names}) == 5
     assert all(Path(name).name == name and name.isascii() and len(name) < 140 for name in names)
+
+
+@pytest.mark.parametrize("vary", [{"proximal": [0, 0.1]}, {"correct": ["none", "steps"]}], ids=str)
+def test_a_varied_setting_that_no_run_reads_is_refused_even_beside_its_off_value(vary):
+    with pytest.warns(UserWarning, match="1 of the 2 runs failed.* would have no effect"):
+        fedkeys.sweep(fedkeys.Config(**SMALL, rounds=1), vary=vary, texts=TEXTS)
+
+
+def test_a_sweep_goes_on_with_runs_that_stored_a_setting_which_they_do_not_read(corpus):
+    config = fedkeys.Config(**SMALL, corpus=corpus, rounds=1, trim=0.3, out="both")
+    vary = {"aggregator": ["mean", "krum"]}
+    rows = fedkeys.sweep(config, vary=vary)
+    with Path(rows[0]["folder"], "given.toml").open("a") as given:  # as an earlier release wrote it
+        given.write("trim = 0.3\n")
+    assert fedkeys.sweep(config, vary=vary) == rows
+
+
+def test_a_count_can_be_swept():
+    task = fedkeys.Task(start={"n": 0}, on_phone=lambda *_: {"n": 1}, apply=lambda *given: given[1], bound=1)
+    rows = fedkeys.sweep(fedkeys.Config(workers=1), vary={"dropout_rate": [0]}, texts=TEXTS, task=task)
+    assert rows[0]["reported"] == len(TEXTS)
