@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import tomllib
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
@@ -179,7 +180,7 @@ def test_changed_settings_and_seeds_reach_every_arm_in_a_folder_of_their_own():
     assert set(table.parent.name.split(",")) == {"rounds=1", "client-lr=0.25", "hidden=4"}
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [(row["seed"], row["learning_rate"]) for row in rows] == [("3", "0.25"), ("4", "0.25")] * 3
-    assert ["hidden = 4\n" in file.read_text() for file in table.parent.rglob("config.toml")] == [True] * 6
+    assert [tomllib.loads(file.read_text())["hidden"] for file in table.parent.rglob("config.toml")] == [4] * 6
 
 
 @pytest.mark.parametrize(
