@@ -15,6 +15,7 @@ from fedkeys.models.files import WEIGHTS, keyboard_file
 
 app = typer.Typer()
 _PORT = 8750
+_HOST = text("", r"([A-Za-z0-9-]{1,63}\.)*[A-Za-z0-9-]{1,63}", "a host name or an IPv4 address")
 _OF_THE_FLEET = ("corpus", "devices", "workers")
 _REWORDED = {
     "rounds": ("N", "Stop after so many. Default: at Ctrl-C."),
@@ -29,9 +30,7 @@ def serve(
     config: Config,
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Start from its model. Default: public.")] = None,
     lan: Annotated[bool, switch("--lan", "Serve the local network over HTTPS, and show a QR code.")] = False,
-    host: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --lan: this machine's name or address.")
-    ] = None,
+    host: Annotated[str | None, typer.Option(metavar="NAME", help="With --lan: this machine's address.")] = None,
     port: Annotated[int, typer.Option(metavar="N", help="Where to listen; 0 for any free port.")] = _PORT,
     cert_file: Annotated[Path | None, typer.Option(metavar="FILE", help="With --lan: your own certificate.")] = None,
     key_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
@@ -43,17 +42,16 @@ def serve(
     from fedkeys.web.serve import serve as serve_page
     from fedkeys.web.tables import page_tables
 
-    if not lan and (host or cert_file):
-        raise InputError(f"{'--host' if host else '--cert-file'} works only with --lan.")
+    if (host or cert_file or key_file) and not lan:
+        raise InputError("--host, --cert-file and --key-file work only with --lan.")
     if key_file and not cert_file:
         raise InputError("--key-file needs --cert-file.")
     if run and config.resume:
         raise InputError("A resumed run goes on from its own model. Name its folder with --out, and no RUN.")
     port = checked("port", whole(0, 65_535), port)
-    host = host and checked("host", text("", r"[A-Za-z0-9.-]+", "a host name or an IPv4 address"), host)
+    host = host and checked("host", _HOST, host)
     fleet = Config(**{name: getattr(config, name) for name in _OF_THE_FLEET})
-    config = replace(config, corpus=None, devices=None, workers=None)
-    config = _with_start(config, run)
+    config = _with_start(replace(config, corpus=None, devices=None, workers=None), run)
     listener = on_lan(host, port, cert_file, key_file) if lan else on_loopback(port)
     again = {"host": host, "cert_file": cert_file, "key_file": key_file, **fleet.given()}
     flags = ["--lan"] * lan + [str(part) for name, value in again.items() if value for part in (flag(name), value)]

@@ -33,8 +33,6 @@ class Gateway(Follower):
 
     async def down(self, request: web.Request) -> web.StreamResponse:
         """Stream a visitor's messages, until the page leaves or another tab of theirs takes over."""
-        if not self.started.is_set():
-            raise web.HTTPServiceUnavailable(text="The server is starting.")
         visitor = self._visitors.admit(_secret(request), remote_address(request))
         visitor.allowance.spend()
         visitor.tell(self._event({"type": "replaced"}))

@@ -29,7 +29,7 @@ def on_loopback(port: int) -> Listener:
 
 def on_lan(host: str | None, port: int, cert_file: Path | None, key_file: Path | None) -> Listener:
     """Listen with TLS, since a browser gives a page from another machine no cryptography without it."""
-    host = (host or _own_address()).lower()
+    host = host.lower() if host and host != "0.0.0.0" else _own_address()  # the link must name one address
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     if cert_file is None:
         now = datetime.now(UTC)

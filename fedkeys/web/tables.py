@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -74,9 +73,6 @@ def _dictionary(language: str, note: Callable[[str], None]) -> bytes:
 def _fields(language: str, tables: Tables) -> dict[str, object]:
     words, frequencies = tables.words.split("\n"), np.frombuffer(tables.frequencies, np.float64)
     usual, rows = followers.likeliest(tables, trigrams() if language == "en" else None)
-    rare = defaultdict[int, list[str]](list)
-    for word, decibels in zip(tables.rare, followers.decibels(np.array([*tables.rare.values()])), strict=True):
-        rare[decibels].append(word)
     return {
         "language": language,
         "words": words,
@@ -85,7 +81,8 @@ def _fields(language: str, tables: Tables) -> dict[str, object]:
         "checked": list(tables.checked),
         "capitals": list(tables.capitals.values()),
         "obscene": list(filter(obscenity.is_obscene, words)),
-        "rare": {decibels: " ".join(sorted(band)) for decibels, band in rare.items()},
+        "rare": list(tables.rare),
+        "rarities": followers.decibels(np.array([*tables.rare.values()])),
         "followers": rows,
         "emoji": list(tables.emoji.keywords),
         "fitting": tables.emoji.fitting,

@@ -121,7 +121,7 @@ def test_a_shared_line_counts_once_and_leaves_only_under_masks(visit):
         assert counts.max() < 1.5 * counts.mean()  # whereas a bare change is mostly bytes near 0 and 255
 
 
-def test_a_line_waits_through_lost_wifi_and_a_second_tab_unless_it_is_withdrawn(visit):
+def test_a_line_waits_through_lost_wifi_a_locked_screen_and_a_second_tab_unless_it_is_withdrawn(visit):
     first = visit()
     first.share()
     first.context.route("**/up", lambda route: route.abort())
@@ -135,6 +135,10 @@ def test_a_line_waits_through_lost_wifi_and_a_second_tab_unless_it_is_withdrawn(
     first.send("keep this")
     first.page.reload()
     first.shows("waiting", "1")
+    for locked, status in (("true", "Away."), ("false", "Waiting for a round…")):
+        first.page.evaluate(f"Object.defineProperty(document, 'hidden', {{value: {locked}, configurable: true}})")
+        first.page.dispatch_event("body", "visibilitychange")
+        first.shows("status", status)
     second = visit(first.context, wait=False)
     expect(first.page.locator("#status")).to_contain_text("another tab")
     first.context.unroute("**/up")

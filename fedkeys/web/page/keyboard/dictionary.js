@@ -5,8 +5,8 @@ import { best, folded, WORDS } from "./words.js";
 
 /**
  * @typedef {{language: string, words: string[], frequencies: number[], usual: number[], checked: number[],
- *   capitals: string[], obscene: string[], rare: Record<number, string>, followers: Record<string, number[]>,
- *   emoji: string[], fitting: Record<string, string>}} Tables
+ *   capitals: string[], obscene: string[], rare: string[], rarities: number[],
+ *   followers: Record<string, number[]>, emoji: string[], fitting: Record<string, string>}} Tables
  */
 
 const FREQUENCY_SHARE = 0.17;
@@ -24,11 +24,7 @@ export class Dictionary {
     this.checked = Uint8Array.from(tables.checked ?? []);
     this.capitals = new Map(tables.capitals?.map((form) => [folded(form), form]));
     this.obscene = new Set(tables.obscene);
-    /** @type {Map<string, number>} */
-    this.rare = new Map();
-    for (const [decibels, words] of Object.entries(tables.rare ?? {})) {
-      for (const word of words.split(" ")) this.rare.set(word, probabilityOf(Number(decibels)));
-    }
+    this.rare = new Map(tables.rare?.map((word, index) => [word, probabilityOf(tables.rarities?.[index] ?? 0)]));
     this.followers = new Map(Object.entries(tables.followers ?? {}));
     /** The commonest first. */
     this.emoji = tables.emoji ?? [];

@@ -133,10 +133,10 @@ export class Predictor {
    * @param {string} typed */
   taughtWord(typed) {
     if (!this.search || typed.length < R.TELLING_LETTERS) return undefined;
-    const { words, mass } = this.search.completions(folded(typed), this.search.start());
-    const [word, probability = 0] = best(words, (entry) => entry[1]).at(0) ?? [""];
+    const { words } = this.search.completions(folded(typed), this.search.alone, SURE_SHARE);
+    const word = best(words, (entry) => entry[1]).at(0)?.[0] ?? "";
     const isNew = !this.dictionary.frequency(folded(word)) && word.length - typed.length >= SURE_LETTERS;
-    return isNew && probability > SURE_SHARE * mass ? casedLike(typed, word) : undefined;
+    return isNew ? casedLike(typed, word) : undefined;
   }
 
   /** Gives words that don't begin with `typed`, but may have come out so. @param {string} typed @param {Touches} touches @param {boolean} unlikely */

@@ -18,10 +18,14 @@ export class Search {
     this.network = new Network(model);
     this.context = "";
     this.root = this.start();
+    /** For reading a word with no context. */
+    this.alone = this.start();
   }
 
   /** Moves to where a word begins. @param {string} context */
   read(context) {
+    if (context === this.context) return;
+    this.alone.children.clear();
     const goesOn = context.startsWith(this.context);
     let node = goesOn ? this.root : this.start();
     const unread = utf8(context.slice(goesOn ? this.context.length : 0).replaceAll("’", "'"));
@@ -37,7 +41,7 @@ export class Search {
   }
 
   /** Finds the likeliest words that begin with `typed`, and the probability of all that do. @param {string} typed */
-  completions(typed, root = this.root) {
+  completions(typed, root = this.root, leastShare = LEAST_SHARE) {
     const start = this.follow(typed, 0, root);
     const mass = start.probability * (typed ? 1 : 1 - start.node.ending);
     /** @type {Map<string, number>} */
@@ -47,10 +51,10 @@ export class Search {
     /** @param {Node} node @param {number[]} bytes @param {number} probability */
     const visit = (node, bytes, probability) => {
       const word = typed + new TextDecoder().decode(Uint8Array.from(bytes));
-      if (probability * node.ending > LEAST_SHARE * mass && isWord(word)) words.set(word, probability * node.ending);
+      if (probability * node.ending > leastShare * mass && isWord(word)) words.set(word, probability * node.ending);
       for (const byte of IN_A_WORD) {
         const further = probability * node.position.next[byte];
-        if (further > LEAST_SHARE * mass) open.add({ parent: node, bytes: [...bytes, byte], probability: further });
+        if (further > leastShare * mass) open.add({ parent: node, bytes: [...bytes, byte], probability: further });
       }
     };
     visit(start.node, [], start.probability);
