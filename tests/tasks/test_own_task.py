@@ -55,7 +55,7 @@ def test_a_new_task_runs_across_processes(truth, mode, programs, broker):
     both = {"task": "lengths:TASK", "broker": broker}
     fleet = programs.fedkeys("spawn", **both, corpus="said.csv", workers=1, dropout_rate=0).says("This fleet has")
     switches, values = ["--secure"] * ("secure" in mode), {name: mode[name] for name in mode.keys() & NOISE}
-    programs.fedkeys("coordinator", *switches, **both, **values, out="count").ends_with(0)
+    programs.fedkeys("coordinator", *switches, **both, **values, group_size=4, out="count").ends_with(0)
     fleet.ends_with(0)
     check(safetensors.numpy.load_file("count/result.safetensors"), truth, mode)
     assert summary("count")["secure"] == ("secure" in mode)
