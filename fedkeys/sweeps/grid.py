@@ -16,8 +16,10 @@ from fedkeys.config.file import config_toml
 from fedkeys.config.kinds import whole
 from fedkeys.config.options import CONNECTION_SETTINGS, SETTINGS, checked
 from fedkeys.config.overriding import overridden
+from fedkeys.config.parts import Parts
 from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.errors import InputError, flag, named
+from fedkeys.tasks import TRAINING
 
 Variation = dict[str, Any]
 """A value for each varied setting, and for the seed. None is the default."""
@@ -55,12 +57,13 @@ def variations(config: Config, vary: Mapping[str, Iterable[Any]], seeds: int) ->
     return [combination | {"seed": seed or 0} for seed in all_seeds for combination in combinations]
 
 
-def varied_config(config: Config, variation: Variation) -> Config:
+def varied_config(config: Config, variation: Variation, parts: Parts) -> Config:
     """Lay a variation over the sweep's settings, with the two defaults in which a sweep differs from a run."""
     config = overridden(replace(config, **{k: v for k, v in variation.items() if v is None}), Config(**variation))
     usual = with_defaults(config).given()
     # More scores make a curve. They change no model, unless the scores choose it.
-    if usual["corpus"] in BUILT_IN and config.keep != "best" and not config.target_accuracy:
+    trains = usual["task"] == TRAINING and not parts.task
+    if trains and usual["corpus"] in BUILT_IN and config.keep != "best" and not config.target_accuracy:
         config = replace(config, eval_every=config.eval_every or max(1, usual["rounds"] // _SCORES))
     return replace(config, broker=config.broker or "memory")
 

@@ -79,7 +79,8 @@ async def run_sweep(
 
 def _planned(common: PlannedRun, variation: Variation, folder: Path) -> PlannedRun:
     cores_only = isinstance(common.config.workers, int)  # they are the whole sweep's
-    config = varied_config(replace(common.config, workers=None) if cores_only else common.config, variation)
+    shared = replace(common.config, workers=None) if cores_only else common.config
+    config = varied_config(shared, variation, common.parts)
     check_broker(config.broker)
     for name in IMPORTED:  # here, since a lane's process can't tell where its settings came from
         refuse_recorded(name, getattr(config, name))
@@ -143,4 +144,5 @@ class _Table:
 def _in_brief(row: Row) -> str:
     if row["error"]:
         return f"{row['stopped']}. {row['error']}"
-    return f"accuracy {row['accuracy'] or 0:.1%} after {row['rounds_done']} rounds"
+    result = "done" if row["accuracy"] is None else f"accuracy {row['accuracy']:.1%}"
+    return f"{result} after {row['rounds_done']} rounds"

@@ -40,7 +40,7 @@ def dashboard(progress: Progress, width: int, height: int) -> RenderableType:
         _headline(progress),
         _round(progress),
         fleet_panel(progress.fleet, progress.counts, width, grid_rows),
-        lower,
+        lower if progress.completions or progress.curves.accuracy else _line(),  # a count has neither
         _totals(progress),
         *(_line((record.describe(), "dim")) for record in progress.recent[-log_rows:]),
     )

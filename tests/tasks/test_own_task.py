@@ -151,3 +151,9 @@ def test_an_interrupted_count_resumes_to_the_same_result(mode):
 def test_a_mistake_is_named(changes, settings, cause):
     with pytest.raises(fedkeys.InputError, match=cause):
         fedkeys.simulate(config(**settings), task=replace(TASK, **changes))
+
+
+def test_a_count_can_be_swept():
+    counts = config(corpus="shakespeare", devices=6, out="sweep")
+    rows = fedkeys.sweep(counts, vary={"cohort": [3, 6]}, task=TASK)
+    assert [(row["error"], row["reported"]) for row in rows] == [(None, 2 * 3), (None, 2 * 6)]
