@@ -12,6 +12,7 @@ from fedkeys.keyboard.dictionary import Dictionary, Tables
 from fedkeys.keyboard.typos import letter_bags, one_edit_away
 from fedkeys.keyboard.word_lists import cached_tables, load_dictionary, trigrams
 from fedkeys.models.files import ADDED_WORDS
+from fedkeys.models.languages import language_of
 from fedkeys.models.lineage import Source
 from fedkeys.models.words import WORD
 
@@ -33,6 +34,12 @@ def additions_in(run: Path) -> dict[str, Addition]:
         return msgspec.json.decode(read_text(path), type=dict[str, Addition]) if path.exists() else {}
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged, or isn't a list that `fedkeys discover` wrote: {error}.") from None
+
+
+def keyboard_language(run: Path) -> str:
+    """Give a run's language or, if it has none, that of its newest added words, which need their dictionary."""
+    language, additions = language_of(run), list(additions_in(run).values())
+    return additions[-1].language if additions and language == "none" else language
 
 
 def is_misspelling(word: str, dictionary: Dictionary) -> bool:

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from fedkeys.errors import InputError
-from fedkeys.keyboard.added_words import dictionary_of
+from fedkeys.keyboard.added_words import dictionary_of, keyboard_language
 from fedkeys.keyboard.predictor import Predictor
 from fedkeys.keyboard.with_dictionary import WithDictionary
 from fedkeys.models.files import keyboard_file
 from fedkeys.models.inference import OnnxModel
-from fedkeys.models.languages import language_of
 from fedkeys.models.word_search import WordSearch
 
 PathLike = str | os.PathLike[str]
@@ -43,7 +42,7 @@ class Keyboard(Predictor):
     ) -> Self:
         """Load a run's keyboard, with the dictionary of its language. Without a profile folder, nothing is stored."""
         onnx = keyboard_file(Path(run_or_onnx))
-        language = language or language_of(onnx.parent)
+        language = language or keyboard_language(onnx.parent)
         return cls(
             OnnxModel.load(onnx), profile, filter_obscenities=filter_obscenities, language=language, run=onnx.parent
         )

@@ -28,6 +28,8 @@ _OF_THE_TEXT = ("corpus", "person_column", "text_column", "encoding", "tuning")
 @contextmanager
 def keyboard_to_extend(run: Path) -> Iterator[RunFolder]:
     """Lock a run's folder. Whatever would keep words out of it is refused before any privacy is spent."""
+    if keyboard_file(run).name != KEYBOARD:
+        raise InputError(f"{run} isn't a run's folder. To search a file of messages, give it as {named('corpus')}.")
     path = keyboard_file(run).parent
     check_format(path)
     with locked(path):

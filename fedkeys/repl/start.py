@@ -8,10 +8,10 @@ from pathlib import Path
 
 from fedkeys.device_sim.training.model_spec import ModelSpec
 from fedkeys.keyboard import Keyboard
+from fedkeys.keyboard.added_words import keyboard_language
 from fedkeys.keyboard.profile import DATABASE
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.inference import OnnxModel
-from fedkeys.models.languages import language_of
 from fedkeys.models.weights import load_weights
 from fedkeys.repl.session import Session
 from fedkeys.repl.terminal import Terminal
@@ -50,7 +50,7 @@ def answer_piped_lines(keyboard: Keyboard) -> None:
 
 def type_on(onnx: Path, preferences: Preferences, network: ModelSpec | None) -> None:
     """Type on a run's model until the person leaves. /train needs its `network`, unless that is the LSTM."""
-    keyboard = preferences.keyboard(OnnxModel.load(onnx), language_of(onnx.parent), onnx.parent)
+    keyboard = preferences.keyboard(OnnxModel.load(onnx), keyboard_language(onnx.parent), onnx.parent)
     if not is_interactive():
         answer_piped_lines(keyboard)
         return

@@ -125,8 +125,16 @@ def test_a_separate_fleet_finds_words_for_a_released_run_which_had_no_noise(said
     assert "zorbly" in fedkeys.Keyboard.load(run, language="en").suggest("so zorb")
 
 
+def test_the_words_are_offered_though_the_run_names_no_language(said):
+    run = trained({"corpus": said["corpus"]})
+    command("discover", run, language="en", **LITTLE_NOISE)
+    assert "zorbly" in command("type", run, stdin="so zorb\n").stdout
+    assert "zorbly" in command("suggest", run, "so zorb").stdout
+
+
 def test_what_cannot_work_is_refused_before_any_round(said):
     assert "Give the text's --language" in command("discover", corpus="said.csv").stderr
+    assert "said.csv isn't a run's folder" in command("discover", "said.csv", **said).stderr
     run = trained(said)
     for folder, name in ((run, "added_words.json"), (Path("mine"), "words.json")):
         folder.mkdir(exist_ok=True)
