@@ -40,6 +40,8 @@ def imported(setting: str, name: str, folders: Iterable[str] | None = None) -> o
     refuse_recorded(setting, name)
     sys.path += [folder for folder in folders or import_folders() if folder not in sys.path]
     module_name, _, attribute = name.partition(":")
+    if module_name.endswith(".py"):
+        raise InputError(f"{named(setting, name)}: name the module without its .py.")
     try:
         module = import_module(module_name)
     except ModuleNotFoundError as error:

@@ -31,6 +31,10 @@ def amount(count: float, unit: str = "") -> str:
     return f"{count:.0f}{space}{unit}"
 
 
+def counted(number: float, noun: str) -> str:
+    return f"{number:.10g} {noun}{'s' * (number != 1)}"
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:

@@ -23,7 +23,7 @@ from fedkeys.recording.paths import RESULT
 from fedkeys.recording.summary import Summary
 from fedkeys.tasks import TRAINING
 from fedkeys.view.dashboard import dashboard, fleet_panel
-from fedkeys.view.formats import amount, command, duration, percent, printable
+from fedkeys.view.formats import amount, command, counted, duration, percent, printable
 
 _FLEET_LINE_SECONDS = 5
 _OF_TRAINING = ("accuracy", "trained", "text")
@@ -98,7 +98,8 @@ class Screen(Observer):
         self.__exit__()
         verb = {"rounds": "Finished", "target": "Reached the target", "interrupted": "Interrupted"}[summary.stopped]
         self.say()
-        self.say(f"{verb}: {summary.rounds} rounds of {summary.algorithm} in {duration(summary.wall_seconds)}.")
+        rounds = counted(summary.rounds, "round")
+        self.say(f"{verb}: {rounds} of {summary.algorithm} in {duration(summary.wall_seconds)}.")
         trained = not (summary.folder / RESULT).exists()
         findings = _findings(summary, _where_text_went(simulated, self._ray_cluster))
         for label, value in findings if trained else [each for each in findings if each[0] not in _OF_TRAINING]:
@@ -107,6 +108,8 @@ class Screen(Observer):
             self.say(f"  {'' if index else 'completes':<11}{prompt + '…':<18}{', '.join(words)}")
         if trained and simulated and self._live and summary.stopped != "interrupted":
             self._compare_keyboards(Path(summary.folder))
+        if not trained:
+            self.say(f"  {'result':<11}{summary.folder / RESULT}")
         self.say(f"  {'folder':<11}{summary.folder}")
         if summary.stopped == "interrupted":
             self.say(f"Continue: {command(*resume_with, '--resume', '--out', summary.folder, *self._own_code)}")
@@ -155,7 +158,7 @@ def _settings(config: Config) -> list[str]:
     deadline = f"{config.deadline:g} s" if config.deadline else f"{FLEXIBLE_DEADLINE:g} s after transfers"
     close = "waits for all" if config.close == "all" else f"deadline {deadline}"
     close = f"{config.close}, {close}" if config.close in ("timed", "buffered") else close
-    run = f"{config.algorithm if trains else config.task}, {config.rounds} rounds, seed {config.seed}"
+    run = f"{config.algorithm if trains else config.task}, {counted(config.rounds or 0, 'round')}, seed {config.seed}"
     lines = [f"Run       {run}, {_network(config)}" if trains else f"Run       {run}"]
     if config.devices:
         phones = f"{config.devices}, {config.corpus} by {config.split}, {config.availability}"
@@ -172,7 +175,8 @@ def _settings(config: Config) -> list[str]:
             f"Learning  {work}; server {server}" + (f", rate {config.server_lr:g}" if config.server_lr else "")
         )
     if config.secure or config.is_private:
-        noise = f"noised, a phone counts {config.dp_times} times at most and {config.dp_gap} rounds apart"
+        times, gap = counted(config.dp_times or 0, "time"), counted(config.dp_gap or 0, "round")
+        noise = f"noised, a phone counts {times} at most and {gap} apart"
         lines.append("Privacy   " + "; ".join(["masked"] * bool(config.secure) + [noise] * config.is_private))
     if config.dp_fleet or config.dp_repeatable:
         noise = f"only what {config.dp_fleet:,} phones would need" if config.dp_fleet else "repeatable"
@@ -207,14 +211,14 @@ def _findings(summary: Summary, text: str) -> list[tuple[str, str]]:
     shares = (f"{percent(summary[key] / max(summary.invited, 1))} {key}" for key in ("reported", "dropped", "late"))
     findings = [
         ("accuracy", accuracy),
-        ("trained", f"{amount(summary.chars_trained)} characters, on {summary.phones_averaged} phones"),
+        ("trained", f"{amount(summary.chars_trained)} characters, on {counted(summary.phones_averaged, 'phone')}"),
         ("text", text),
         ("invited", f"{summary.invited}: {', '.join(shares)}"),
         ("rounds", f"{summary.short_rounds} averaged short of their cohort, {summary.empty_rounds} empty"),
         ("moved", f"{amount(summary.bytes_down, 'B')} down, {amount(summary.bytes_up, 'B')} up"),
     ]
     share, spread = summary.participation, summary.accuracy_spread
-    took_part = f"the median phone {share['p50']:g} times, the busiest {share['most']}; {share['never']} never"
+    took_part = f"the median phone {counted(share['p50'], 'time')}, the busiest {share['most']}; {share['never']} never"
     findings.insert(2, ("took part", took_part))
     if spread:
         by_phone = f"{percent(spread['p10'])} to {percent(spread['p90'])} (10th to 90th percentile)"

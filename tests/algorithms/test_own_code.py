@@ -65,6 +65,7 @@ def test_nothing_that_a_message_names_is_imported():
         ({"algorithm": "scaffold.SCAFFOLD"}, "MODULE:NAME"),
         ({"algorithm": "__main__:MINE"}, "MODULE:NAME"),
         ({"algorithm": "absent.too:MINE"}, "no module absent.too"),
+        ({"algorithm": "scaffold.py:SCAFFOLD"}, "without its .py"),
         ({"algorithm": "scaffold:MINE"}, "scaffold.py defines no MINE"),
         ({"algorithm": "scaffold:broadcast"}, "must name a fedkeys.Algorithm"),
         ({"network": "scaffold:SCAFFOLD"}, "must name a class or a function"),

@@ -1,6 +1,7 @@
 """A task of a script's own, in simulation and across processes."""
 
 import csv
+import re
 import runpy
 import shutil
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from support.processes import fedkeys as command
 from support.processes import metrics, summary
 
 import fedkeys
@@ -59,6 +61,15 @@ def test_a_new_task_runs_across_processes(truth, mode, programs, broker):
     fleet.ends_with(0)
     check(safetensors.numpy.load_file("count/result.safetensors"), truth, mode)
     assert summary("count")["secure"] == ("secure" in mode)
+
+
+def test_the_command_says_where_a_count_went(truth):
+    shutil.copy(MODULE, ".")
+    printed = command("run", task="lengths:TASK", corpus="said.csv", workers=1, dropout_rate=0, rounds=1).stdout
+    result = re.search(r"result +(.+)", printed)[1]
+    assert safetensors.numpy.load_file(result)["messages"] == pytest.approx(truth["messages"], abs=0.01)
+    assert "Finished: 1 round of" in printed
+    assert "the median phone 1 time," in printed
 
 
 def test_a_fleet_runs_no_task_that_it_was_not_given(programs, broker):
