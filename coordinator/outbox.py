@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from fedkeys.broker.client.link import Send
 from fedkeys.broker.protocol.errors import Refusal
@@ -15,18 +14,14 @@ from fedkeys.coordinator.state import CoordinatorState
 
 @dataclass(frozen=True)
 class ClosedRound:
-    """Tells the driver that a round has closed, with the fields of its record that the coordinator knows."""
+    """Tells the driver that a round has closed."""
 
-    number: int
-    counts: Mapping[str, Any]
+    record: RoundRecord
+    """With the fields that the coordinator knows."""
     at: float
     """When it closed, by the coordinator's clock."""
     assignments: Mapping[str, Assignment]
     """Those that ended in it, by phone."""
-
-    def record(self, **measured: Any) -> RoundRecord:
-        """Make the round's record, with the fields that the driver has measured."""
-        return RoundRecord(round=self.number, **{**self.counts, **measured})
 
 
 Effect = Send | ClosedRound

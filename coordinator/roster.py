@@ -82,8 +82,7 @@ class Roster(msgspec.Struct, dict=True):
         self.changed = dict.fromkeys(self.members)
         """The members that no checkpoint holds as they now are."""
         self.standings = Counter[Standing]()
-        self.online = self.unable = self._diverged = 0
-        self._connected: set[str] = set()
+        self.online = self.unable = 0
         self._demands: dict[str, int] = {}
         """The `min_cohort` of each present member that has one."""
         self._candidates: list[Candidate] = []
@@ -94,7 +93,7 @@ class Roster(msgspec.Struct, dict=True):
     @property
     def divergence_is_shared(self) -> bool:
         """Whether more than one phone's word says that training diverges, unless there is only one phone."""
-        return self._diverged >= min(2, len(self.members))
+        return sum(member.diverged for member in self.members.values()) >= min(2, len(self.members))
 
     @property
     def largest_demand(self) -> int:
@@ -164,7 +163,8 @@ class Roster(msgspec.Struct, dict=True):
             self.update(phone, silent=False)
 
     def forget_connections(self) -> None:
-        for phone in sorted(self._connected, reverse=True):  # a list shrinks fastest at its end
+        connected = (phone for phone, member in self.members.items() if member.connection is not None)
+        for phone in sorted(connected, reverse=True):  # a list shrinks fastest at its end
             self.update(phone, connection=None)
 
     def candidates(self, busy: Iterable[str] = ()) -> list[Candidate]:
@@ -192,8 +192,6 @@ class Roster(msgspec.Struct, dict=True):
 
     def _index(self, name: str, member: Member) -> None:
         self._count(member, 1)
-        if member.connection is not None:
-            self._connected.add(name)
         if member.present and member.min_cohort:
             self._demands[name] = member.min_cohort
         if member.present and not member.unable:
@@ -201,8 +199,7 @@ class Roster(msgspec.Struct, dict=True):
 
     def _unindex(self, name: str, member: Member) -> None:
         self._count(member, -1)
-        if member.connection is not None:
-            self._connected.remove(name)
+        if member.present:
             self._demands.pop(name, None)
             _remove(self._candidates, name)
 
@@ -210,7 +207,6 @@ class Roster(msgspec.Struct, dict=True):
         self.standings[member.shown_as] += sign
         self.online += sign * member.present
         self.unable += sign * member.unable
-        self._diverged += sign * member.diverged
 
     # As a checkpoint's journal stores it
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fedkeys.algorithms.interface import Aggregate, Algorithm, Loss, Selection, ServerStep, VaryWork, Weighting
-from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.protocol.progress import RoundRecord
 from fedkeys.config import Config
 from fedkeys.config.parts import KEYWORDS, Messages, NextSession, Parts, Texts
@@ -73,17 +72,11 @@ def simulate(
     measure(model) gets each round's Snapshot, and gives a dictionary of numbers for its record, or None.
     progress shows a bar.
     """
-    phones = {"texts": texts, "availability": availability, "hardware": hardware, "network": network, "loss": loss}
-    server = {"selection": selection, "weighting": weighting, "server_step": server_step, "server_lr": server_lr}
-    watching = {"on_round": on_round, "stop_when": stop_when, "measure": measure}
-    learning = {"task": task, "algorithm": algorithm, "local_work": local_work, "aggregate": aggregate}
-    run = _planned("simulate", config, {**server, **learning, **phones, **watching})
+    keywords = {name: part for name, part in locals().items() if name not in ("config", "progress")}
+    run = _planned("simulate", config, keywords)
     with _bar("Rounds", progress) as show:
-        try:
-            observer = replace(run.callbacks, on_progress=show)
-            summary = run_to_end(run_federation(run.config, observer, run.parts, stop_when=run.stop_when))
-        except BrokerError as error:
-            raise InputError(str(error)) from error
+        observer = replace(run.callbacks, on_progress=show)
+        summary = run_to_end(run_federation(run.config, observer, run.parts, stop_when=run.stop_when))
     if summary["stopped"] == "interrupted":
         raise KeyboardInterrupt
     return summary

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from fedkeys.errors import InputError
+
 
 class Refusal(StrEnum):
     """Why a message or a report was not used. The values travel, and are counted in `metrics.jsonl`."""
@@ -32,7 +34,7 @@ class ProtocolError(ValueError):
         self.reason, self.detail = reason, detail
 
 
-class BrokerError(Exception):
+class BrokerError(InputError):
     """The broker can't be used. Its message is meant for the user, and never holds a secret."""
 
 

@@ -11,7 +11,7 @@ from fedkeys.aggregators.interface import Terms, Upload
 from fedkeys.algorithms.interface import Candidate
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.broker.protocol.messages import Invite, Keys, Report, Reveal, Shares
-from fedkeys.broker.protocol.progress import Standing
+from fedkeys.broker.protocol.progress import RoundRecord, Standing
 from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.coordinator.figures import Figures
 from fedkeys.coordinator.outbox import ClosedRound, Outbox
@@ -211,22 +211,25 @@ class SynchronousRounds:
 
     def _closed(self, round: Round, figures: Figures) -> ClosedRound:
         state, roster = self._state, self._state.roster
-        counts = {
-            "wanted": round.wanted,
-            "invited": len(round.assignments) - round.at_work,
-            "reported": round.stages[Stage.ACCEPTED],
-            **{stage.value: round.stages[stage] for stage in (Stage.DROPPED, Stage.LATE, Stage.REJECTED)},
-            "online": roster.online,
-            "refusals": state.refusals,
-            "train_loss": figures.train_loss,
-            "cohort_accuracy": figures.accuracy,
-            "bytes_up": state.bytes_up,
-            "bytes_down": state.bytes_down,
-            "chars_trained": state.chars_trained,
-            "chars_computed": state.chars_received,
-            "fleet": roster.letters(),
-        }
-        return ClosedRound(state.rounds, counts, round.now, round.settled())
+        record = RoundRecord(
+            round=state.rounds,
+            wanted=round.wanted,
+            invited=len(round.assignments) - round.at_work,
+            reported=round.stages[Stage.ACCEPTED],
+            dropped=round.stages[Stage.DROPPED],
+            late=round.stages[Stage.LATE],
+            rejected=round.stages[Stage.REJECTED],
+            online=roster.online,
+            refusals=state.refusals,
+            train_loss=figures.train_loss,
+            cohort_accuracy=figures.accuracy,
+            bytes_up=state.bytes_up,
+            bytes_down=state.bytes_down,
+            chars_trained=state.chars_trained,
+            chars_computed=state.chars_received,
+            fleet=roster.letters(),
+        )
+        return ClosedRound(record, round.now, round.settled())
 
     def _settle_remaining(self, round: Round, now: float) -> None:
         """Deal with the phones that still await their outcome."""

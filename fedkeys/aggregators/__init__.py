@@ -6,18 +6,18 @@ Only a sum can be masked or noised, so any other aggregator is refused there wit
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from fedkeys.aggregators import krum, median, trimmed_mean
+from fedkeys.aggregators.held import Held
 from fedkeys.aggregators.interface import Aggregator
-from fedkeys.aggregators.krum import Krum
-from fedkeys.aggregators.median import Median
 from fedkeys.aggregators.sum import Sum
-from fedkeys.aggregators.trimmed_mean import TrimmedMean
 
 # The choices of --aggregator. Each makes the innermost aggregator from the settings that it reads.
 AGGREGATORS: dict[str, Callable[[Any], Aggregator]] = {
     "mean": lambda settings: Sum(),
-    "median": lambda settings: Median(),
-    "trimmed-mean": lambda settings: TrimmedMean(settings.trim),
-    "krum": lambda settings: Krum(settings.trim),
+    "median": lambda settings: Held(median.median, "The median"),
+    "trimmed-mean": lambda settings: Held(partial(trimmed_mean.trimmed_mean, settings.trim), "The trimmed mean"),
+    "krum": lambda settings: Held(partial(krum.krum, settings.trim), "Krum"),
 }

@@ -1,6 +1,5 @@
 """Aggregators that need all of a round's changes at once: the robust ones, and a script's own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +8,17 @@ from fedkeys.aggregators.interface import Opened, Terms, Total
 from fedkeys.aggregators.sum import Sum
 from fedkeys.algorithms.checks import whole
 from fedkeys.algorithms.interface import Aggregate, Update
-from fedkeys.models.weights import Weights, flatten, unflatten
+from fedkeys.models.weights import flatten, unflatten
 
 
+@dataclass
 class Held(Sum):
-    """Holds each change until the round closes, and then combines them. Only the extras are summed."""
+    """Holds each change until the round closes, and then combines them by a function. Only the extras are summed."""
 
-    weighs = False  # a faulty phone may overstate its weight
-
-    def combine(self, updates: Sequence[Update]) -> Weights:
-        """Make one change of the updates, which come sorted by phone."""
-        raise NotImplementedError
+    combine: Aggregate
+    name: str
+    weighs: bool = False
+    """The robust ones don't, since a faulty phone may overstate its weight."""
 
     def open(self, terms: Terms) -> Terms:
         self._updates: dict[str, Update] = {}
@@ -30,22 +29,11 @@ class Held(Sum):
         if total is None or not self._updates:
             return total
         change = self.combine([self._updates[phone] for phone in sorted(self._updates)])
-        return replace(total, change=flatten(change), weight=1)
+        return replace(total, change=flatten(whole(change, self._terms.shapes, "aggregate's result")), weight=1)
 
     def _add_change(self, phone: str, opened: Opened) -> None:
         change = unflatten(opened.change * np.float32(opened.scale), self._terms.shapes)
         self._updates[phone] = Update(phone, opened.weight, change, unflatten(opened.extras, self._terms.extras))
-
-
-@dataclass
-class Own(Held):
-    """Combines the changes by a script's function."""
-
-    aggregate: Aggregate
-    name, weighs = "A replaced aggregate", True
-
-    def combine(self, updates: Sequence[Update]) -> Weights:
-        return whole(self.aggregate(updates), self._terms.shapes, "aggregate's result")
 
 
 def faulty_among(reports: int, share: float) -> int:

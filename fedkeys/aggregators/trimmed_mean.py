@@ -4,25 +4,18 @@ Yin et al., "Byzantine-Robust Distributed Learning: Towards Optimal Statistical 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from fedkeys.aggregators.held import Held, faulty_among
+from fedkeys.aggregators.held import faulty_among
 from fedkeys.algorithms.interface import Update
 from fedkeys.models.weights import Weights
 
 
-@dataclass
-class TrimmedMean(Held):
-    """Leaves out a share of the changes at each end. The rest count the same."""
-
-    trim: float
-    name = "The trimmed mean"
-
-    def combine(self, updates: Sequence[Update]) -> Weights:
-        cut, change = faulty_among(len(updates), self.trim), {}
-        for name in updates[0].change:
-            in_order = np.sort([update.change[name] for update in updates], axis=0)
-            change[name] = in_order[cut : len(updates) - cut].mean(axis=0)
-        return change
+def trimmed_mean(trim: float, updates: Sequence[Update]) -> Weights:
+    """Leave out a share of the changes at each end. The rest count the same."""
+    cut, change = faulty_among(len(updates), trim), {}
+    for name in updates[0].change:
+        in_order = np.sort([update.change[name] for update in updates], axis=0)
+        change[name] = in_order[cut : len(updates) - cut].mean(axis=0)
+    return change

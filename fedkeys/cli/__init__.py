@@ -10,7 +10,6 @@ from typing import Annotated, NoReturn
 import typer
 
 import fedkeys
-from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.cli import corpus, deployment, discover, keyboard, serve, studies, training
 from fedkeys.cli.flags import switch
 from fedkeys.errors import InputError, RunError, name_flags
@@ -46,8 +45,6 @@ def main() -> None:
         status = app(sys.argv[1:] or ["--help"], prog_name="fedkeys", standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
-        _fail(str(error), 2)
-    except BrokerError as error:
         _fail(str(error), 2)
     except RunError as error:
         _fail(str(error), 1)

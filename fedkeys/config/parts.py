@@ -8,9 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fedkeys.algorithms import runs_on_any_phone
-from fedkeys.algorithms.interface import (
-    Algorithm,
-)
+from fedkeys.algorithms.interface import Algorithm
 from fedkeys.corpora.text import PhoneText
 from fedkeys.device_sim.fleet.availability import Availability, Session
 from fedkeys.device_sim.fleet.hardware import Hardware

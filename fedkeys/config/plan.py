@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from fedkeys.aggregators import AGGREGATORS
 from fedkeys.aggregators.clipped import Clipped, Defended
-from fedkeys.aggregators.held import Own
+from fedkeys.aggregators.held import Held
 from fedkeys.aggregators.interface import Aggregator
 from fedkeys.aggregators.masked import Masked
 from fedkeys.aggregators.noised import Noised
-from fedkeys.aggregators.privacy.accounting import Noise
 from fedkeys.aggregators.sum import Decoded, Mean, Sum, Weighted
 from fedkeys.algorithms import SELECTIONS, fedavg
 from fedkeys.algorithms.checks import checked_selection
@@ -48,7 +47,7 @@ def plan_for(values: Folded, facts: Facts) -> Plan:
         task = training_for(values, facts, algorithm, network, weighs=aggregator.weighs, exact=not aggregator.noise)
     else:
         algorithm = facts.parts.laid_over
-        aggregator = _protected(Sum(), values, _noise(values, facts, cohort, clip_norm=1.0, correlated=False))
+        aggregator = _protected(Sum(), values, facts, cohort)
         task, cohort = _counting_for(values, facts), replace(cohort, group=values.group_size)
     plan = Plan(
         task=task,
@@ -92,7 +91,8 @@ def _counting_for(values: Folded, facts: Facts) -> Counting:
 
 def _mean_for(values: Folded, facts: Facts, algorithm: Algorithm, cohort: Cohort) -> Aggregator:
     """Wrap the aggregators that the settings ask for, from the inside out."""
-    aggregator = Own(algorithm.aggregate) if algorithm.aggregate else AGGREGATORS[values.aggregator](values)
+    own = algorithm.aggregate
+    aggregator = Held(own, "A replaced aggregate", weighs=True) if own else AGGREGATORS[values.aggregator](values)
     if algorithm.weighting:
         if not aggregator.weighs:
             raise InputError(f"{aggregator.name} ignores weights, so a replaced weighting would have no effect.")
@@ -101,24 +101,20 @@ def _mean_for(values: Folded, facts: Facts, algorithm: Algorithm, cohort: Cohort
         aggregator = Decoded(aggregator, algorithm.decode)
     if values.defence == "clip":
         aggregator = Defended(aggregator)
-    aggregator = _protected(aggregator, values, _noise(values, facts, cohort, values.clip_norm, correlated=True))
+    aggregator = _protected(aggregator, values, facts, cohort)
     if values.clip_norm is not None:
         aggregator = Clipped(aggregator, values.clip_norm)
     return Mean(aggregator)
 
 
-def _protected(aggregator: Aggregator, values: Folded, noise: Noise | None) -> Aggregator:
+def _protected(aggregator: Aggregator, values: Folded, facts: Facts, cohort: Cohort) -> Aggregator:
     if values.secure:
         aggregator = Masked(aggregator)
-    return Noised(aggregator, noise) if noise else aggregator
-
-
-def _noise(values: Folded, facts: Facts, cohort: Cohort, clip_norm: float, *, correlated: bool) -> Noise | None:
     if not (values.dp_epsilon or values.dp_noise):
-        return None
-    return replace(
-        noise_for(values, cohort.wanted(), clip_norm), people=people_of(values, facts), correlated=correlated
-    )
+        return aggregator
+    trains = facts.trains(values)
+    noise = noise_for(values, cohort.wanted(), values.clip_norm if trains else 1.0)  # a count travels as shares of 1
+    return Noised(aggregator, replace(noise, people=people_of(values, facts), correlated=trains))
 
 
 def _timing(values: Folded, facts: Facts) -> Timing:

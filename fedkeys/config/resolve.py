@@ -158,7 +158,6 @@ def _settings(values: Folded, facts: Facts) -> Settings:
         name=name,
         replaced=parts.names,
         people=people,
-        resume=bool(values.resume),
         stored=Config(**stored),
         origins={name: values.origin(name) for name in stored},
         read=frozenset(values.read),

@@ -93,7 +93,6 @@ class Settings:
     """The names of the parts that a script replaced."""
     people: str | None
     """Whose text it learns from, as a `Source` names them."""
-    resume: bool
     stored: Config
     """The settings that something reads, as flat keys for `config.toml` and the screen."""
     origins: Mapping[str, str]

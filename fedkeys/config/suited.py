@@ -10,6 +10,7 @@ from fedkeys.broker.protocol.transfers import encoded_size
 from fedkeys.config.facts import Facts
 from fedkeys.config.layers import Folded, Layer
 from fedkeys.config.training import TIMED_SHARE, extra_shapes, network_for
+from fedkeys.coordinator.plan import Cohort
 from fedkeys.corpora.corpora import BUILT_IN
 from fedkeys.device_sim.fleet.hardware import MEDIAN_PHONE
 from fedkeys.errors import named
@@ -25,7 +26,7 @@ _SECONDS_TO_COUNT = 60.0
 
 def cohort_among(phones: int, values: Folded) -> int:
     """Give the reports that a round wants, whether they were given as a number or as a fraction."""
-    return int(values.cohort or max(1, round(phones * values.fraction)))
+    return Cohort(values.cohort, values.fraction, phones).wanted()
 
 
 def fleet(values: Folded, facts: Facts) -> Layer:

@@ -4,8 +4,9 @@ import codecs
 import csv
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,7 +20,6 @@ COLUMNS = (
     *("bytes_down", "bytes_up", "steps", "update_norm"),
 )
 HEADER = ",".join(COLUMNS).encode() + b"\n"
-_COUNTED = ("dropped", "late", "missed_deadline", "rejected")
 
 
 def assignment_rows(closed: ClosedRound, seconds: float, *, noised: bool) -> Iterator[list[object]]:
@@ -30,46 +30,37 @@ def assignment_rows(closed: ClosedRound, seconds: float, *, noised: bool) -> Ite
         # These two come from one person's text, and no noise covers them.
         steps, norm = (None, None) if noised else (history.steps, history.update_norm)
         yield [
-            *(closed.number, as_text_cell(phone), outcome, history.reason),
+            *(closed.record.round, as_text_cell(phone), outcome, history.reason),
             *(None if time is None else f"{max(time - closed.at + seconds, 0):.3f}" for time in times),
             *(history.bytes_down, history.bytes_up, steps, None if norm is None else f"{norm:.6g}"),
         ]
 
 
-class OutcomeCounts:
-    """Counts how each phone's invitations ended, for `phones.csv`."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self._counts: dict[str, Counter[object]] = defaultdict(Counter)
-
-    def add(self, phone: object, outcome: object, reason: object) -> None:
-        self.rows += 1
-        if outcome != "reported":
-            self._counts[str(phone)].update([outcome, *["missed_deadline"] * (reason == MISSED_DEADLINE)])
-
-    def of(self, phone: str) -> dict[str, int]:
-        counts = self._counts.get(as_text_cell(phone))
-        return {name: counts[name] if counts else 0 for name in _COUNTED}
+def count_outcomes(path: Path, invited: int) -> Counter[tuple[str, str]] | None:
+    """Count the rows by phone and outcome. A run that began in an earlier release lacks some, and gets None."""
+    counts, rows = Counter[tuple[str, str]](), 0
+    with suppress(OSError, csv.Error), path.open(encoding="utf-8-sig", errors="replace") as file:
+        for row in csv.DictReader(file):
+            rows += 1
+            counts[row.get("phone", ""), row.get("outcome", "")] += 1
+            if row.get("reason") == MISSED_DEADLINE:
+                counts[row.get("phone", ""), "missed_deadline"] += 1
+    return counts if rows == invited else None
 
 
-def rewind_assignments(path: Path, rounds: int) -> OutcomeCounts:
-    """Cut off the rows after so many rounds, which are about to be run again, and count those that stay."""
-    counts = OutcomeCounts()
+def rewind_assignments(path: Path, rounds: int) -> None:
+    """Cut off the rows after so many rounds, which are about to be run again."""
     if not path.exists():
-        return counts
+        return
     with path.open("rb") as file:
         header = file.readline()
         if not HEADER.startswith(header.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")):
             raise InputError(f"Another program has changed {path}, so no rows can be added. Move it away, to go on.")
         size = len(header) if header.endswith(b"\n") else 0
-        for line in takewhile(lambda line: _round_of(line, path) <= rounds, file):
-            size += len(line)
-            counts.add(*next(csv.reader([line.decode(errors="replace")]))[1:4])
+        size += sum(map(len, takewhile(lambda line: _round_of(line, path) <= rounds, file)))
         if any(_round_of(line, path) <= rounds for line in file):
             raise InputError(f"The rows of {path} are no longer in the order of rounds. Move it away, to go on.")
     os.truncate(path, size)
-    return counts
 
 
 def _round_of(line: bytes, path: Path) -> float:

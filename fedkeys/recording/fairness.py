@@ -1,30 +1,15 @@
 """Who took part how often, and how well the model serves each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 
-from fedkeys.coordinator.roster import Member, Roster
+from fedkeys.coordinator.roster import Roster
 from fedkeys.models.scores import Score
 
 # An accuracy on less is mostly chance.
 LEAST_SYMBOLS = 100
-
-
-def phone_rows(
-    roster: Roster, names: Sequence[str], scores: Sequence[Score], personal: Sequence[Score] = ()
-) -> Iterator[dict[str, Any]]:
-    """Make the rows of `phones.csv`. Copies of a text share its score, and a coordinator alone has none."""
-    for number, (name, score) in enumerate(zip(names, cycle(scores or [Score()]))):
-        member = roster.members.get(name, Member())
-        row: dict[str, Any] = {"phone": name, "invited": member.invited, "reported": member.reported}
-        row |= {"held_out_symbols": score.symbols, "accuracy": score.accuracy, "bits_per_char": score.bits_per_char}
-        if personal:
-            own = personal[number]
-            row |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
-        yield row
 
 
 def participation(roster: Roster, phones: int) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import count, islice
@@ -19,44 +19,14 @@ from fedkeys.coordinator.roster import Roster
 from fedkeys.coordinator.state import Checkpoint, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.errors import InputError, RunError, named, trying_to
 from fedkeys.files import LOCK, locked, read_text, replacing
-from fedkeys.models.files import ADDED_WORDS, KEYBOARD, WEIGHTS, refuse_newer
-from fedkeys.recording.assignments import HEADER, OutcomeCounts, rewind_assignments
+from fedkeys.models.files import refuse_newer
+from fedkeys.recording import paths
+from fedkeys.recording.assignments import HEADER, rewind_assignments
 from fedkeys.recording.journal import OFFLINE, ROSTER, Journals, Table
-from fedkeys.recording.paths import (
-    ASSIGNMENTS,
-    CHECKPOINTS,
-    CONFIG,
-    DIVERGED,
-    GIVEN,
-    METRICS,
-    NOISE_KEY,
-    PHONES,
-    RESULT,
-    RUNS,
-    STATES,
-    SUMMARY,
-    WORDS,
-)
+from fedkeys.recording.paths import ASSIGNMENTS, CHECKPOINTS, CONFIG, DIVERGED, GIVEN, METRICS, NOISE_KEY, RUNS, SUMMARY
 from fedkeys.recording.tables import csv_lines
 
 OWNER_ONLY = 0o600
-_OF_A_RUN = (
-    CONFIG,
-    GIVEN,
-    METRICS,
-    ASSIGNMENTS,
-    PHONES,
-    SUMMARY,
-    DIVERGED,
-    WEIGHTS,
-    KEYBOARD,
-    RESULT,
-    WORDS,
-    ADDED_WORDS,
-    NOISE_KEY,
-    CHECKPOINTS,
-    STATES,
-)
 
 
 class RunFolder:
@@ -92,7 +62,7 @@ class RunFolder:
     def keep_to_its_owner(self) -> None:
         """Let nobody else open what is written from now on, nor the folder, unless it holds other things too."""
         self._mode = OWNER_ONLY
-        if all(each.name in _OF_A_RUN or each.name.startswith(".") for each in self.path.iterdir()):
+        if all(each.name in paths.OF_A_RUN or each.name.startswith(".") for each in self.path.iterdir()):
             with trying_to(f"close {self.path} to other users"):
                 self.path.chmod(0o700)
 
@@ -110,15 +80,12 @@ class RunFolder:
         """Read the settings as they were given, if the folder holds a run. An earlier release kept only the rest."""
         return next((read_config(self.path / name) for name in (GIVEN, CONFIG) if (self.path / name).exists()), None)
 
-    def write_divergence(self, message: str) -> None:
-        self.write(DIVERGED, f"{message}\n".encode())
-
     def keep_diverged(self, given: Config, message: str) -> None:
         """Make again the folder of a run that diverged in its first round, and so was cleared away."""
         with locked(self.path):
             if not (self.path / DIVERGED).exists():
                 self.write(GIVEN, config_toml(given))
-                self.write_divergence(message)
+                self.write(DIVERGED, f"{message}\n".encode())
 
     def read_divergence(self) -> str | None:
         return read_text(self.path / DIVERGED).strip() if (self.path / DIVERGED).exists() else None
@@ -131,14 +98,10 @@ class RunFolder:
         summary = stored_summary(self.path)
         return (self.path / DIVERGED).exists() or summary.get("stopped", "interrupted") != "interrupted"
 
-    def write_phones(self, rows: Iterator[dict[str, Any]]) -> None:
-        """Write `phones.csv` row by row, as a large fleet's would fill the memory."""
+    def write_table(self, name: str, rows: Iterator[dict[str, Any]]) -> None:
+        """Write a table a few rows at a time, as a large fleet's would fill the memory."""
         first = next(rows)
-        with (
-            self._writing(PHONES),
-            replacing(self.path / PHONES, self._mode) as unfinished,
-            unfinished.open("wb") as file,
-        ):
+        with self._writing(name), replacing(self.path / name, self._mode) as unfinished, unfinished.open("wb") as file:
             file.write(csv_lines([first, first.values()]))
             while some := list(islice(rows, 1_000)):
                 file.write(csv_lines(row.values() for row in some))
@@ -146,7 +109,7 @@ class RunFolder:
     def append_record(self, record: RoundRecord) -> None:
         self._append(METRICS, msgspec.json.encode(record) + b"\n")
 
-    def append_assignments(self, rows: list[list[object]]) -> None:
+    def append_assignments(self, rows: Iterable[list[object]]) -> None:
         self._append(ASSIGNMENTS, csv_lines(rows), HEADER)
 
     def write_checkpoint(self, checkpoint: Checkpoint, offline: Table | None = None) -> None:
@@ -213,13 +176,12 @@ class RunFolder:
             raise InputError(f"{path} has {len(records)} rounds, but the checkpoint has {rounds}.")
         return records
 
-    def rewind(self, rounds: int) -> OutcomeCounts:
-        """Forget the rounds after a checkpoint, which are about to be run again, and count the others' outcomes."""
+    def rewind(self, rounds: int) -> None:
+        """Forget the rounds after a checkpoint, which are about to be run again."""
         with self._writing(ASSIGNMENTS):
-            outcomes = rewind_assignments(self.path / ASSIGNMENTS, rounds)
+            rewind_assignments(self.path / ASSIGNMENTS, rounds)
         if lines := self._metrics_lines():
             os.truncate(self.path / METRICS, sum(map(len, lines[:rounds])))
-        return outcomes
 
     def _append(self, name: str, lines: bytes, header: bytes = b"") -> None:
         """Add all the lines to a file, or none."""
@@ -245,7 +207,7 @@ class RunFolder:
         other = f"Choose another {named('out')}"
         if _holds_a_run(self.path):
             raise InputError(f"{self.path} already holds a run. {other}, or continue it with {named('resume', True)}.")
-        for name in _OF_A_RUN:
+        for name in paths.OF_A_RUN:
             if os.path.lexists(self.path / name):
                 raise InputError(f"{self.path / name} is in the way, since a run writes its own {name}. {other}.")
 

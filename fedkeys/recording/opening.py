@@ -64,7 +64,7 @@ def begin_or_resume(
     """Give a coordinator inside its recorder, from the newest checkpoint that is whole and passes the `check`."""
     for note in settings.notes:
         observer.note(note)
-    saved = folder.newest_checkpoint(observer.note, check) if settings.resume else None
+    saved = folder.newest_checkpoint(observer.note, check) if settings.stored.resume else None
     if saved:
         _check_same_kind(saved, settings)
         _check_unedited(folder.path / CONFIG, saved.config, settings, observer.note)

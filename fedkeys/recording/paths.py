@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedkeys.errors import InputError
-from fedkeys.models.files import KEYBOARD
+from fedkeys.models.files import ADDED_WORDS, KEYBOARD, WEIGHTS
 
 RUNS = Path("runs")
 SWEEPS = Path("sweeps")
@@ -20,6 +20,10 @@ STATES = "states"
 RESULT = "result.safetensors"
 WORDS = "words.json"
 NOISE_KEY = "noise.key"
+_RECORDS = (CONFIG, GIVEN, METRICS, ASSIGNMENTS, PHONES, SUMMARY, DIVERGED)
+_RESULTS = (WEIGHTS, KEYBOARD, RESULT, WORDS, ADDED_WORDS)
+OF_A_RUN = (*_RECORDS, *_RESULTS, NOISE_KEY, CHECKPOINTS, STATES)
+"""Every name that a run may write in its folder."""
 
 
 def runs_in(folder: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from fedkeys.coordinator.state import Best, Checkpoint
 from fedkeys.models.files import KEYBOARD, WEIGHTS
 from fedkeys.models.lineage import Source
 from fedkeys.models.weights import Weights, weights_file
-from fedkeys.recording.assignments import OutcomeCounts, assignment_rows
+from fedkeys.recording.assignments import assignment_rows
 from fedkeys.recording.folder import RunFolder
 from fedkeys.recording.health import health_warnings
 from fedkeys.recording.journal import Table
@@ -36,7 +36,7 @@ class Recorder:
     ) -> None:
         self.folder, self.settings, self.coordinator, self.observer = folder, settings, coordinator, observer
         self.world, self.best = (saved.world, saved.best) if saved else (None, None)
-        self.outcomes, self._noise = OutcomeCounts(), settings.plan.aggregator.noise
+        self._noise = settings.plan.aggregator.noise
         self.records = [replace(record, fleet="") for record in folder.read_records(coordinator.state.rounds)]
         self._config = config_toml(settings.stored, {} if saved else settings.origins)
         self._steps, self._warnings = coordinator.state.steps, set[str]()
@@ -44,7 +44,7 @@ class Recorder:
 
     def begin(self) -> None:
         """Store the settings, and drop the rounds that will be run again. Call it once the broker has agreed."""
-        self.outcomes = self.folder.rewind(len(self.records))
+        self.folder.rewind(len(self.records))
         if not self.records:
             self.folder.keep_given()
         path = self.folder.path / CONFIG
@@ -69,8 +69,9 @@ class Recorder:
     def record_of(self, closed: ClosedRound, **measured: Any) -> RoundRecord:
         """Make a round's record. Noise that is scaled down for a study spends no ε that could be told."""
         noise = self._noise
-        spent = noise.spent_in_all(closed.number) if noise and noise.asked.scale == 1 else None
-        return closed.record(wall_seconds=self.wall_seconds, epsilon=spent.epsilon if spent else None, **measured)
+        spent = noise.spent_in_all(closed.record.round) if noise and noise.asked.scale == 1 else None
+        epsilon = spent.epsilon if spent else None
+        return replace(closed.record, wall_seconds=self.wall_seconds, epsilon=epsilon, **measured)
 
     def add(self, closed: ClosedRound, record: RoundRecord) -> None:
         """Append a round to the metrics and the assignments, and tell the observer."""
@@ -78,20 +79,15 @@ class Recorder:
         (self.folder.path / DIVERGED).unlink(missing_ok=True)
         self.folder.append_record(record)
         seconds = record.simulated_seconds if self.settings.fleet else record.wall_seconds
-        rows = list(assignment_rows(closed, seconds, noised=bool(self._noise)))
-        self.folder.append_assignments(rows)
-        for row in rows:
-            self.outcomes.add(*row[1:4])
+        self.folder.append_assignments(assignment_rows(closed, seconds, noised=bool(self._noise)))
         self.records.append(replace(record, fleet=""))  # only the file needs that
         state, model, bits = self.coordinator.state, self.settings.model, record.bits_per_char
         if model and model.keep == "best" and bits is not None and (not self.best or bits < self.best.bits_per_char):
             self.best = Best(record.round, bits, state.model)
         self.observer.round_closed(record)
         stepped, self._steps = state.steps > self._steps, state.steps
-        for warning in [
-            *self.coordinator.warnings,
-            *health_warnings(self.records, state, self.settings, stepped=stepped),
-        ]:
+        found = health_warnings(self.records, state, self.settings, stepped=stepped)
+        for warning in [*self.coordinator.warnings, *found]:
             if warning not in self._warnings:
                 self._warnings.add(warning)
                 self.observer.warn(warning)

@@ -1,8 +1,9 @@
 """Sum a run up, in `summary.json` and `phones.csv`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import safetensors.numpy
 from fedkeys.broker.protocol.errors import Refusal
 from fedkeys.config.file import FOLDER_FORMAT
 from fedkeys.config.settings import Settings
+from fedkeys.coordinator.roster import Member
 from fedkeys.coordinator.state import CoordinatorState
 from fedkeys.device_sim.fleet.fleet import Fleet
 from fedkeys.device_sim.fleet.hardware import Hardware
@@ -19,14 +21,17 @@ from fedkeys.errors import Diverged, NothingAveraged, RunError
 from fedkeys.models.public_start import Start, is_trained
 from fedkeys.models.scores import Score
 from fedkeys.models.weights import Weights, weights_sha256
-from fedkeys.recording.fairness import accuracy_spread, participation, phone_rows
+from fedkeys.recording.assignments import count_outcomes
+from fedkeys.recording.fairness import accuracy_spread, participation
 from fedkeys.recording.folder import RunFolder, stored_summary
-from fedkeys.recording.paths import RESULT, SUMMARY
+from fedkeys.recording.paths import ASSIGNMENTS, DIVERGED, PHONES, RESULT, SUMMARY
 from fedkeys.recording.recorder import Recorder
 from fedkeys.recording.secrets import destroy_secrets
+from fedkeys.recording.tables import as_text_cell
 
 _PENDING = ".fedkeys.summary"
 _SUMMED = ("invited", "reported", "dropped", "late", "rejected")
+_OUTCOMES = ("dropped", "late", "missed_deadline", "rejected")
 _NESTED = ("accuracy_spread", "privacy", "start")
 _RUNNING = ("chars_trained", "chars_computed", "bytes_up", "bytes_down", "simulated_seconds")
 
@@ -105,8 +110,7 @@ def summarise(recorder: Recorder, stopped: str, measured: Measured = Measured())
         weights_sha256=weights_sha256(recorder.model),
     )
     summary.folder = recorder.folder.path
-    rows = phone_rows(state.roster, names, scores, personal)
-    recorder.folder.write_phones(_in_full(rows, recorder, measured.fleet))
+    recorder.folder.write_table(PHONES, _phone_rows(recorder, names, measured))
     data = msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
     recorder.folder.write(SUMMARY if stopped == "interrupted" else _PENDING, data)
     finish_ending(recorder.folder)
@@ -124,13 +128,11 @@ def finish_ending(folder: RunFolder) -> None:
 
 def summary_if_finished(recorder: Recorder) -> Summary | None:
     """Give the stored summary of a resumed run that has nothing left to do. It then stays as it is."""
-    summary, model = Summary(stored_summary(recorder.folder.path)), recorder.settings.model
+    summary, target = Summary(stored_summary(recorder.folder.path)), recorder.settings.stored.target_accuracy
     summary.folder = recorder.folder.path
-    reached = (summary.get("accuracy") or summary.get("cohort_accuracy") or 0) >= (
-        (model and model.target_accuracy) or 2
-    )
+    accuracy = summary.get("accuracy") or summary.get("cohort_accuracy") or 0
     ended = summary.get("stopped") in ("rounds", "target") and summary.rounds == recorder.coordinator.state.rounds
-    return summary if ended and (recorder.coordinator.finished or reached) else None
+    return summary if ended and (recorder.coordinator.finished or (target and accuracy >= target)) else None
 
 
 def give_up(recorder: Recorder, error: RunError, measured: Measured = Measured()) -> None:
@@ -138,23 +140,27 @@ def give_up(recorder: Recorder, error: RunError, measured: Measured = Measured()
     recorder.save_model()
     if isinstance(error, Diverged) and recorder.records:
         summarise(recorder, "diverged", measured)
-        recorder.folder.write_divergence(str(error))
+        recorder.folder.write(DIVERGED, f"{error}\n".encode())
     elif isinstance(error, NothingAveraged):
         summarise(recorder, "empty", measured)
 
 
-def _in_full(rows: Iterable[dict[str, Any]], recorder: Recorder, fleet: Fleet | None) -> Iterator[dict[str, Any]]:
-    """Add to each phone's row how its invitations ended, its hardware, and its text's size as far as that is known."""
-    # A run that began in an earlier release has no assignments for its first rounds.
-    counted = recorder.outcomes.rows == sum(record.invited for record in recorder.records)
-    for number, row in enumerate(rows):
-        outcomes = recorder.outcomes.of(row["phone"])
-        row.update(outcomes if counted else dict.fromkeys(outcomes))
+def _phone_rows(recorder: Recorder, names: Sequence[str], measured: Measured) -> Iterator[dict[str, Any]]:
+    """Make the rows of `phones.csv`. Copies of a text share its score, and a coordinator alone has none."""
+    members, fleet = recorder.coordinator.state.roster.members, measured.fleet
+    outcomes = count_outcomes(recorder.folder.path / ASSIGNMENTS, sum(record.invited for record in recorder.records))
+    for number, (name, score) in enumerate(zip(names, cycle(measured.scores or [Score()]))):
+        member, cell = members.get(name, Member()), as_text_cell(name)
+        row: dict[str, Any] = {"phone": name, "invited": member.invited, "reported": member.reported}
+        row |= {"held_out_symbols": score.symbols, "accuracy": score.accuracy, "bits_per_char": score.bits_per_char}
+        if measured.personal:
+            own = measured.personal[number]
+            row |= {"personal_accuracy": own.accuracy, "personal_bits_per_char": own.bits_per_char}
+        row |= {outcome: None if outcomes is None else outcomes[cell, outcome] for outcome in _OUTCOMES}
         if fleet:
             yield row | fleet.hardware(number)._asdict() | {"training_chars": fleet.text(number).training_chars}
         else:
-            told = recorder.coordinator.state.roster.members[row["phone"]].text_size
-            yield row | dict.fromkeys(Hardware._fields) | {"training_chars": told or None}
+            yield row | dict.fromkeys(Hardware._fields) | {"training_chars": member.text_size or None}
 
 
 def _start(recorder: Recorder, score: Score | None) -> dict[str, Any] | None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from fedkeys.broker.protocol.progress import Standing
 from fedkeys.coordinator.machine import Coordinator
@@ -30,15 +29,13 @@ def waited_for(coordinator: Coordinator, forecasts: Mapping[str, tuple[float, fl
 
 def with_what_only_phones_know(closed: ClosedRound, world: World, roster: Roster) -> ClosedRound:
     """Add when each phone had the model. Count as dropped the late ones that had gone, whose wills hadn't yet come."""
-    gone = 0
     for name, ended in closed.assignments.items():
         number, time = world.had_model.pop(name, (None, None))
         ended.history.had_model_at = time if number == ended.invite.assignment else None
         if world.abandoned.pop(name, None) == ended.invite.assignment and ended.stage is Stage.LATE:
             ended.stage, ended.history.reason = Stage.DROPPED, WENT_OFFLINE
             roster.update(name, standing=Standing.DROPPED)
-            gone += 1
-    if not gone:
-        return closed
-    moved = {"late": closed.counts["late"] - gone, "dropped": closed.counts["dropped"] + gone}
-    return replace(closed, counts={**closed.counts, **moved, "fleet": roster.letters()})
+            closed.record.late -= 1
+            closed.record.dropped += 1
+    closed.record.fleet = roster.letters()
+    return closed

@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from fedkeys.broker.protocol.errors import BrokerError
 from fedkeys.broker.server.launch import NO_CTRL_C_ON_WINDOWS
 from fedkeys.config import Config
 from fedkeys.config.parts import Parts
@@ -66,8 +65,6 @@ class LocalLane:
             summary = await run_federation(config, run.callbacks, run.parts, pool, run.stop_when)
         except Diverged as error:
             RunFolder(run.folder).keep_diverged(run.config, str(error))
-        except BrokerError as error:
-            raise InputError(str(error)) from error
         else:
             if summary.stopped == "interrupted":
                 raise asyncio.CancelledError

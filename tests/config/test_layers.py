@@ -54,10 +54,7 @@ def test_a_weighting_is_refused_beside_an_aggregator_that_ignores_weights():
 
 @pytest.mark.parametrize("privacy", [{"secure": True}, {"dp_noise": 1}])
 def test_a_new_aggregator_is_refused_under_masks_and_noise_without_being_listed(privacy, monkeypatch):
-    class Newest(Held):
-        name = "The newest"
-
-    monkeypatch.setitem(AGGREGATORS, "median", lambda _: Newest())
+    monkeypatch.setitem(AGGREGATORS, "median", lambda _: Held(print, "The newest"))
     with pytest.raises(InputError, match=r"^The newest "):
         resolve(Config(aggregator="median", **privacy), FLEET)
 

@@ -99,7 +99,7 @@ class Federation:
     def coordinator_does(self, effects):
         for effect in effects:
             if not isinstance(effect, Send):
-                self.records.append(effect.record(wall_seconds=0))
+                self.records.append(effect.record)
                 continue
             names = sorted(self.listening) if effect.topic == self.topics.model else [effect.topic.split("/")[-1]]
             payload = seal(self.coordinator.stamp, effect.message)

@@ -37,10 +37,10 @@ class Guarantee(msgspec.Struct, frozen=True):
         _require_accountant()
         from dp_accounting import get_epsilon_gaussian
 
-        return float(get_epsilon_gaussian(self._deviation(rounds), self.delta)) if rounds else 0.0
-
-    def _deviation(self, rounds: int) -> float:
-        return self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))
+        if not rounds:
+            return 0.0
+        deviation = self.noise_multiplier / self.correlation.sensitivity(replace(self.limits, rounds=rounds))
+        return float(get_epsilon_gaussian(deviation, self.delta))
 
 
 @dataclass(frozen=True)
