@@ -23,6 +23,7 @@ from fedkeys.simulation.run import run_federation
 from fedkeys.sweeps.grid import variations
 from fedkeys.sweeps.lanes import PlannedRun
 from fedkeys.sweeps.sweep import run_sweep
+from fedkeys.tasks import TRAINING
 from fedkeys.tasks.interface import Task
 from fedkeys.view.formats import printable
 from fedkeys.view.progress_bar import progress_bar
@@ -134,6 +135,8 @@ def _planned(function: str, config: Config | None, keywords: Mapping[str, Any]) 
             raise InputError(f"{name} takes a function, not {keywords[name]!r}.")
     on_round, stop_when, measure = map(keywords.get, watching)
     parts = Parts.of(**{name: keywords.get(name) for name in KEYWORDS})
+    if measure and (parts.task or config.task not in (None, TRAINING)):
+        raise InputError("measure is for training, and would have no effect on a count. Leave it out.")
     return PlannedRun(config, parts, Callbacks(on_round=on_round, measure=measure), stop_when)
 
 

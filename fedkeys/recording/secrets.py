@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fedkeys.aggregators.privacy.ledger import Ledger
 from fedkeys.coordinator.state import CoordinatorState, DamagedCheckpoint, decode_checkpoint, encode_checkpoint
 from fedkeys.device_sim.fleet.states import PhoneStates
-from fedkeys.errors import InputError
+from fedkeys.errors import InputError, named
 from fedkeys.models.files import WEIGHTS
 from fedkeys.models.weights import load_weights, shapes_of, weights_sha256
 from fedkeys.recording.folder import OWNER_ONLY, RunFolder
@@ -22,11 +22,17 @@ def open_ledger(folder: RunFolder, state: CoordinatorState) -> Ledger:
         ledger = Ledger.decode(path.read_bytes())
         if not ledger.releases:
             _refuse_if_a_model_is_ahead(folder, state)
+        elif not state.rounds and ledger.guarantee != state.guarantee:
+            raise InputError(
+                f"{folder.path} has spent the noise of its first round, and has no checkpoint yet. "
+                f"Resume it with the {named('rounds')} and the noise that it began with."
+            )
         ledger.resume(state.participation.released if state.participation else 0)
     elif folder.has_rounds():
         raise InputError(f"The key to the noise of {folder.path} was deleted when the run ended, so it can't go on.")
     else:
         ledger = Ledger.new()
+    ledger.guarantee = state.guarantee
     ledger.store = partial(folder.write, NOISE_KEY, mode=OWNER_ONLY)
     ledger.save()
     return ledger

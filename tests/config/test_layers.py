@@ -108,12 +108,14 @@ def test_a_coordinator_defends_wherever_it_sees_single_reports_and_a_simulation_
     assert resolve(Config(**settings), FLEET).stored.defence == "none"
 
 
-@pytest.mark.parametrize("part", ["aggregate", "weighting", "server_step", "server_lr", "local_work", "loss"])
+@pytest.mark.parametrize(
+    "part", ["aggregate", "weighting", "server_step", "server_lr", "local_work", "loss", "measure"]
+)
 def test_a_part_of_training_is_refused_beside_a_count(part):
     task = Task(start={"n": 0}, on_phone=lambda *_: {"n": 1}, apply=lambda *given: given[1], bound=1)
     resolve(Config(), Facts(Parts.of(task=task, selection=print), text_sizes=FLEET.text_sizes))
     with pytest.raises(InputError, match=f"^{part} is for training"):
-        resolve(Config(), Facts(Parts.of(task=task, **{part: print}), text_sizes=FLEET.text_sizes))
+        simulate(Config(workers=1), task=task, texts=[["a", "b"]], **{part: print})
 
 
 def test_the_thorough_preset_has_its_rounds_for_a_coordinator_and_on_own_text():

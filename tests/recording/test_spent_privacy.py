@@ -11,7 +11,7 @@ import safetensors.numpy
 from support.processes import NETWORK, PHONES, TINY, fedkeys, metrics
 from support.scripted_phones import scripted_phones
 
-from fedkeys import Config, RunError, simulate
+from fedkeys import Config, InputError, RunError, simulate
 from fedkeys.deployment.coordinator import coordinate
 from fedkeys.models.network import Network
 from fedkeys.models.weights import Architecture, flatten, load_weights
@@ -140,6 +140,18 @@ def test_an_earlier_releases_model_that_may_have_learned_a_scripts_texts_leaves_
     if not finished:
         (old / "summary.json").unlink()
     assert simulate(Config(**SMALL, dp_epsilon=4, init=old)).privacy["epsilon"] is None
+
+
+def test_a_first_round_that_has_its_noise_and_no_checkpoint_holds_a_resume_to_its_guarantee():
+    def kill(_):
+        raise Killed
+
+    with pytest.raises(Killed):
+        simulate(Config(**SMALL, dp_epsilon=8, out="run"), on_round=kill)
+    assert not RunFolder(Path("run")).checkpoints()
+    with pytest.raises(InputError, match="noise of its first round"):
+        simulate(Config(out="run", resume=True, rounds=20))
+    assert simulate(Config(out="run", resume=True)).privacy["epsilon"] == pytest.approx(8, rel=0.01)
 
 
 def test_frozen_weights_get_no_noise_and_never_change():

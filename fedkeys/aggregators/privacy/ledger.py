@@ -10,7 +10,9 @@ from collections.abc import Callable
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
+from fedkeys.aggregators.privacy.accounting import Guarantee
 from fedkeys.errors import InputError
 
 KEY_BYTES = 32
@@ -31,6 +33,8 @@ class Ledger(msgspec.Struct, dict=True):
     releases: list[Release] = []
     forgotten: int = 0
     """The last round whose release is no longer held."""
+    guarantee: Guarantee | None = None
+    """What the noise was sized for. It holds a run to that until there is a checkpoint."""
 
     def __post_init__(self) -> None:
         self.store: Callable[[bytes], None] = lambda _: None
@@ -73,7 +77,7 @@ class Ledger(msgspec.Struct, dict=True):
         releases, forgotten = [*self.releases, release], self.forgotten
         if len(releases) > _RELEASES_KEPT:
             forgotten = releases.pop(0).round
-        self.store(msgspec.msgpack.encode(Ledger(self.keys, releases, forgotten)))
+        self.store(msgspec.msgpack.encode(replace(self, releases=releases, forgotten=forgotten)))
         self.releases, self.forgotten = releases, forgotten
 
     def save(self) -> None:
