@@ -14,6 +14,7 @@ _TELLING_LETTERS = 3
 # and how often it must have been seen to get half of that.
 _SHARES = (0.03, 0.08, 0.15)
 _DOUBTS = (100.0, 4.0, 2.0)
+_RECENT_SHARE = 0.03
 
 
 def mix(
@@ -46,6 +47,10 @@ def _owners_words(personal: PersonalModel, context: str, typed: str, *, may_be_s
     for followers, share, doubt in zip(personal.followers(context, typed), _SHARES, _DOUBTS, strict=True):
         for form, weight in followers.words.items():
             own[folded(form)] += share * weight / (followers.total + doubt)
+    if typed:  # what the talk is about says which word is meant, but not whether one fits here
+        for key, share in personal.recent().items():
+            if key.startswith(begun):
+                own[key] += _RECENT_SHARE * share
     if not own and may_be_slip and len(typed) >= _TELLING_LETTERS:
         for key, share in personal.starting_with_any(finger_slips(begun)).items():
             own[key] = _SHARES[0] * share * LIKELIEST_SLIP

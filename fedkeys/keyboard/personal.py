@@ -6,7 +6,7 @@ import re
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fedkeys.keyboard.profile import Profile
@@ -28,6 +28,7 @@ ANY_FORM = ""
 # The words that the owner added, and their emoji, stand under these contexts, which no text has.
 _ADDED, _EMOJI = "+", ":"
 _EMOJI_KNOWN = 64
+_RECENT_MESSAGES, _RECENT_CHARS, _RECENT_DECAY = 16, 1_000, 0.8
 
 _HEAVIEST = "SELECT form, weight FROM words INDEXED BY heaviest WHERE context = ? ORDER BY weight DESC LIMIT ?"
 _BEGINNING_WITH = (
@@ -96,6 +97,11 @@ class PersonalModel:
         """Give the owner's emoji, or those that followed a word. The most used lately come first."""
         context = f"{_EMOJI} {folded(after)} " if after else _EMOJI
         return [form for form, _ in self._database.execute(_HEAVIEST, [context, _EMOJI_KNOWN])]
+
+    def recent(self) -> dict[str, float]:
+        """Give each folded word's share of the last few messages."""
+        rows = self._database.execute("SELECT text FROM messages ORDER BY id DESC LIMIT ?", [_RECENT_MESSAGES])
+        return _recent(tuple(text[:_RECENT_CHARS] for (text,) in rows))
 
     def starting_with_any(self, beginnings: Iterable[str]) -> dict[str, float]:
         """Folded words that were typed more than once, with their share of all that was typed."""
@@ -186,6 +192,16 @@ def _digest(key: str) -> bytes:
 
 def _digests(word: str) -> list[bytes]:
     return [_digest(folded(word)), _digest(_stem(word))]
+
+
+@lru_cache(maxsize=4)
+def _recent(newest_first: tuple[str, ...]) -> dict[str, float]:
+    words = defaultdict[str, float](float)
+    for age, message in enumerate(newest_first):
+        for word in prose_words(message):
+            words[folded(word)] += _RECENT_DECAY**age
+    total = sum(words.values())
+    return {word: weight / total for word, weight in words.items()}
 
 
 def _stem(word: str) -> str:

@@ -3,8 +3,8 @@
 import { rules } from "./rules.js";
 import { best, checksumOf, everywhere, folded, isWord, tokensOf } from "./words.js";
 
-const { HALF_LIFE_MESSAGES, TIMES_TO_LEARN } = rules.personal;
-const { SHARES, DOUBTS } = rules.mix;
+const { HALF_LIFE_MESSAGES, RECENT_MESSAGES, RECENT_DECAY, TIMES_TO_LEARN } = rules.personal;
+const { SHARES, DOUBTS, RECENT_SHARE } = rules.mix;
 
 export class Personal {
   /** @param {import("../store.js").Profile} profile */
@@ -18,7 +18,7 @@ export class Personal {
     /** How often each folded word was typed in each form. @type {Map<string, Map<string, number>>} */
     this.spellings = new Map();
     for (const [index, message] of messages.entries()) this.count(message, messages.length - 1 - index);
-    for (const word of added) for (let time = 0; time < TIMES_TO_LEARN; time++) this.count(word, 0);
+    for (const word of added) for (let time = 0; time < TIMES_TO_LEARN; time++) this.count(word, RECENT_MESSAGES);
   }
 
   /** @param {string} message @param {number} age */
@@ -31,6 +31,7 @@ export class Personal {
       for (const context of contextsOf(tokens[place - 2], tokens[place - 1])) {
         addTo(this.followers, context, key, 0.5 ** (age / HALF_LIFE_MESSAGES));
       }
+      if (age < RECENT_MESSAGES) addTo(this.followers, "recent", key, RECENT_DECAY ** age);
       // A capital that opens a sentence says nothing about the word.
       const opens = "^.!?".includes(tokens[place - 1]) && word.slice(1) === key.slice(1);
       addTo(this.spellings, key, opens ? "" : word, 1);
@@ -41,6 +42,7 @@ export class Personal {
   completions(context, typed) {
     const [beforeLast, last] = tokensOf(context.slice(-100)).slice(-2);
     const sources = contextsOf(beforeLast, last).map((name, order) => [name, SHARES[order], DOUBTS[order]]);
+    if (typed) sources.push(["recent", RECENT_SHARE, 0]);
     /** @type {Map<string, number>} */
     const words = new Map();
     for (const [name, share, doubt] of sources) {
