@@ -46,6 +46,8 @@ class Terms:
     """Reports weigh about the same and bear coarse rounding, so masks may use narrow words."""
     sparse: bool = False
     """A change may leave its zeros out, so a report's size depends on what it holds."""
+    weighting: Weighting | None = None
+    decode: Decode | None = None
 
     @property
     def length(self) -> int:
@@ -95,9 +97,7 @@ class Upload:
     report: Report
     data: bytes
     staleness: int = 0
-    weighting: Weighting | None = None
     max_extras: float = limits.REPORT_NORM
-    decode: Decode | None = None
 
     @property
     def weight(self) -> float:
@@ -114,18 +114,18 @@ class Upload:
         extras = clipped(extras, min(self.max_extras, terms.extras_bound))
         scale = invite.max_norm / max(length, invite.max_norm) / (1 + self.staleness) ** 0.5
         weight = self.weight
-        if weight and self.weighting:
+        if weight and terms.weighting:
             contribution = Contribution(self.phone, weight, self.report.steps, self.report.loss, self.staleness)
-            weight = checked_weight(self.weighting(contribution))
+            weight = checked_weight(terms.weighting(contribution))
         return Opened(change, extras, length, scale, weight)
 
     def _change(self, data: bytes, terms: Terms) -> Array:
         if self.report.transfer.encoding is Encoding.SPARSE:
             return decode_sparse(data, terms.length, self.invite.encoding)
-        if not self.decode:
+        if not terms.decode:
             return decode_vector(data, terms.length, self.invite.encoding)
         try:
-            change = decoded(self.decode, data, terms.shapes)
+            change = decoded(terms.decode, data, terms.shapes)
         except Exception as error:  # any phone can send bytes that an algorithm's author never thought of
             raise ProtocolError(Refusal.MALFORMED, f"decode failed: {error}") from error
         return finite(change)

@@ -12,7 +12,7 @@ from fedkeys.algorithms.interface import Algorithm, Decode, Weighting
 from fedkeys.broker.protocol.errors import ProtocolError, Refusal
 from fedkeys.broker.protocol.messages import Encoding, Invite
 from fedkeys.broker.protocol.transfers import encode_sparse, encode_vector, encoded_size
-from fedkeys.errors import InputError, named
+from fedkeys.errors import InputError
 from fedkeys.models.symbols import SYMBOLS
 from fedkeys.models.weights import Array, Shapes, Weights, shapes_of, size_of, unflatten
 
@@ -111,10 +111,7 @@ class Decoded(Aggregator):
         return data
 
     def open(self, terms: Terms) -> Terms:
-        return self.inner.open(replace(terms, encoding=Encoding.OWN, sparse=False))
-
-    def add(self, upload: Upload) -> Opened | None:
-        return self.inner.add(replace(upload, decode=self.decode))
+        return self.inner.open(replace(terms, encoding=Encoding.OWN, sparse=False, decode=self.decode))
 
 
 @dataclass
@@ -123,13 +120,10 @@ class Weighted(Aggregator):
 
     inner: Aggregator
     weighting: Weighting
+    name = "A replaced weighting"
 
-    @property
-    def name(self) -> str:
-        return f"A replaced {named('weighting')}"
-
-    def add(self, upload: Upload) -> Opened | None:
-        return self.inner.add(replace(upload, weighting=self.weighting))
+    def open(self, terms: Terms) -> Terms:
+        return self.inner.open(replace(terms, weighting=self.weighting))
 
 
 class FixedPoint:

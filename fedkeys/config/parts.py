@@ -54,14 +54,11 @@ class Parts:
         given |= {name: _CHECKS[name](part) for name, part in given.items() if name in _CHECKS}
         return cls(**given, laid_over=Algorithm(**single))
 
-    def given(self) -> dict[str, Any]:
-        """Give the parts that are replaced, by their keywords."""
-        whole = {name: part for name, part in vars(self).items() if part is not None and name != "laid_over"}
-        return dict(sorted((whole | self.laid_over.parts()).items()))
-
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self.given())
+        """The keywords of the parts that are replaced."""
+        whole = [name for name, part in vars(self).items() if part is not None and name != "laid_over"]
+        return tuple(sorted([*whole, *self.laid_over.parts()]))
 
     @property
     def on_phones(self) -> Algorithm | Task | None:
