@@ -66,7 +66,7 @@ class CoordinatorState(Memory, kw_only=True):
             self.in_flight = self.opens_at = None  # real phones drop their work when the epoch changes
 
 
-FORMAT = 2
+FORMAT = 3
 _MAGIC = b"fedkeys checkpoint "
 
 

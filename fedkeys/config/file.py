@@ -20,7 +20,7 @@ from fedkeys.models.public_start import Start
 
 FOLDER_FORMAT = 1
 # It rises with the checkpoints' format, since a resume reads this file first.
-_CONFIG_FORMAT = 2
+_CONFIG_FORMAT = 3
 # A comment, so that every key is a setting.
 HEADING = "# fedkeys format "
 # These say what to do with a folder, so a folder's own config can't hold them.

@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,6 +83,18 @@ def record_a_deployment():
     Path("messages.jsonl").write_text("".join(heard.values()))
 
 
+def leave_a_key():
+    """A private run that dies between the noise of its third round and that round's checkpoint."""
+
+    def die(record):
+        if record.round == 3:
+            raise SystemError
+
+    noise = {"dp_noise": 0.01, "dp_times": 9, "dp_gap": 1}
+    with suppress(SystemError):
+        fedkeys.simulate(replace(SMALL, corpus="people.csv", out="keyed", **noise), on_round=die)
+
+
 def main(format):
     folder = HERE / format
     if (folder / "people.csv").exists():
@@ -95,11 +108,12 @@ def main(format):
         fedkeys.simulate(
             replace(SMALL, corpus="people.csv", out=name, **settings), stop_when=lambda record: record.round == 3
         )
+    leave_a_key()
     record_a_deployment()
     record_a_round()
     typed = {name: fedkeys.Keyboard.load(name).next_chars("thank yo") for name in [*RUNS, "deployed"]}
     Path("next_chars.json").write_text(json.dumps(typed) + "\n")
-    for run in map(Path, typed):
+    for run in map(Path, [*typed, "keyed"]):
         for config in run.glob("*.toml"):
             config.write_text(config.read_text().replace(f"{folder}{os.sep}", ""))  # so that it opens from any clone
         older, newest = sorted(run.glob("checkpoints/round-*"))
