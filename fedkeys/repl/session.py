@@ -102,7 +102,9 @@ class Session:
             return ""
         replies = []
         if had_secret:
-            replies.append(_PARTLY_SECRET if kept else "That line may hold a secret, and was not learned.")
+            replies.append(
+                _PARTLY_SECRET if kept else "That line may hold a secret, or follows one. It was not learned."
+            )
         # Only now is it known that a word was meant, and isn't a secret.
         taught = [self.editor.spared.pop(folded(word), "") for word in WORD.findall(" ".join(kept))]
         if not self.shared_only and (taught := list(filter(None, taught))):
@@ -111,7 +113,7 @@ class Session:
 
     def _add_words(self, words: list[str]) -> str:
         self.keyboard.add(*words)
-        return f"Added to your words: {', '.join(words)}."
+        return f"Added to your words: {', '.join(words)}. /forget takes a word out."
 
     def _wipe(self) -> str:
         self.keyboard.reset()

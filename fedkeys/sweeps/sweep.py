@@ -145,4 +145,4 @@ def _in_brief(row: Row) -> str:
     if row["error"]:
         return f"{row['stopped']}. {row['error']}"
     result = "done" if row["accuracy"] is None else f"accuracy {row['accuracy']:.1%}"
-    return f"{result} after {row['rounds_done']} rounds"
+    return f"{result} at round {row['rounds_done']}"
