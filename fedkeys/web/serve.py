@@ -17,7 +17,7 @@ from fedkeys.web.gateway import Gateway
 from fedkeys.web.listener import Listener
 from fedkeys.web.screen import ENDLESS, ServeScreen
 from fedkeys.web.site import serving
-from fedkeys.web.visitors import visitors_first
+from fedkeys.web.visitors import VisitorsFirst
 
 RECIPE = Config(
     rounds=ENDLESS,
@@ -30,7 +30,7 @@ RECIPE = Config(
     # A visitor's line weighs as much as a simulated phone's pages, and small steps keep that from doing harm.
     weighting="uniform",
     gradient_clip=1.0,
-    server_lr=0.0075,
+    server_lr=0.0065,
     server_decay=0.0,
     averaging=0.0,
 )
@@ -59,7 +59,7 @@ async def serve(
             await spawn(config, Observer(), shard=None, time_scale=_TIME_SCALE, logins_file=None, min_cohort=0)
             await asyncio.Event().wait()  # the coordinator has the last word
 
-        coordinator = asyncio.create_task(coordinate(run, screen, Parts.of(selection=visitors_first)))
+        coordinator = asyncio.create_task(coordinate(run, screen, Parts.of(selection=VisitorsFirst())))
         try:
             await alongside(asyncio.wait([coordinator]), gateway.link.keep_connected(), host_visitors(), host_fleet())
         except asyncio.CancelledError:

@@ -80,15 +80,19 @@ class Visitors:
         return visitor
 
 
-def visitors_first(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
-    """Give visitors up to half of a round's seats. The fleet keeps the rest, or a few lines would wreck the model."""
-    fleet = [each for each in candidates if not each.phone.startswith(_PREFIX)]
-    visitors = [each for each in candidates if each.phone.startswith(_PREFIX) and rng.random() < _chance(each)]
-    chosen = freshest_first(visitors, min(count // 2, len(fleet)), rng)
-    return [*chosen, *freshest_first(fleet, count - len(chosen), rng)]
+class VisitorsFirst:
+    """Gives visitors up to half of a round's seats. The fleet keeps the rest, or a few lines would wreck the model."""
 
+    def __init__(self) -> None:
+        self._invited_by_then: dict[tuple[str, int], int] = {}
 
-def _chance(visitor: Candidate) -> float:
-    """Masks hide who spoiled a round, so a visitor whose rounds mostly fail is invited ever more seldom."""
-    failures = visitor.invited - visitor.reported
-    return max(0.5 ** max(failures - visitor.reported - 1, 0), _LEAST_CHANCE)
+    def __call__(self, candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Sequence[Candidate]:
+        fleet = [each for each in candidates if not each.phone.startswith(_PREFIX)]
+        visitors = [each for each in candidates if each.phone.startswith(_PREFIX) and rng.random() < self._chance(each)]
+        chosen = freshest_first(visitors, min(count // 2, len(fleet)), rng)
+        return [*chosen, *freshest_first(fleet, count - len(chosen), rng)]
+
+    def _chance(self, visitor: Candidate) -> float:
+        """Masks hide who spoiled a round, so failures in a row make an invitation ever less likely."""
+        at_last_success = self._invited_by_then.setdefault((visitor.phone, visitor.reported), visitor.invited)
+        return max(0.5 ** (visitor.invited - at_last_success - 1), _LEAST_CHANCE)

@@ -76,10 +76,11 @@ def test_the_number_of_visitors_is_limited():
 def test_visitors_get_half_of_the_seats_and_one_whose_rounds_fail_seldom_gets_any():
     fleet, rng = [Candidate(f"phone-{number}", 0, 0, 0) for number in range(40)], np.random.default_rng(0)
     crowd = [Candidate(f"visitor-{number}", 9, 9, 9) for number in range(30)]
-    assert Counter(each in crowd for each in visitors.visitors_first(fleet + crowd, 12, rng)) == {True: 6, False: 6}
-    rogue = Candidate("visitor-99", 8, 0, 0)
-    seated = Counter(each for _ in range(200) for each in visitors.visitors_first([*fleet, crowd[0], rogue], 12, rng))
-    assert seated[crowd[0]] == 200 and 0 < seated[rogue] < 20
+    select = visitors.VisitorsFirst()
+    assert Counter(each in crowd for each in select(fleet + crowd, 12, rng)) == {True: 6, False: 6}
+    failing, mended = Candidate("visitor-1", 17, 9, 9), Candidate("visitor-2", 18, 10, 9)
+    seated = Counter(each for _ in range(200) for each in select([*fleet, failing, mended], 12, rng))
+    assert seated[mended] == 200 and 0 < seated[failing] < 20
 
 
 def test_it_serves_https_stops_at_ctrl_c_resumes_and_leaves_its_start_alone(programs, small_run):
