@@ -10,8 +10,6 @@ import { best, casedLike, folded, isLower, isWord, opensSentence } from "./words
 
 const R = rules.autocorrect;
 const { TIMES_TO_LEARN } = rules.personal;
-// The terminal can wait for the next word before it chooses between its and it's, and the page can't.
-const LOST_APOSTROPHE = 3 * R.LOST_APOSTROPHE;
 
 /** Gives what should stand in place of the word that was typed where the predictor has read to.
  * @param {Predictor} predictor @param {string} typed @param {Touches} touches */
@@ -108,7 +106,7 @@ function twoWords(predictor, typed) {
  * @param {Dictionary} dictionary @param {string} key @param {string} marked */
 function lostItsApostrophe(dictionary, key, marked) {
   const [without, withOne] = [key, marked].map((word) => dictionary.frequency(word) * dictionary.entry(word).lift);
-  return dictionary.isChecked(key) && LOST_APOSTROPHE * withOne > without;
+  return dictionary.isChecked(key) && R.LOST_APOSTROPHE * withOne > without;
 }
 
 /** Whether letters were repeated for effect. Three where the word has two are a slip. @param {Dictionary} dictionary @param {string} key */
