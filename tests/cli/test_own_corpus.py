@@ -45,7 +45,7 @@ def test_without_a_model_it_gets_advice_and_keeps_its_best_round_and_notices_a_c
     rows = [f"{name},{'aaaa' if n < 8 else 'bcde'}" for name in "xy" for n in range(10)]
     Path("table.csv").write_text("\n".join(["who,what", *rows]))
     settings = {"person_column": "who", "text_column": "what", "hidden": 8, "broker": "memory", "workers": 1}
-    assert "with `--init`" in command("run", corpus="table.csv", **settings, out="run").stdout
+    assert "trained model with --init" in command("run", corpus="table.csv", **settings, out="run").stdout
     scores = {each["round"]: each["bits_per_char"] for each in metrics("run") if each["bits_per_char"]}
     assert summary("run")["kept_round"] == min(scores, key=scores.get) < summary("run")["rounds"]
     assert summary("run")["bits_per_char"] == pytest.approx(min(scores.values()))
