@@ -81,7 +81,10 @@ def population(tuning=False):
 
 
 def held_out_text(tuning):
-    return [message for owner in population(tuning).owners for message in owner.held_out]
+    """Give the tuning slice, or else all that the strangers typed, by which no setting was chosen."""
+    people = population(tuning)
+    texts = [owner.held_out for owner in people.owners] if tuning else people.strangers
+    return [message for text in texts for message in text]
 
 
 def accuracy_of(folder, messages):
@@ -251,7 +254,7 @@ def rogue(run, chars, tuning):
                 time.sleep(0.2)
             seconds, rounds = time.monotonic() - began, metrics(server.folder)[before:]
             lost = sum(not each["reported"] for each in rounds)
-            scored = accuracy_of(server.folder, held_out[::10])
+            scored = accuracy_of(server.folder, held_out[::3])
             print(f"{name}: {seconds:.0f} s, {len(rounds)} rounds, {lost} lost; accuracy {scored:.1%}", flush=True)
             staller.say("gone", connection="one")
 
