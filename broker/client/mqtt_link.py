@@ -51,7 +51,8 @@ class MqttLink:
         client.on_socket_close = lambda *_: self.abort()
         self._socket = cast(socket.socket, client.socket())
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._loop.add_reader(self._socket, self._read)
+        self._descriptor = self._socket.fileno()  # given a socket, asyncio spends system calls on its repr
+        self._loop.add_reader(self._descriptor, self._read)
         self._timer = self._loop.call_soon(self._keep_alive)
 
     @property
@@ -116,8 +117,8 @@ class MqttLink:
             self._ended.set_result(why)
             self._timer.cancel()
             self._outbox.abandon()
-            self._loop.remove_reader(self._socket)
-            self._loop.remove_writer(self._socket)
+            self._loop.remove_reader(self._descriptor)
+            self._loop.remove_writer(self._descriptor)
             self._socket.close()
 
     def _send(self, topic: str, payload: bytes, retain: bool) -> int:
@@ -159,9 +160,9 @@ class MqttLink:
             return
         self._writing = wanted
         if wanted:
-            self._loop.add_writer(self._socket, self._write)
+            self._loop.add_writer(self._descriptor, self._write)
         else:
-            self._loop.remove_writer(self._socket)
+            self._loop.remove_writer(self._descriptor)
 
     def _keep_alive(self) -> None:
         """Ping when it is due, and hang up on a broker that has stopped acknowledging."""
