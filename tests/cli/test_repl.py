@@ -62,7 +62,7 @@ def test_autocorrect_shows_its_change_and_learns_a_word_only_when_it_is_undone(s
         screen.type(TAB + "Zorblax\r/words\r")
         screen.shows("Your words: wierd, Zorblax.")
         screen.type("my password is adn " + BACKSPACE + "\r").shows("That line may hold a secret")
-        screen.type(UP * 4).shows("secret, and was not learned.\n> So wierd of the dog")
+        screen.type(UP * 4).shows("It was not learned.\n> So wierd of the dog")
         screen.type(CLEAR + "an umbrel").shows("Tab umbrella")
         screen.type(RIGHT + "!\r").shows("> An umbrella!\n")
         screen.leave()
