@@ -225,7 +225,9 @@ INLINE void tile(int rows, float *c, count c_step, int add, const real *a, count
         right[row] = OFFSET ? *(const sums *)(panel + (depth + 1) * PANEL + LANES) : (sums){0};
         __builtin_prefetch(c + row * c_step), __builtin_prefetch(c + row * c_step + PANEL - 1);
     }
+#ifndef __clang__ /* It mixes the two passes, and runs out of registers. */
 #pragma GCC unroll 2
+#endif
     for (count k = 0; k < depth; k++, a += word_pitch, panel += PANEL) {
         floats first = *(const floats *)panel, second = *(const floats *)(panel + LANES);
         for (int line = 0; line < PANEL; line += 16) __builtin_prefetch(panel + 24 * PANEL + line);
