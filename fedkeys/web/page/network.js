@@ -39,7 +39,6 @@ export class Network {
 
   /** @param {Position} from @param {number} symbol @returns {Position} */
   step(from, symbol) {
-    const units = this.hidden;
     // Most of the work doesn't depend on the symbol, so a search shares it among a position's branches.
     from.carried ??= this.layers.map((layer, index) =>
       affine(layer.stateWeight, from.layers[index].output, layer.stateBias),
@@ -47,15 +46,11 @@ export class Network {
     const carried = from.carried;
     let flow = this.embedded(symbol);
     const layers = this.layers.map((layer, index) => {
-      const input = flow;
-      const gates = affine(layer.inputWeight, input, layer.inputBias);
-      for (let gate = 0; gate < 4 * units; gate++) {
-        const sum = gates[gate] + carried[index][gate];
-        gates[gate] = gate >= 2 * units && gate < 3 * units ? Math.tanh(sum) : 1 / (1 + Math.exp(-sum));
-      }
-      const cell = from.layers[index].cell.map((old, j) => gates[units + j] * old + gates[j] * gates[2 * units + j]);
-      flow = cell.map((value, j) => gates[3 * units + j] * Math.tanh(value));
-      return { input, gates, cell, output: flow };
+      const sums = affine(layer.inputWeight, flow, layer.inputBias);
+      add(sums, carried[index]);
+      const state = forward(flow, sums, from.layers[index].cell);
+      flow = state.output;
+      return state;
     });
     return { layers, next: softmax(affine(this.outputWeight, flow, this.outputBias)) };
   }
@@ -98,6 +93,28 @@ export class Network {
   }
 }
 
+/** @param {number} sum */
+const sigmoid = (sum) => 1 / (1 + Math.exp(-sum));
+/** Quicker than Math.tanh. @param {number} sum */
+const tanh = (sum) => 2 * sigmoid(2 * sum) - 1;
+
+/**
+ * Turns the gates' sums into the gates, in place, and gives the layer's new state.
+ * @param {Float32Array} input @param {Float32Array} gates @param {Float32Array} oldCell @returns {LayerState}
+ */
+function forward(input, gates, oldCell) {
+  const units = oldCell.length;
+  for (let gate = 0; gate < 4 * units; gate++) {
+    gates[gate] = gate >= 2 * units && gate < 3 * units ? tanh(gates[gate]) : sigmoid(gates[gate]);
+  }
+  const [cell, output] = [new Float32Array(units), new Float32Array(units)];
+  for (let j = 0; j < units; j++) {
+    cell[j] = gates[units + j] * oldCell[j] + gates[j] * gates[2 * units + j];
+    output[j] = gates[3 * units + j] * tanh(cell[j]);
+  }
+  return { input, gates, cell, output };
+}
+
 /**
  * Gives the errors of the gates' sums, and moves `cellError` one step back in time.
  * @param {LayerState} state @param {Float32Array} oldCell @param {Float32Array} error @param {Float32Array} cellError
@@ -107,7 +124,7 @@ function throughCell({ gates, cell }, oldCell, error, cellError) {
   const errors = new Float32Array(4 * units);
   for (let j = 0; j < units; j++) {
     const [input, forget, fresh, output] = [gates[j], gates[units + j], gates[2 * units + j], gates[3 * units + j]];
-    const squashed = Math.tanh(cell[j]);
+    const squashed = tanh(cell[j]);
     const total = cellError[j] + error[j] * output * (1 - squashed * squashed);
     errors[j] = total * fresh * input * (1 - input);
     errors[units + j] = total * oldCell[j] * forget * (1 - forget);
@@ -167,10 +184,14 @@ function add(total, values) {
   for (let index = 0; index < total.length; index++) total[index] += values[index];
 }
 
-/** @param {Float32Array} logits */
-function softmax(logits) {
-  const largest = logits.reduce((a, b) => Math.max(a, b));
-  const odds = logits.map((logit) => Math.exp(logit - largest));
-  const total = odds.reduce((a, b) => a + b);
-  return odds.map((each) => each / total);
+/** Turns logits into probabilities, in place. @param {Float32Array} values */
+function softmax(values) {
+  let [largest, total] = [-Infinity, 0];
+  for (const value of values) largest = Math.max(largest, value);
+  for (let index = 0; index < values.length; index++) {
+    values[index] = Math.exp(values[index] - largest);
+    total += values[index];
+  }
+  for (let index = 0; index < values.length; index++) values[index] /= total;
+  return values;
 }

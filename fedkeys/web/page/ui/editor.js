@@ -180,13 +180,13 @@ export class Editor {
   }
 
   changed() {
+    this.suggest(); // first, so that the worker thinks while the field is laid out
     const field = this.field;
     field.style.height = "auto";
     field.style.height = `${field.scrollHeight}px`;
     if (this.before === field.value) field.scrollTop = field.scrollHeight;
     element("send").toggleAttribute("disabled", !field.value.trim());
     this.keys.expectCapital(opensSentence(this.before));
-    this.suggest();
   }
 
   /** Asks for one text at a time, so that a slow phone skips the keys that it has fallen behind. */
